@@ -1,0 +1,54 @@
+// Unsigned 64-bit integers as two words, the low one first. All emulation is built on these.
+
+const uvec2 WIDE_ZERO = uvec2(0u, 0u);
+const uvec2 WIDE_ONE = uvec2(1u, 0u);
+
+bool wide_is_zero(uvec2 a) { return (a.x | a.y) == 0u; }
+
+bool wide_less(uvec2 a, uvec2 b) { return a.y == b.y ? a.x < b.x : a.y < b.y; }
+
+uvec2 wide_add(uvec2 a, uvec2 b) {
+  uint low = a.x + b.x;
+  return uvec2(low, a.y + b.y + uint(low < a.x));
+}
+
+uvec2 wide_sub(uvec2 a, uvec2 b) { return uvec2(a.x - b.x, a.y - b.y - uint(a.x < b.x)); }
+
+uvec2 wide_negate(uvec2 a) { return wide_sub(WIDE_ZERO, a); }
+
+uvec2 wide_product(uint a, uint b) {
+  uvec2 product;
+  umulExtended(a, b, product.y, product.x);
+  return product;
+}
+
+// The low 64 bits of the product.
+uvec2 wide_mul(uvec2 a, uvec2 b) {
+  uvec2 product = wide_product(a.x, b.x);
+  return uvec2(product.x, product.y + a.x * b.y + a.y * b.x);
+}
+
+// All 128 bits of the product, the lowest word first.
+uvec4 wide_mul_full(uvec2 a, uvec2 b) {
+  uvec2 low = wide_product(a.x, b.x);
+  uvec2 first = wide_add(wide_product(a.y, b.x), uvec2(low.y, 0u));
+  uvec2 second = wide_add(wide_product(a.x, b.y), uvec2(first.x, 0u));
+  uvec2 high = wide_add(wide_add(wide_product(a.y, b.y), uvec2(first.y, 0u)), uvec2(second.y, 0u));
+  return uvec4(low.x, second.x, high);
+}
+
+// Shift counts are 0 to 63. The carry moves in two steps because a shift by 32 is undefined.
+uvec2 wide_shift_left(uvec2 a, uint count) {
+  uint part = count & 31u;
+  uvec2 moved = uvec2(a.x << part, (a.y << part) | ((a.x >> 1) >> (31u - part)));
+  return mix(moved, uvec2(0u, moved.x), bvec2(count >= 32u));
+}
+
+uvec2 wide_shift_right(uvec2 a, uint count) {
+  uint part = count & 31u;
+  uvec2 moved = uvec2((a.x >> part) | ((a.y << 1) << (31u - part)), a.y >> part);
+  return mix(moved, uvec2(moved.y, 0u), bvec2(count >= 32u));
+}
+
+// 64 for zero.
+uint wide_leading_zeros(uvec2 a) { return uint(mix(63 - findMSB(a.x), 31 - findMSB(a.y), a.y != 0u)); }
