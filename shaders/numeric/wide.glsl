@@ -5,7 +5,7 @@ const uvec2 WIDE_ONE = uvec2(1u, 0u);
 
 bool wide_is_zero(uvec2 a) { return (a.x | a.y) == 0u; }
 
-bool wide_less(uvec2 a, uvec2 b) { return a.y == b.y ? a.x < b.x : a.y < b.y; }
+bool wide_less(uvec2 a, uvec2 b) { return mix(a.y < b.y, a.x < b.x, a.y == b.y); }
 
 uvec2 wide_add(uvec2 a, uvec2 b) {
   uint low = a.x + b.x;
@@ -15,6 +15,10 @@ uvec2 wide_add(uvec2 a, uvec2 b) {
 uvec2 wide_sub(uvec2 a, uvec2 b) { return uvec2(a.x - b.x, a.y - b.y - uint(a.x < b.x)); }
 
 uvec2 wide_negate(uvec2 a) { return wide_sub(WIDE_ZERO, a); }
+
+uvec2 wide_negate_if(bool condition, uvec2 a) { return mix(a, wide_negate(a), bvec2(condition)); }
+
+uvec2 wide_from_int(int a) { return uvec2(a, a >> 31); }
 
 uvec2 wide_product(uint a, uint b) {
   uvec2 product;

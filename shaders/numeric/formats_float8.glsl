@@ -1,0 +1,21 @@
+// The 8-bit float formats.
+#include "numeric/formats.glsl"
+
+uint float8_sign(f32 a) { return (f32_bits(a) >> 24) & 0x80u; }
+
+f32 float8_e5m2_to_f32(uint bits) { return half_to_f32(bits << 8); }
+
+uint float8_e5m2_from_f32(f32 a) {
+  return mix(min(narrow_round(a, 2, 15), 0x7Cu), 0x7Fu, f32_isnan(a)) | float8_sign(a);
+}
+
+f32 float8_e4m3fn_to_f32(uint bits) {
+  uint magnitude = bits & 0x7Fu;
+  return f32_from_bits(mix(narrow_widen(magnitude, 3, 7), F32_NAN, magnitude == 0x7Fu) |
+                       ((bits & 0x80u) << 24));
+}
+
+// The format has no infinity: what is too large becomes 448, its largest number.
+uint float8_e4m3fn_from_f32(f32 a) {
+  return mix(min(narrow_round(a, 3, 7), 0x7Eu), 0x7Fu, f32_isnan(a)) | float8_sign(a);
+}
