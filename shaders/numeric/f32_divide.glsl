@@ -2,28 +2,14 @@
 // an estimate that an exact integer remainder corrects.
 #include "numeric/f32_parts.glsl"
 
-#if EXACT_DIVIDE_32
-f32 f32_div(f32 a, f32 b) {
-  precise f32 quotient = a / b;
-  return quotient;
-}
-
-f32 f32_sqrt(f32 a) {
-  // A flushed subnormal would give 0 for a root near 1e-20. It counts units of 2^-149.
-  uint bits = f32_bits(a);
-  bool subnormal = bits - 1u < F32_SMALLEST_NORMAL;
-  f32 root = sqrt(mix(a, float(int(bits) * 2), subnormal));
-  uint root_bits = f32_bits(root) - mix(0u, 75u << 23, subnormal);
-  return f32_from_bits(mix(root_bits, F32_NAN, bits > F32_SIGN));
-}
-#else
 // Rounds the number nearest * 2^(exponent - 31), which is off by less than one unit, in the direction
 // of the remainder's sign.
 uint f32_round_with_remainder(int exponent, int nearest, int remainder) {
   return f32_round_magnitude(f32_normalize(exponent - 1, uint(2 * nearest + sign(remainder))));
 }
 
-f32 f32_div(f32 a, f32 b) {
+// Keeps subnormal operands and quotients on every driver.
+f32 f32_div_gradual(f32 a, f32 b) {
   Parts32 x = f32_unpack(a);
   Parts32 y = f32_unpack(b);
   int dividend = int(x.significand >> 8);
@@ -43,6 +29,23 @@ f32 f32_div(f32 a, f32 b) {
   bits = mix(bits, F32_NAN, max(top, bottom) > F32_INFINITY || indeterminate);
   return f32_signed(f32_signbit(a) != f32_signbit(b), bits);
 }
+
+#if EXACT_DIVIDE_32
+f32 f32_div(f32 a, f32 b) {
+  precise f32 quotient = a / b;
+  return quotient;
+}
+
+f32 f32_sqrt(f32 a) {
+  // A flushed subnormal would give 0 for a root near 1e-20. It counts units of 2^-149.
+  uint bits = f32_bits(a);
+  bool subnormal = bits - 1u < F32_SMALLEST_NORMAL;
+  f32 root = sqrt(mix(a, float(int(bits) * 2), subnormal));
+  uint root_bits = f32_bits(root) - mix(0u, 75u << 23, subnormal);
+  return f32_from_bits(mix(root_bits, F32_NAN, bits > F32_SIGN));
+}
+#else
+f32 f32_div(f32 a, f32 b) { return f32_div_gradual(a, b); }
 
 f32 f32_sqrt(f32 a) {
   Parts32 x = f32_unpack(a);

@@ -16,3 +16,13 @@ bool f32_signbit(f32 a) { return f32_bits(a) >= F32_SIGN; }
 f32 f32_neg(f32 a) { return f32_from_bits(f32_bits(a) ^ F32_SIGN); }
 f32 f32_abs(f32 a) { return f32_from_bits(f32_magnitude(a)); }
 f32 f32_copysign(f32 a, f32 b) { return f32_from_bits(f32_magnitude(a) | (f32_bits(b) & F32_SIGN)); }
+
+// A function's result, or NaN if its argument is NaN.
+f32 f32_keep_nan(f32 result, f32 a) { return mix(result, a, f32_isnan(a)); }
+
+// The same for an odd function of slope 1, given its result for |a|. Tiny arguments are their own
+// results, which also keeps subnormals.
+f32 f32_odd(f32 result, f32 a) {
+  uint tiny = f32_bits(1.0 / 16384.0);
+  return mix(f32_copysign(result, a), a, f32_magnitude(a) - tiny > F32_INFINITY - tiny);
+}
