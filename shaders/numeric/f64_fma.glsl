@@ -1,7 +1,7 @@
 // float64 a * b + c with one rounding. The emulation sums in 128 bits, the lowest word first.
 #include "numeric/soft_parts.glsl"
 
-uvec4 words_add(uvec4 a, uvec4 b, bool carry) {
+uvec4 sum128_add(uvec4 a, uvec4 b, bool carry) {
   uvec4 sum;
   [[unroll]] for (int i = 0; i < 4; ++i) {
     sum[i] = a[i] + b[i] + uint(carry);
@@ -11,7 +11,7 @@ uvec4 words_add(uvec4 a, uvec4 b, bool carry) {
 }
 
 // Shifts by any count, and sets the lowest bit if anything was lost.
-uvec4 words_shift_sticky(uvec4 a, uint count) {
+uvec4 sum128_shift_sticky(uvec4 a, uint count) {
   count = min(count, 127u);
   uint lost = mix(0u, a.x | a.y, count >= 64u);
   a = mix(a, uvec4(a.zw, 0u, 0u), bvec4(count >= 64u));
@@ -22,7 +22,7 @@ uvec4 words_shift_sticky(uvec4 a, uint count) {
 }
 
 // For the number a * 2^(exponent - 127).
-Parts words_normalize(bool negative, int exponent, uvec4 a) {
+Parts sum128_normalize(bool negative, int exponent, uvec4 a) {
   bool small = wide_is_zero(a.zw);
   a = mix(a, uvec4(0u, 0u, a.xy), bvec4(small));
   uint zeros = wide_leading_zeros(a.zw) & 63u;
@@ -47,12 +47,12 @@ uvec2 soft_fma(uvec2 a, uvec2 b, uvec2 c) {
   int addend_exponent = mix(z.exponent, BELOW_ALL, z.significand.y == 0u);
   bool swap = product_exponent < addend_exponent;
   uvec4 small =
-      words_shift_sticky(mix(addend, product, bvec4(swap)), uint(abs(product_exponent - addend_exponent)));
-  uvec4 sum = words_add(mix(product, addend, bvec4(swap)), small ^ mix(0u, ~0u, subtract), subtract);
+      sum128_shift_sticky(mix(addend, product, bvec4(swap)), uint(abs(product_exponent - addend_exponent)));
+  uvec4 sum = sum128_add(mix(product, addend, bvec4(swap)), small ^ mix(0u, ~0u, subtract), subtract);
   bool flipped = int(sum.w) < 0;
-  sum = words_add(sum ^ mix(0u, ~0u, flipped), uvec4(0u), flipped);
-  Parts result = words_normalize(mix(product_negative, z.negative, swap) != flipped,
-                                 max(product_exponent, addend_exponent) + 3, sum);
+  sum = sum128_add(sum ^ mix(0u, ~0u, flipped), uvec4(0u), flipped);
+  Parts result = sum128_normalize(mix(product_negative, z.negative, swap) != flipped,
+                                  max(product_exponent, addend_exponent) + 3, sum);
 
   bool zero = result.significand.y == 0u;
   bool product_infinite = max(x.exponent, y.exponent) == 1024;
