@@ -25,11 +25,14 @@ def constants() -> None:
         extended("EXT_LOG2E", 1 / mp.ln2),
         extended("EXT_LOG10E", 1 / mp.ln10),
         extended("EXT_PI", mp.pi),
+        extended("EXT_SQRT_HALF", mp.sqrt(0.5)),
+        extended("EXT_EULER", mp.euler),
+        extended("EXT_SQRT_TWO_PI", mp.sqrt(2 * mp.pi)),
         extended("EXT_TWO_OVER_PI", 2 / mp.pi),
         extended("EXT_TWO_OVER_SQRT_PI", 2 / mp.sqrt(mp.pi)),
         extended("EXT_LOG_SQRT_TWO_PI", mp.log(2 * mp.pi) / 2),
         extended("EXT_DIGAMMA_ROOT_FRACTION", digamma_root() - 1),
-        extended("QUAD_LOG2E", 1 / mp.ln2, 4),
+        extended("QUAD_LOG2E", 1 / mp.ln2, "Quad"),
     ]
     native = [
         native_constant("LN2", mp.ln2, [32]),
@@ -145,16 +148,6 @@ def error_functions() -> None:
     def erf_slope(square: mpf) -> mpf:
         return mp.erf(mp.sqrt(square)) / mp.sqrt(square)
 
-    def erfinv_slope(w: mpf) -> mpf:
-        x = mp.sqrt(-mp.expm1(-w))
-        return mp.erfinv(x) / x
-
-    def erfinv_tail(name: str, start: int) -> str:
-        meaning = f"erfinv(x) / (x v), for v = sqrt(-log(1 - x^2)) = {start} (1 + u)"
-        return fixed_polynomial(
-            name, meaning, lambda u: erfinv_slope((start * (1 + u)) ** 2) / (start * (1 + u))
-        )
-
     write(
         "erf",
         fixed_polynomial("fixed_erf_slope", "erf(x) / x, for u = x^2", erf_slope),
@@ -180,14 +173,26 @@ def error_functions() -> None:
             ),
         ),
     )
-    write(
-        "erfinv",
-        fixed_polynomial(
-            "fixed_erfinv_center", "erfinv(x) / x, for -log(1 - x^2) = 4 u", lambda u: erfinv_slope(4 * u)
-        ),
-        erfinv_tail("fixed_erfinv_near", 2),
-        erfinv_tail("fixed_erfinv_far", 4),
-    )
+
+
+def erfinv_slope(w: mpf) -> mpf:
+    """erfinv(x) / x, for w = -log(1 - x^2). It goes through erfc, as x may be 1 to hundreds of digits."""
+    x = mp.sqrt(-mp.expm1(-w))
+    return mp.findroot(lambda y: mp.log(mp.erfc(y) * (1 + x)) + w, mp.sqrt(w)) / x
+
+
+def inverse_error_functions() -> None:
+    def tail(start: int) -> str:
+        meaning = f"erfinv(x) / (x v), for v = sqrt(-log(1 - x^2)) = {start} (1 + u)"
+        return fixed_polynomial(
+            f"fixed_erfinv_from_{start}",
+            meaning,
+            lambda u: erfinv_slope((start * (1 + u)) ** 2) / (start * (1 + u)),
+        )
+
+    meaning = "erfinv(x) / x, for -log(1 - x^2) = 4 u"
+    center = fixed_polynomial("fixed_erfinv_center", meaning, lambda u: erfinv_slope(4 * u))
+    write("erfinv", center, tail(2), tail(4), tail(8), tail(16))
 
 
 def digamma_root() -> mpf:
@@ -231,4 +236,5 @@ if __name__ == "__main__":
     logarithms()
     trigonometry()
     error_functions()
+    inverse_error_functions()
     gamma_functions()

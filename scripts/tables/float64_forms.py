@@ -12,12 +12,20 @@ def words(value: int, count: int) -> str:
     return f"uvec{count}({', '.join(f'0x{(value >> 32 * k) & 0xFFFFFFFF:08X}u' for k in range(count))})"
 
 
-def extended(name: str, value: mpf, word_count: int = 2) -> str:
-    """A constant of type Parts (two words) or Quad (four)."""
-    kind = "Parts" if word_count == 2 else "Quad"
+def extended_literal(value: mpf, kind: str = "Parts") -> str:
+    count = {"Parts": 2, "Quad": 4}[kind]
     fraction, exponent = mp.frexp(abs(value))
-    significand = words(int(mp.nint(mp.ldexp(fraction, 32 * word_count))), word_count)
-    return f"const {kind} {name} = {kind}({str(value < 0).lower()}, {exponent - 1}, {significand});"
+    significand = words(int(mp.nint(mp.ldexp(fraction, 32 * count))), count)
+    return f"{kind}({str(value < 0).lower()}, {exponent - 1}, {significand})"
+
+
+def extended(name: str, value: mpf, kind: str = "Parts") -> str:
+    return f"const {kind} {name} = {extended_literal(value, kind)};"
+
+
+def extended_array(name: str, meaning: str, values: Sequence[mpf]) -> str:
+    rows = "".join(f"    {extended_literal(value)},\n" for value in values)
+    return f"// {meaning}\nconst Parts {name}[{len(values)}] = {{\n{rows}}};"
 
 
 def fixed_polynomial(name: str, meaning: str, function: Function, bits: int = 60) -> str:

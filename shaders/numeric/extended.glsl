@@ -31,11 +31,19 @@ Parts ext_from_int(int a) { return ext_normalize(a < 0, 31, uvec2(0u, abs(a))); 
 // From a polynomial's result, which must be positive.
 Parts ext_from_fixed(uvec2 a) { return soft_normalize(false, 1, a); }
 
-// From a two's complement number with 64 fraction bits.
-Parts ext_from_signed_fraction(uvec2 a) {
+// From a two's complement number with this many fraction bits.
+Parts ext_from_signed(uvec2 a, int fraction_bits) {
   bool negative = fixed_is_negative(a);
-  return ext_normalize(negative, -1, wide_negate_if(negative, a));
+  return ext_normalize(negative, 63 - fraction_bits, wide_negate_if(negative, a));
 }
+
+// The bits of a from its units down.
+uvec2 ext_low_bits(Parts a) { return wide_shift_left(a.significand, uint(clamp(a.exponent, 0, 63))); }
+
+// These two are for numbers of at most 63 bits.
+bool ext_is_integer(Parts a) { return ext_is_zero(a) || (a.exponent >= 0 && soft_is_zero(ext_low_bits(a))); }
+
+bool ext_is_odd(Parts a) { return a.exponent >= 0 && ext_low_bits(a) == uvec2(0u, SOFT_SIGN); }
 
 // |a| as a polynomial's argument. It stops just short of 1.
 uvec2 ext_to_fraction(Parts a) {

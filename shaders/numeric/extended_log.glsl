@@ -11,7 +11,7 @@ struct LogArgument {
 LogArgument log_argument(Parts x) {
   bool halve = x.significand.y >= 0xB504F334u;
   uvec2 fraction = bits_select(halve, x.significand, wide_shift_left(x.significand, 1u));
-  return LogArgument(x.exponent + int(halve), ext_from_signed_fraction(fraction));
+  return LogArgument(x.exponent + int(halve), ext_from_signed(fraction, 64));
 }
 
 Parts log_value(LogArgument argument) {
@@ -24,7 +24,9 @@ Parts log_value(LogArgument argument) {
 // Of |x|.
 Parts ext_log(Parts x) { return log_value(log_argument(x)); }
 
-Parts ext_log1p(Parts x) {
+LogArgument log1p_argument(Parts x) {
   LogArgument argument = log_argument(ext_add(EXT_ONE, x));
-  return log_value(LogArgument(argument.whole, ext_select(argument.whole == 0, x, argument.f)));
+  return LogArgument(argument.whole, ext_select(argument.whole == 0, x, argument.f));
 }
+
+Parts ext_log1p(Parts x) { return log_value(log1p_argument(x)); }

@@ -34,8 +34,13 @@ Angle angle_from_radians(Parts x) {
 
 // The angle pi * x, for an x of at most 53 bits below 2^53.
 Angle angle_from_half_turns(Parts x) {
-  uvec4 words = uvec4(WIDE_ZERO, wide_shift_left(x.significand, uint(clamp(x.exponent, 0, 63))));
+  uvec4 words = uvec4(WIDE_ZERO, ext_low_bits(x));
   return Angle(x.negative, quad_words_shift_right(words, -x.exponent), ext_scale(ext_abs(x), 1));
+}
+
+// Adds quarter turns, given as a polynomial's result, to an angle of at least one radian.
+Angle angle_shifted(Angle angle, uvec2 quarters) {
+  return Angle(angle.negative, uvec4(angle.words.xy, wide_add(angle.words.zw, quarters)), angle.size);
 }
 
 // cos(angle) if `cosine` is set.

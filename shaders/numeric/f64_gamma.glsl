@@ -7,10 +7,7 @@
 bool is_stirling_range(Parts x) { return x.exponent >= 3; }
 
 // Zero and the negative integers.
-bool is_gamma_pole(Parts x) {
-  uvec2 low_bits = wide_shift_left(x.significand, uint(clamp(x.exponent, 0, 63)));
-  return ext_is_zero(x) || (x.negative && x.exponent >= 0 && soft_is_zero(low_bits));
-}
+bool is_gamma_pole(Parts x) { return ext_is_zero(x) || (x.negative && ext_is_integer(x)); }
 
 // A positive x below 8 as whole + fraction. Gamma(x) is gamma(1 + fraction) times the product of
 // fraction + k for 0 < k < whole, or else divided by x.
@@ -26,6 +23,11 @@ GammaSteps gamma_steps(Parts x) {
 
 uvec2 stirling_argument(Parts reciprocal) { return ext_to_fraction(ext_scale(ext_square(reciprocal), 6)); }
 
+// lgamma(1 + u), for u in [0, 1).
+Parts ext_lgamma1p(Parts u) {
+  return ext_mul(ext_mul(u, ext_sub(u, EXT_ONE)), ext_from_fixed(fixed_lgamma_core(ext_to_fraction(u))));
+}
+
 // Of a positive x.
 Parts ext_lgamma(Parts x) {
   Parts argument = x, weight = EXT_ONE, rest;
@@ -36,8 +38,7 @@ Parts ext_lgamma(Parts x) {
     rest = ext_sub(ext_add(tail, EXT_LOG_SQRT_TWO_PI), x);
   } else {
     GammaSteps steps = gamma_steps(x);
-    Parts zeros = ext_mul(steps.fraction, ext_sub(steps.fraction, EXT_ONE));
-    rest = ext_mul(zeros, ext_from_fixed(fixed_lgamma_core(ext_to_fraction(steps.fraction))));
+    rest = ext_lgamma1p(steps.fraction);
     weight.negative = steps.whole == 0;
     argument = ext_select(steps.whole == 0, x, EXT_ONE);
     [[dont_unroll]] for (int k = 1; k < steps.whole; k++)

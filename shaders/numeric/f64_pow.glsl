@@ -21,19 +21,19 @@ Quad quad_log2(Parts x) {
   return quad_add(quad_from(ext_from_int(argument.whole)), fraction);
 }
 
+// |x|^y.
+Parts ext_pow(Parts x, Parts y) { return ext_exp2(quad_mul(y, quad_log2(x))); }
+
 f64 f64_pow(f64 base, f64 exponent) {
   uvec2 x = f64_bits(base), y = f64_bits(exponent);
   Parts y_parts = ext_from_bits(y);
-  uvec2 result = soft_round(ext_exp2(quad_mul(y_parts, quad_log2(ext_from_bits(x)))));
+  uvec2 result = soft_round(ext_pow(ext_from_bits(x), y_parts));
 
   bool at_an_end = soft_is_zero(x) || soft_is_infinite(x);
   result = bits_select(at_an_end, bits_select(soft_is_zero(x) == y_parts.negative, SOFT_INFINITY, WIDE_ZERO),
                        result);
-  // The bits of y from the units down.
-  uvec2 low_bits = wide_shift_left(y_parts.significand, uint(clamp(y_parts.exponent, 0, 63)));
-  bool is_integer = y_parts.exponent >= 0 && soft_is_zero(low_bits);
-  result = bits_with_sign(result, is_integer && soft_is_negative(low_bits & x));
-  bool undefined = soft_is_negative(x) && !is_integer && !at_an_end;
+  result = bits_with_sign(result, soft_is_negative(x) && ext_is_odd(y_parts));
+  bool undefined = soft_is_negative(x) && !ext_is_integer(y_parts) && !at_an_end;
   result = bits_select(undefined || soft_is_nan(x) || soft_is_nan(y), SOFT_NAN, result);
   return f64_from_bits(bits_select(x == ONE_BITS || soft_is_zero(y), ONE_BITS, result));
 }

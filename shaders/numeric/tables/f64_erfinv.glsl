@@ -31,7 +31,7 @@ uvec2 fixed_erfinv_center(uvec2 u) {
 }
 
 // erfinv(x) / (x v), for v = sqrt(-log(1 - x^2)) = 2 (1 + u)
-uvec2 fixed_erfinv_near(uvec2 u) {
+uvec2 fixed_erfinv_from_2(uvec2 u) {
   uvec2 t = fixed_center(u);
   int tail = -1314029547;
   tail = fixed_short_mad(tail, t, 1377247013);
@@ -64,7 +64,7 @@ uvec2 fixed_erfinv_near(uvec2 u) {
 }
 
 // erfinv(x) / (x v), for v = sqrt(-log(1 - x^2)) = 4 (1 + u)
-uvec2 fixed_erfinv_far(uvec2 u) {
+uvec2 fixed_erfinv_from_4(uvec2 u) {
   uvec2 t = fixed_center(u);
   int tail = -389437281;
   tail = fixed_short_mad(tail, t, -77223839);
@@ -95,5 +95,63 @@ uvec2 fixed_erfinv_far(uvec2 u) {
   sum = fixed_mad(sum, t, uvec2(0x77FAA633u, 0xFEFB62A8u));
   sum = fixed_mad(sum, t, uvec2(0x243E224Du, 0x0167EF13u));
   sum = fixed_mad(sum, t, uvec2(0x9C4358D1u, 0x3E817830u));
+  return sum;
+}
+
+// erfinv(x) / (x v), for v = sqrt(-log(1 - x^2)) = 8 (1 + u)
+uvec2 fixed_erfinv_from_8(uvec2 u) {
+  uvec2 t = fixed_center(u);
+  int tail = -1004139306;
+  tail = fixed_short_mad(tail, t, 1222626783);
+  tail = fixed_short_mad(tail, t, -108388208);
+  tail = fixed_short_mad(tail, t, 29248114);
+  tail = fixed_short_mad(tail, t, -559243843);
+  tail = fixed_short_mad(tail, t, 168452695);
+  tail = fixed_short_mad(tail, t, 941990470);
+  uvec2 sum = fixed_widen(tail, 15u);
+  sum = fixed_mad(sum, t, uvec2(0x561D2CDCu, 0xFFFFB075u));
+  sum = fixed_mad(sum, t, uvec2(0x9B1A1576u, 0x0000AB92u));
+  sum = fixed_mad(sum, t, uvec2(0xF9E0A7EEu, 0xFFFEB24Bu));
+  sum = fixed_mad(sum, t, uvec2(0x5E5A13B9u, 0x00025E18u));
+  sum = fixed_mad(sum, t, uvec2(0x4E4E19EBu, 0xFFFBE505u));
+  sum = fixed_mad(sum, t, uvec2(0xD3B31B35u, 0x0006E118u));
+  sum = fixed_mad(sum, t, uvec2(0x8E187C6Fu, 0xFFF4CA4Du));
+  sum = fixed_mad(sum, t, uvec2(0x7C9D45E0u, 0x0011D1A4u));
+  sum = fixed_mad(sum, t, uvec2(0xE3F261D4u, 0xFFE457E1u));
+  sum = fixed_mad(sum, t, uvec2(0xE91A7AE3u, 0x0029DCFDu));
+  sum = fixed_mad(sum, t, uvec2(0x72D7E169u, 0xFFC27144u));
+  sum = fixed_mad(sum, t, uvec2(0x48C1179Cu, 0x0057320Cu));
+  sum = fixed_mad(sum, t, uvec2(0x3F519462u, 0xFF8B1F4Cu));
+  sum = fixed_mad(sum, t, uvec2(0x2E6253F2u, 0x008DF93Fu));
+  sum = fixed_mad(sum, t, uvec2(0x4248900Eu, 0x3F79395Du));
+  return sum;
+}
+
+// erfinv(x) / (x v), for v = sqrt(-log(1 - x^2)) = 16 (1 + u)
+uvec2 fixed_erfinv_from_16(uvec2 u) {
+  uvec2 t = fixed_center(u);
+  int tail = 188309990;
+  tail = fixed_short_mad(tail, t, -295370761);
+  tail = fixed_short_mad(tail, t, 211684990);
+  tail = fixed_short_mad(tail, t, -337494343);
+  tail = fixed_short_mad(tail, t, 674208601);
+  tail = fixed_short_mad(tail, t, -1039920014);
+  uvec2 sum = fixed_widen(tail, 16u);
+  sum = fixed_mad(sum, t, uvec2(0xC4F5C680u, 0x00005C70u));
+  sum = fixed_mad(sum, t, uvec2(0xD45BB1EFu, 0xFFFF7282u));
+  sum = fixed_mad(sum, t, uvec2(0xFE70A814u, 0x0000D7CAu));
+  sum = fixed_mad(sum, t, uvec2(0xDFDB48D4u, 0xFFFEB9CCu));
+  sum = fixed_mad(sum, t, uvec2(0x3A3A95ACu, 0x0001E9E1u));
+  sum = fixed_mad(sum, t, uvec2(0x72041C25u, 0xFFFD254Cu));
+  sum = fixed_mad(sum, t, uvec2(0x836C6A59u, 0x0004397Au));
+  sum = fixed_mad(sum, t, uvec2(0x0BA4F3D6u, 0xFFF9CD90u));
+  sum = fixed_mad(sum, t, uvec2(0xFA0E5A12u, 0x0008FEBCu));
+  sum = fixed_mad(sum, t, uvec2(0xB77B785Bu, 0xFFF31C94u));
+  sum = fixed_mad(sum, t, uvec2(0x2C15FB6Du, 0x00122997u));
+  sum = fixed_mad(sum, t, uvec2(0xB6876516u, 0xFFE6F93Au));
+  sum = fixed_mad(sum, t, uvec2(0xA4B59C05u, 0x00216178u));
+  sum = fixed_mad(sum, t, uvec2(0xDD755EE7u, 0xFFD5BB55u));
+  sum = fixed_mad(sum, t, uvec2(0xE0B18D65u, 0x00309012u));
+  sum = fixed_mad(sum, t, uvec2(0x94482C31u, 0x3FD47C88u));
   return sum;
 }
