@@ -3,26 +3,26 @@
 
 // The Taylor series of eta / mu from eta^1, where eta^2 / 2 = mu - log(1 + mu)
 const Parts ETA_OVER_MU[22] = {
-    Parts(true, -2, uvec2(0xAAAAAAABu, 0xAAAAAAAAu)),
-    Parts(false, -4, uvec2(0xAAAAAAABu, 0xAAAAAAAAu)),
-    Parts(true, -7, uvec2(0x0F2B9D65u, 0xF2B9D648u)),
-    Parts(false, -10, uvec2(0x097B425Fu, 0x97B425EDu)),
-    Parts(false, -12, uvec2(0xB6399C7Du, 0xB8EF1D2Au)),
-    Parts(true, -13, uvec2(0x3939DBADu, 0xBB7037F6u)),
-    Parts(false, -15, uvec2(0xBE6C1953u, 0xA462C497u)),
-    Parts(true, -19, uvec2(0x957E0B65u, 0x92A9B832u)),
-    Parts(true, -20, uvec2(0xA635A7CDu, 0xF8D917ACu)),
-    Parts(false, -21, uvec2(0x5A084426u, 0xDEB690F2u)),
-    Parts(true, -23, uvec2(0x8232E356u, 0xBDAFCD16u)),
-    Parts(false, -28, uvec2(0xF86CF9A3u, 0xE67AE75Bu)),
-    Parts(false, -27, uvec2(0x1BE0DD7Du, 0xB04BEAAEu)),
-    Parts(true, -28, uvec2(0xD17D525Eu, 0x9690CBE3u)),
-    Parts(false, -31, uvec2(0x6AE45032u, 0xFB733692u)),
-    Parts(true, -36, uvec2(0xF9585BDFu, 0xE06CDB76u)),
-    Parts(true, -34, uvec2(0xA0213CA8u, 0x80385439u)),
-    Parts(false, -36, uvec2(0x31B2CAFDu, 0xD64A3AE2u)),
-    Parts(true, -38, uvec2(0xEBAA50C1u, 0xB0E5380Fu)),
-    Parts(false, -44, uvec2(0xAF76101Eu, 0xF7CC0047u)),
-    Parts(false, -42, uvec2(0xB4EBE3D8u, 0xBDD03ACBu)),
-    Parts(true, -43, uvec2(0x8C9DFFF7u, 0x9CC4DF5Du)),
+    Parts(true, -2, uvec2(0xAAAAAAABu, 0xAAAAAAAAu)),    // -0.333
+    Parts(false, -4, uvec2(0xAAAAAAABu, 0xAAAAAAAAu)),   // 0.0833
+    Parts(true, -7, uvec2(0x0F2B9D65u, 0xF2B9D648u)),    // -0.0148
+    Parts(false, -10, uvec2(0x097B425Fu, 0x97B425EDu)),  // 0.00116
+    Parts(false, -12, uvec2(0xB6399C7Du, 0xB8EF1D2Au)),  // 0.000353
+    Parts(true, -13, uvec2(0x3939DBADu, 0xBB7037F6u)),   // -0.000179
+    Parts(false, -15, uvec2(0xBE6C1953u, 0xA462C497u)),  // 3.92e-05
+    Parts(true, -19, uvec2(0x957E0B65u, 0x92A9B832u)),   // -2.19e-06
+    Parts(true, -20, uvec2(0xA635A7CDu, 0xF8D917ACu)),   // -1.85e-06
+    Parts(false, -21, uvec2(0x5A084426u, 0xDEB690F2u)),  // 8.3e-07
+    Parts(true, -23, uvec2(0x8232E356u, 0xBDAFCD16u)),   // -1.77e-07
+    Parts(false, -28, uvec2(0xF86CF9A3u, 0xE67AE75Bu)),  // 6.71e-09
+    Parts(false, -27, uvec2(0x1BE0DD7Du, 0xB04BEAAEu)),  // 1.03e-08
+    Parts(true, -28, uvec2(0xD17D525Eu, 0x9690CBE3u)),   // -4.38e-09
+    Parts(false, -31, uvec2(0x6AE45032u, 0xFB733692u)),  // 9.15e-10
+    Parts(true, -36, uvec2(0xF9585BDFu, 0xE06CDB76u)),   // -2.55e-11
+    Parts(true, -34, uvec2(0xA0213CA8u, 0x80385439u)),   // -5.83e-11
+    Parts(false, -36, uvec2(0x31B2CAFDu, 0xD64A3AE2u)),  // 2.44e-11
+    Parts(true, -38, uvec2(0xEBAA50C1u, 0xB0E5380Fu)),   // -5.03e-12
+    Parts(false, -44, uvec2(0xAF76101Eu, 0xF7CC0047u)),  // 1.1e-13
+    Parts(false, -42, uvec2(0xB4EBE3D8u, 0xBDD03ACBu)),  // 3.37e-13
+    Parts(true, -43, uvec2(0x8C9DFFF7u, 0x9CC4DF5Du)),   // -1.39e-13
 };

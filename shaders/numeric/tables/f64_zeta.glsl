@@ -3,16 +3,16 @@
 
 // B(2 k) / (2 k)!, from k = 1
 const Parts EULER_MACLAURIN[12] = {
-    Parts(false, -4, uvec2(0xAAAAAAABu, 0xAAAAAAAAu)),
-    Parts(true, -10, uvec2(0x0B60B60Bu, 0xB60B60B6u)),
-    Parts(false, -15, uvec2(0x08AB355Eu, 0x8AB355E0u)),
-    Parts(true, -21, uvec2(0xA7785563u, 0xDDEBBC99u)),
-    Parts(false, -26, uvec2(0xB875ED15u, 0xB354795Fu)),
-    Parts(true, -31, uvec2(0x2133F7BAu, 0x91402EB2u)),
-    Parts(false, -37, uvec2(0x048B0FDCu, 0xEB6D9627u)),
-    Parts(true, -42, uvec2(0xCCAAE260u, 0xBED270FBu)),
-    Parts(false, -47, uvec2(0x2974ECEEu, 0x9AAC38EBu)),
-    Parts(true, -53, uvec2(0x55678664u, 0xFABECB46u)),
-    Parts(false, -58, uvec2(0xE1BB77D8u, 0xCB3F0F84u)),
-    Parts(true, -63, uvec2(0xD15AE371u, 0xA4BEC819u)),
+    Parts(false, -4, uvec2(0xAAAAAAABu, 0xAAAAAAAAu)),   // 0.0833
+    Parts(true, -10, uvec2(0x0B60B60Bu, 0xB60B60B6u)),   // -0.00139
+    Parts(false, -15, uvec2(0x08AB355Eu, 0x8AB355E0u)),  // 3.31e-05
+    Parts(true, -21, uvec2(0xA7785563u, 0xDDEBBC99u)),   // -8.27e-07
+    Parts(false, -26, uvec2(0xB875ED15u, 0xB354795Fu)),  // 2.09e-08
+    Parts(true, -31, uvec2(0x2133F7BAu, 0x91402EB2u)),   // -5.28e-10
+    Parts(false, -37, uvec2(0x048B0FDCu, 0xEB6D9627u)),  // 1.34e-11
+    Parts(true, -42, uvec2(0xCCAAE260u, 0xBED270FBu)),   // -3.39e-13
+    Parts(false, -47, uvec2(0x2974ECEEu, 0x9AAC38EBu)),  // 8.59e-15
+    Parts(true, -53, uvec2(0x55678664u, 0xFABECB46u)),   // -2.17e-16
+    Parts(false, -58, uvec2(0xE1BB77D8u, 0xCB3F0F84u)),  // 5.51e-18
+    Parts(true, -63, uvec2(0xD15AE371u, 0xA4BEC819u)),   // -1.4e-19
 };
