@@ -1,0 +1,71 @@
+// What a device can do. Everything above this layer decides by these fields, never by the vendor.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace torch_vk::vulkan {
+
+// In the order of preference.
+enum class DeviceType : uint8_t { kDiscrete, kIntegrated, kVirtual, kOther, kSoftware };
+
+// What the driver offers, less what TORCH_VK_DISABLE names.
+struct Features {
+  bool float64 = false;
+  bool int64 = false;
+  bool float16 = false;
+  bool narrow_storage = false;
+  bool subgroups = false;
+  bool float_atomics = false;
+  bool cooperative_matrix = false;
+  bool unified_memory = false;
+  bool atomic64 = false;
+};
+
+// What kernels may leave to the driver's own arithmetic.
+struct Arithmetic {
+  bool float64 = false;
+  bool int64 = false;
+  bool float16 = false;
+  bool exact_divide_32 = false;  // division and square root are correctly rounded
+  bool exact_divide_64 = false;
+  bool fused_fma_32 = false;
+  bool fused_fma_64 = false;
+};
+
+// SPIR-V execution modes that the driver accepts at one float width.
+struct FloatModes {
+  bool keep_special_values = false;
+  bool keep_subnormals = false;
+  bool round_to_even = false;
+};
+
+struct Capabilities {
+  std::string name;
+  std::string vendor;
+  std::string driver;
+  DeviceType type = DeviceType::kOther;
+  uint32_t api_version = 0;
+  uint32_t driver_version = 0;
+
+  Features features;
+  Arithmetic native;  // settled by the self-check when the device starts
+  FloatModes modes16, modes32, modes64;
+
+  uint64_t total_memory = 0;
+  uint64_t max_allocation = 0;
+  uint32_t max_push_bytes = 0;
+  uint32_t max_shared_bytes = 0;
+  uint32_t max_workgroup_size = 0;
+  uint32_t max_groups = 0;
+  std::vector<uint32_t> subgroup_sizes;
+
+  // Set in quirks.cpp.
+  double batch_budget = 0;    // simple operations that safely fit in one submission
+  bool cheap_precise = true;  // whether `precise` float32 arithmetic runs at full speed
+  bool cheap_barriers = true;
+  bool cuts_long_loops = false;
+};
+
+}  // namespace torch_vk::vulkan

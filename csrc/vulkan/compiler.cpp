@@ -1,0 +1,50 @@
+#include "vulkan/compiler.h"
+
+#include <fstream>
+#include <shaderc/shaderc.hpp>
+#include <stdexcept>
+
+#include "vulkan/disk_cache.h"
+#include "vulkan/settings.h"
+
+namespace torch_vk::vulkan {
+namespace {
+
+void dump(const std::string& file_name, std::string_view contents) {
+  static const auto folder = path_setting("TORCH_VK_DUMP");
+  if (!folder) return;
+  std::error_code ignored;
+  std::filesystem::create_directories(*folder, ignored);
+  if (!(std::ofstream(*folder / file_name, std::ios::binary) << contents)) {
+    throw std::runtime_error("TORCH_VK_DUMP: cannot write to " + folder->string());
+  }
+}
+
+std::vector<uint32_t> run_shaderc(const std::string& name, const std::string& source) {
+  static const auto* const compiler = new shaderc::Compiler();
+  // No optimisation: every driver does its own, and doing it twice costs seconds on emulated code.
+  shaderc::CompileOptions options;
+  options.SetTargetEnvironment(shaderc_target_env_vulkan, shaderc_env_version_vulkan_1_2);
+  const auto result = compiler->CompileGlslToSpv(source, shaderc_compute_shader, name.c_str(), options);
+  if (result.GetCompilationStatus() != shaderc_compilation_status_success) {
+    throw std::runtime_error("vk: a kernel did not compile (set TORCH_VK_DUMP to see it): " +
+                             result.GetErrorMessage());
+  }
+  return {result.begin(), result.end()};
+}
+
+}  // namespace
+
+std::vector<uint32_t> compile_glsl(const std::string& name, const std::string& source) {
+  const std::string stem = name + "-" + digest(source).substr(0, 8);
+  dump(stem + ".glsl", source);
+  auto spirv = DiskCache::standard().load(source);
+  if (!spirv) {
+    spirv = run_shaderc(stem, source);
+    DiskCache::standard().store(source, *spirv);
+  }
+  dump(stem + ".spv", {reinterpret_cast<const char*>(spirv->data()), spirv->size() * 4});
+  return *std::move(spirv);
+}
+
+}  // namespace torch_vk::vulkan

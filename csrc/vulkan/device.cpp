@@ -1,0 +1,137 @@
+#include "vulkan/device.h"
+
+#include <unordered_map>
+
+#include "vulkan/compiler.h"
+#include "vulkan/disk_cache.h"
+#include "vulkan/memory.h"
+#include "vulkan/platform.h"
+#include "vulkan/self_check.h"
+#include "vulkan/settings.h"
+#include "vulkan/shader_library.h"
+#include "vulkan/staging.h"
+
+namespace torch_vk::vulkan {
+namespace {
+
+// Below this, staging is cheaper than finding out whether the device still uses the range.
+constexpr uint64_t kLeastDirectUpload = 64 << 10;
+
+std::array<std::atomic<Device*>, Device::kMost> started;
+
+const Adapter& adapter_at(int index) {
+  if (Device::count() == 0) {
+    throw std::runtime_error(
+        "vk: no Vulkan device was found (" + adapters().why_none +
+        "). Install the Vulkan loader and your GPU's driver: libvulkan1 and mesa-vulkan-drivers, or NVIDIA's "
+        "driver, on Linux; vulkan-loader and molten-vk on macOS; the vendor's driver on Windows.");
+  }
+  if (index < 0 || index >= Device::count()) {
+    throw std::out_of_range("vk: invalid device index " + std::to_string(index) + "; the device count is " +
+                            std::to_string(Device::count()));
+  }
+  return adapters().usable[index];
+}
+
+}  // namespace
+
+struct Device::Parts {
+  explicit Parts(const Adapter& adapter) : context(adapter, without_disabled(adapter.capabilities.features)) {
+    context.capabilities.native = check_arithmetic(context, queue);
+    launches_at_start = queue.launch_count();
+  }
+
+  Context context;
+  Queue queue{context};
+  Memory memory{context, queue};
+  Staging staging{context, queue};
+  std::mutex pipelines_mutex;
+  std::unordered_map<std::string, Pipeline> pipelines;  // by the digest of the source
+  uint64_t launches_at_start = 0;
+};
+
+int Device::count() { return std::min(static_cast<int>(adapters().usable.size()), kMost); }
+
+bool Device::is_started(int index) { return index >= 0 && index < kMost && started[index] != nullptr; }
+
+Device& Device::get(int index) {
+  refuse_forked_child();
+  if (!is_started(index)) {
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    if (!is_started(index)) {
+      auto* const device = new Device(index);
+      started[index] = device;
+    }
+  }
+  return *started[index];
+}
+
+Device::Device(int index) : parts_(std::make_unique<Parts>(adapter_at(index))) {}
+
+Device::~Device() = default;
+
+const Capabilities& Device::capabilities() const { return parts_->context.capabilities; }
+
+uint64_t Device::allocate(uint64_t size) { return parts_->memory.allocate(size); }
+
+void Device::free(uint64_t address, uint64_t size) {
+  // In a forked child the lock may be held by a thread that no longer exists.
+  if (!in_forked_child()) parts_->memory.free(address, size);
+}
+
+void Device::release_cached() { parts_->memory.release_cached(); }
+
+MemoryStats Device::memory_stats() { return parts_->memory.stats(); }
+
+void Device::edit_memory_stats(void (*edit)(MemoryStats&)) { parts_->memory.edit_stats(edit); }
+
+void Device::set_memory_budget(uint64_t bytes) { parts_->memory.set_budget(bytes); }
+
+const Pipeline* Device::pipeline(const std::string& name, const std::string& source) {
+  const std::scoped_lock lock(parts_->pipelines_mutex);
+  Pipeline& pipeline = parts_->pipelines[digest(source)];
+  if (!pipeline.handle) {
+    pipeline.handle =
+        parts_->context.create_pipeline(compile_glsl(name, assemble_shader(capabilities(), source)));
+  }
+  return &pipeline;
+}
+
+void Device::launch(const Dispatch& dispatch) { parts_->queue.launch(dispatch); }
+
+uint64_t Device::launch_count() const { return parts_->queue.launch_count() - parts_->launches_at_start; }
+
+void Device::copy(uint64_t to, uint64_t from, uint64_t size) {
+  parts_->queue.copy(parts_->memory.locate(to, size), parts_->memory.locate(from, size), size);
+}
+
+void Device::upload(uint64_t to, uint64_t size, const ChunkCopy& produce) {
+  const Location place = parts_->memory.locate(to, size);
+  if (place.buffer->mapped() != nullptr && size >= kLeastDirectUpload &&
+      !parts_->queue.blocks_host({to, to + size, true})) {
+    produce(place.mapped(), 0, size);
+  } else {
+    parts_->staging.upload(place, size, produce);
+  }
+}
+
+void Device::download(uint64_t from, uint64_t size, const ChunkCopy& consume) {
+  const Location place = parts_->memory.locate(from, size);
+  if (place.buffer->host_cached()) {
+    wait(flush());
+    consume(place.mapped(), 0, size);
+  } else {
+    parts_->staging.download(place, size, consume);
+  }
+}
+
+uint64_t Device::flush() { return parts_->queue.flush(); }
+
+bool Device::has_reached(uint64_t mark) { return parts_->queue.is_done(mark); }
+
+void Device::wait(uint64_t mark) { parts_->queue.wait(mark); }
+
+std::optional<Fault> Device::take_fault() { return parts_->queue.take_fault(); }
+
+}  // namespace torch_vk::vulkan

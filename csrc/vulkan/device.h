@@ -1,0 +1,60 @@
+// A started device, as the layers above see it. All methods may be called from any thread.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "vulkan/capabilities.h"
+#include "vulkan/dispatch.h"
+#include "vulkan/errors.h"
+#include "vulkan/memory_stats.h"
+#include "vulkan/transfer.h"
+
+namespace torch_vk::vulkan {
+
+class Device {
+ public:
+  static constexpr int kMost = 16;
+
+  // Zero, not an error, on a machine without Vulkan.
+  static int count();
+  static bool is_started(int index);
+  // Starts the device on first use; it then lives as long as the process.
+  static Device& get(int index);
+
+  explicit Device(int index);
+  ~Device();
+
+  const Capabilities& capabilities() const;
+
+  uint64_t allocate(uint64_t size);
+  void free(uint64_t address, uint64_t size);
+  void release_cached();
+  MemoryStats memory_stats();
+  void edit_memory_stats(void (*edit)(MemoryStats&));
+  void set_memory_budget(uint64_t bytes);
+
+  // The same source gives the same pipeline, which lives as long as the device.
+  const Pipeline* pipeline(const std::string& name, const std::string& source);
+  void launch(const Dispatch& dispatch);
+  uint64_t launch_count() const;
+
+  // The ranges must not overlap.
+  void copy(uint64_t to, uint64_t from, uint64_t size);
+  void upload(uint64_t to, uint64_t size, const ChunkCopy& produce);
+  // Waits for all work so far.
+  void download(uint64_t from, uint64_t size, const ChunkCopy& consume);
+
+  // Submits all work so far, and returns a mark that is reached when it has finished.
+  uint64_t flush();
+  bool has_reached(uint64_t mark);
+  void wait(uint64_t mark);
+  std::optional<Fault> take_fault();
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace torch_vk::vulkan

@@ -1,0 +1,73 @@
+#include "vulkan/disk_cache.h"
+
+#include <cstring>
+#include <fstream>
+#include <iomanip>
+#include <random>
+#include <sstream>
+
+#include "vulkan/platform.h"
+#include "vulkan/settings.h"
+
+namespace torch_vk::vulkan {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kDigestLength = 32;
+
+// An entry is this, then its payload. It covers the name too, so a renamed file is refused.
+std::string seal(const std::string& name, std::string_view payload) {
+  return digest(name + std::string(payload));
+}
+
+}  // namespace
+
+std::string digest(std::string_view text) {
+  // FNV-1a, and a multiply-and-shift hash that shares no structure with it.
+  uint64_t first = 0xCBF29CE484222325;
+  uint64_t second = text.size();
+  for (const unsigned char byte : text) {
+    first = (first ^ byte) * 0x100000001B3;
+    second = (second + byte + 1) * 0x9E3779B97F4A7C15;
+    second ^= second >> 29;
+  }
+  std::ostringstream out;
+  out.imbue(std::locale::classic());
+  out << std::hex << std::setfill('0') << std::setw(16) << first << std::setw(16) << second;
+  return out.str();
+}
+
+const DiskCache& DiskCache::standard() {
+  static const DiskCache cache(path_setting("TORCH_VK_CACHE").value_or(user_cache_folder() / "torch-vk"));
+  return cache;
+}
+
+std::optional<std::vector<uint32_t>> DiskCache::load(std::string_view key) const {
+  const std::string name = digest(key);
+  std::ostringstream contents;
+  contents << std::ifstream(folder_ / name, std::ios::binary).rdbuf();
+  const std::string entry = std::move(contents).str();
+  if (entry.size() <= kDigestLength) return std::nullopt;
+  const std::string_view payload = std::string_view(entry).substr(kDigestLength);
+  if (!entry.starts_with(seal(name, payload))) return std::nullopt;
+  std::vector<uint32_t> words(payload.size() / 4);
+  std::memcpy(words.data(), payload.data(), words.size() * 4);
+  return words;
+}
+
+void DiskCache::store(std::string_view key, const std::vector<uint32_t>& words) const {
+  std::error_code ignored;
+  if (fs::create_directories(folder_, ignored)) fs::permissions(folder_, fs::perms::owner_all, ignored);
+  const std::string name = digest(key);
+  const std::string_view payload(reinterpret_cast<const char*>(words.data()), words.size() * 4);
+  // Renamed into place, so that other processes never see half an entry.
+  const fs::path draft = folder_ / (name + "." + std::to_string(std::random_device()()));
+  std::ofstream file(draft, std::ios::binary);
+  file << seal(name, payload) << payload;
+  file.close();
+  if (file) fs::rename(draft, folder_ / name, ignored);
+  fs::remove(draft, ignored);
+}
+
+}  // namespace torch_vk::vulkan

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "vulkan/range.h"
+
+namespace torch_vk::vulkan {
+
+class Pipeline;
+
+// Words that precede a kernel's own arguments in the push constants; see kernels/prelude.glsl.
+constexpr uint32_t kHeaderWords = 4;
+
+// One launch. The queue splits it as the device's limits and watchdog demand.
+struct Dispatch {
+  const Pipeline* pipeline;
+  std::span<const uint32_t> arguments;
+  std::span<const Access> accesses;
+  uint64_t groups;
+  double group_cost;  // in simple operations
+};
+
+}  // namespace torch_vk::vulkan

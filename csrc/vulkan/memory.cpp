@@ -1,0 +1,124 @@
+#include "vulkan/memory.h"
+
+#include <iomanip>
+#include <sstream>
+
+#include "vulkan/errors.h"
+
+namespace torch_vk::vulkan {
+namespace {
+
+constexpr uint64_t kMiB = 1 << 20;
+constexpr uint64_t kBlockUnit = 256;  // also the padding that lets kernels read whole vectors
+constexpr uint64_t kLargestSmallBlock = kMiB;
+constexpr uint64_t kLargestSpare = 256 * kMiB;
+
+std::string in_mib(uint64_t bytes) {
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(2) << static_cast<double>(bytes) / kMiB << " MiB";
+  return text.str();
+}
+
+}  // namespace
+
+Memory::Memory(const Context& context, Queue& queue) : context_(context), queue_(queue) {
+  stats_.budget = context.capabilities.total_memory;
+}
+
+uint64_t Memory::allocate(uint64_t size) {
+  const uint64_t limit = context_.capabilities.max_allocation / kBlockUnit * kBlockUnit;
+  std::unique_lock lock(mutex_);
+  if (size > limit) refuse(size, "the driver's largest allocation is " + in_mib(limit));
+  size = round_up(size, kBlockUnit);
+  BlockPool& pool = pool_for(size);
+  std::optional<uint64_t> address = pool.take(size);
+  if (!address) {
+    // Segments grow with the pool, so that there are few of them.
+    const uint64_t least = (&pool == &small_ ? 4 : 32) * kMiB;
+    const uint64_t spare = std::clamp(pool.reserved() / 4, least, kLargestSpare);
+    if (!grow(pool, std::min(round_up(std::max(size, spare), 2 * kMiB), limit))) {
+      ++stats_.retries;
+      lock.unlock();
+      release_cached();
+      lock.lock();
+      grow(pool, size);
+    }
+    address = pool.take(size);
+    if (!address) refuse(size, "the limit is " + in_mib(stats_.budget));
+  }
+  stats_.blocks.add(1);
+  stats_.allocated_bytes.add(size);
+  return *address;
+}
+
+void Memory::free(uint64_t address, uint64_t size) {
+  size = round_up(size, kBlockUnit);
+  const std::scoped_lock lock(mutex_);
+  pool_for(size).give_back(address, size);
+  stats_.blocks.remove(1);
+  stats_.allocated_bytes.remove(size);
+}
+
+void Memory::release_cached() {
+  // MoltenVK loses the device if any addressable buffer goes while any work is pending.
+  queue_.while_idle([&] {
+    const std::scoped_lock lock(mutex_);
+    for (BlockPool* pool : {&small_, &large_}) {
+      for (const uint64_t address : pool->drop_free_segments()) {
+        stats_.segments.remove(1);
+        stats_.reserved_bytes.remove(segments_.at(address).size());
+        segments_.erase(address);
+      }
+    }
+  });
+}
+
+Location Memory::locate(uint64_t address, uint64_t size) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto above = segments_.upper_bound(address); above != segments_.begin()) {
+    const auto& [start, buffer] = *std::prev(above);
+    if (address - start + size <= buffer.size()) return {&buffer, address - start};
+  }
+  throw std::invalid_argument("vk: a tensor's data is not in this device's memory");
+}
+
+MemoryStats Memory::stats() {
+  const std::scoped_lock lock(mutex_);
+  return stats_;
+}
+
+void Memory::edit_stats(void (*edit)(MemoryStats&)) {
+  const std::scoped_lock lock(mutex_);
+  edit(stats_);
+}
+
+void Memory::set_budget(uint64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  stats_.budget = bytes;
+}
+
+BlockPool& Memory::pool_for(uint64_t size) { return size <= kLargestSmallBlock ? small_ : large_; }
+
+bool Memory::grow(BlockPool& pool, uint64_t size) {
+  if (stats_.reserved_bytes.current + size > stats_.budget) return false;
+  try {
+    Buffer buffer(context_, size, Placement::kDevice);
+    const uint64_t address = buffer.address();
+    segments_.emplace(address, std::move(buffer));
+    pool.add_segment(address, size);
+  } catch (const OutOfMemory&) {
+    return false;
+  }
+  stats_.segments.add(1);
+  stats_.reserved_bytes.add(size);
+  return true;
+}
+
+void Memory::refuse(uint64_t size, const std::string& reason) {
+  ++stats_.refusals;
+  throw OutOfMemory("vk out of memory. Tried to allocate " + in_mib(size) + " on " +
+                    context_.capabilities.name + " with " + in_mib(stats_.allocated_bytes.current) +
+                    " allocated and " + in_mib(stats_.reserved_bytes.current) + " reserved; " + reason + ".");
+}
+
+}  // namespace torch_vk::vulkan

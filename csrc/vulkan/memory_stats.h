@@ -1,0 +1,32 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace torch_vk::vulkan {
+
+struct Gauge {
+  int64_t current = 0;
+  int64_t peak = 0;
+  int64_t added = 0;
+  int64_t removed = 0;
+
+  void add(uint64_t amount) {
+    added += static_cast<int64_t>(amount);
+    current += static_cast<int64_t>(amount);
+    peak = std::max(peak, current);
+  }
+  void remove(uint64_t amount) {
+    removed += static_cast<int64_t>(amount);
+    current -= static_cast<int64_t>(amount);
+  }
+};
+
+struct MemoryStats {
+  Gauge blocks, segments, allocated_bytes, reserved_bytes;
+  int64_t retries = 0;
+  int64_t refusals = 0;
+  uint64_t budget = 0;  // the most that may be reserved
+};
+
+}  // namespace torch_vk::vulkan

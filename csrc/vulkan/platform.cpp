@@ -1,0 +1,50 @@
+#include "vulkan/platform.h"
+
+#include <cstdlib>
+#include <stdexcept>
+
+#ifndef _WIN32
+#include <pthread.h>
+#endif
+
+namespace torch_vk::vulkan {
+namespace {
+
+bool forked = false;
+
+std::filesystem::path folder_from(const char* variable, const std::filesystem::path& otherwise) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && *value != '\0' ? value : otherwise;
+}
+
+}  // namespace
+
+std::filesystem::path home_folder() { return folder_from("HOME", folder_from("USERPROFILE", ".")); }
+
+std::filesystem::path user_cache_folder() {
+#if defined(_WIN32)
+  return folder_from("LOCALAPPDATA", home_folder());
+#elif defined(__APPLE__)
+  return home_folder() / "Library" / "Caches";
+#else
+  return folder_from("XDG_CACHE_HOME", home_folder() / ".cache");
+#endif
+}
+
+void watch_for_fork() {
+#ifndef _WIN32
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+#endif
+}
+
+bool in_forked_child() { return forked; }
+
+void refuse_forked_child() {
+  if (forked) {
+    throw std::runtime_error(
+        "vk cannot be used in a forked child of a process that has started Vulkan. "
+        "Use the 'spawn' start method of multiprocessing.");
+  }
+}
+
+}  // namespace torch_vk::vulkan

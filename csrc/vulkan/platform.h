@@ -1,0 +1,20 @@
+// The only calls that differ between operating systems.
+#pragma once
+
+#include <filesystem>
+
+namespace torch_vk::vulkan {
+
+std::filesystem::path home_folder();
+
+std::filesystem::path user_cache_folder();
+
+// From now on, a forked child of this process knows that it is one.
+void watch_for_fork();
+
+bool in_forked_child();
+
+// Drivers hang in a forked child, so every way into them checks first.
+void refuse_forked_child();
+
+}  // namespace torch_vk::vulkan

@@ -1,0 +1,255 @@
+#include "vulkan/queue.h"
+
+#include <cstring>
+
+namespace torch_vk::vulkan {
+namespace {
+
+// After a wait, batches start short so that the device starts early, and grow to save submissions.
+constexpr uint32_t kShortestBatch = 32;
+constexpr uint32_t kLongestBatch = 1024;
+// A batch with this share of the budget is worth starting at once.
+constexpr double kWorthSubmitting = 0.05;
+// i915 cancels work that has been pending for 20 s.
+constexpr double kMostBudgetsInFlight = 32;
+constexpr size_t kMostBatchesInFlight = 64;
+constexpr uint64_t kSpillBytes = 256 << 10;
+constexpr uint64_t kWaitSliceNanoseconds = 50'000'000;
+
+void record_barrier(vk::CommandBuffer commands, bool also_for_host) {
+  using enum vk::AccessFlagBits;
+  using Stage = vk::PipelineStageFlagBits;
+  constexpr auto kStages = Stage::eComputeShader | Stage::eTransfer;
+  constexpr auto kWrites = eShaderWrite | eTransferWrite;
+  constexpr auto kAll = kWrites | eShaderRead | eTransferRead;
+  const vk::MemoryBarrier barrier{.srcAccessMask = kWrites,
+                                  .dstAccessMask = also_for_host ? kAll | eHostRead : kAll};
+  commands.pipelineBarrier(kStages, also_for_host ? kStages | Stage::eHost : kStages, {}, barrier, {}, {});
+}
+
+vk::UniqueSemaphore create_timeline(vk::Device device) {
+  const vk::SemaphoreTypeCreateInfo type{.semaphoreType = vk::SemaphoreType::eTimeline};
+  return device.createSemaphoreUnique({.pNext = &type});
+}
+
+[[noreturn]] void report_loss() {
+  throw std::runtime_error(
+      "vk: the device was lost, and its tensors with it. Restart the process to use it again.");
+}
+
+}  // namespace
+
+Queue::Queue(const Context& context)
+    : context_(context),
+      device_(*context.device),
+      queue_(device_.getQueue(context.adapter.queue_family, 0)),
+      timeline_(create_timeline(device_)),
+      fault_(context, sizeof(Fault), Placement::kDownload),
+      batch_length_(kShortestBatch) {
+  std::memset(fault_.mapped(), 0, sizeof(Fault));
+}
+
+Queue::~Queue() { VULKAN_HPP_DEFAULT_DISPATCHER.vkQueueWaitIdle(queue_); }
+
+template <class Action>
+auto Queue::guarded(const Action& action) {
+  const std::scoped_lock lock(mutex_);
+  if (lost_) report_loss();
+  try {
+    return action();
+  } catch (const vk::DeviceLostError&) {
+    lost_ = true;
+    report_loss();
+  }
+}
+
+void Queue::launch(const Dispatch& dispatch) {
+  const Capabilities& limits = context_.capabilities;
+  const double affordable =
+      std::clamp<double>(limits.batch_budget / dispatch.group_cost, 1, limits.max_groups);
+  const auto piece = static_cast<uint64_t>(affordable);
+  const bool spills = kHeaderWords * 4 + dispatch.arguments.size_bytes() > limits.max_push_bytes;
+
+  guarded([&] {
+    std::array<uint64_t, 32> push{0, fault_.address()};
+    if (!spills) std::memcpy(&push[2], dispatch.arguments.data(), dispatch.arguments.size_bytes());
+    const uint32_t push_bytes = kHeaderWords * 4 + (spills ? 8 : dispatch.arguments.size_bytes());
+    for (uint64_t first = 0; first < dispatch.groups; first += piece) {
+      const uint64_t groups = std::min(piece, dispatch.groups - first);
+      push[0] = first;
+      if (spills) push[2] = spill(dispatch.arguments);
+      const vk::CommandBuffer commands = begin_command(dispatch.accesses).commands;
+      if (std::exchange(bound_, dispatch.pipeline) != dispatch.pipeline) {
+        commands.bindPipeline(vk::PipelineBindPoint::eCompute, *dispatch.pipeline->handle);
+      }
+      commands.pushConstants(*context_.layout, vk::ShaderStageFlagBits::eCompute, 0, push_bytes, push.data());
+      commands.dispatch(groups, 1, 1);
+      end_command(static_cast<double>(groups) * dispatch.group_cost);
+    }
+    ++launches_;
+  });
+}
+
+uint64_t Queue::copy(Location to, Location from, uint64_t size) {
+  const std::array accesses{Access{to.address(), to.address() + size, true},
+                            Access{from.address(), from.address() + size, false}};
+  return guarded([&] {
+    const Batch& batch = begin_command(accesses);
+    const uint64_t number = batch.number;
+    batch.commands.copyBuffer(from.buffer->handle(), to.buffer->handle(),
+                              vk::BufferCopy{from.offset, to.offset, size});
+    end_command(static_cast<double>(size));
+    return number;
+  });
+}
+
+uint64_t Queue::flush() {
+  return guarded([&] {
+    submit();
+    batch_length_ = kShortestBatch;
+    return submitted_;
+  });
+}
+
+bool Queue::is_done(uint64_t batch) {
+  return guarded([&] { return device_.getSemaphoreCounterValue(*timeline_) >= batch; });
+}
+
+void Queue::wait(uint64_t batch) {
+  guarded([&] {
+    if (batch > submitted_) submit();
+  });
+  await(batch);  // without the lock, so that other threads go on recording
+}
+
+void Queue::while_idle(const std::function<void()>& action) {
+  guarded([&] {
+    submit();
+    await(submitted_);
+    action();
+  });
+}
+
+bool Queue::blocks_host(const Access& access) {
+  const auto conflicts = [&](const std::unique_ptr<Batch>& batch) {
+    return batch && std::ranges::any_of(batch->accesses, [&](auto& it) { return it.conflicts_with(access); });
+  };
+  return guarded([&] {
+    retire_finished();
+    return conflicts(recording_) || std::ranges::any_of(in_flight_, conflicts);
+  });
+}
+
+std::optional<Fault> Queue::take_fault() {
+  auto* const record = reinterpret_cast<Fault*>(fault_.mapped());
+  std::optional<Fault> fault;
+  if (std::atomic_ref(record->kind).load() == 0) return fault;
+  while_idle([&] {
+    if (record->kind != 0) fault = std::exchange(*record, {});
+  });
+  return fault;
+}
+
+Queue::Batch& Queue::open_batch() {
+  if (recording_) return *recording_;
+  retire_finished();
+  while (
+      in_flight_.size() >= kMostBatchesInFlight ||
+      (!in_flight_.empty() && cost_in_flight_ > kMostBudgetsInFlight * context_.capabilities.batch_budget)) {
+    await(in_flight_.front()->number);
+    retire_finished();
+  }
+  if (spare_.empty()) {
+    auto fresh = std::make_unique<Batch>();
+    fresh->pool = device_.createCommandPoolUnique({.queueFamilyIndex = context_.adapter.queue_family});
+    fresh->commands =
+        device_.allocateCommandBuffers({.commandPool = *fresh->pool, .commandBufferCount = 1})[0];
+    spare_.push_back(std::move(fresh));
+  }
+  Batch& batch = *spare_.back();
+  device_.resetCommandPool(*batch.pool);
+  batch.commands.begin({.flags = vk::CommandBufferUsageFlagBits::eOneTimeSubmit});
+  batch.accesses.clear();
+  batch.spilled_bytes = batch.command_count = 0;
+  batch.cost = 0;
+  batch.number = submitted_ + 1;
+  bound_ = nullptr;
+  recording_ = std::move(spare_.back());
+  spare_.pop_back();
+  return batch;
+}
+
+Queue::Batch& Queue::begin_command(std::span<const Access> accesses) {
+  Batch& batch = open_batch();
+  if (hazards_.admit(accesses)) record_barrier(batch.commands, false);
+  batch.accesses.insert(batch.accesses.end(), accesses.begin(), accesses.end());
+  return batch;
+}
+
+void Queue::end_command(double cost) {
+  recording_->cost += cost;
+  if (++recording_->command_count >= batch_length_) {
+    batch_length_ = std::min(2 * batch_length_, kLongestBatch);
+    submit();
+  } else if (recording_->cost >= kWorthSubmitting * context_.capabilities.batch_budget) {
+    submit();
+  }
+}
+
+uint64_t Queue::spill(std::span<const uint32_t> arguments) {
+  const uint64_t size = round_up(arguments.size_bytes(), 16);
+  if (size > kSpillBytes) throw std::length_error("vk: a kernel has too many arguments");
+  if (open_batch().spilled_bytes + size > kSpillBytes) submit();
+  Batch& batch = open_batch();
+  if (!batch.spilled) batch.spilled.emplace(context_, kSpillBytes, Placement::kUpload);
+  const Location place{&*batch.spilled, std::exchange(batch.spilled_bytes, batch.spilled_bytes + size)};
+  std::memcpy(place.mapped(), arguments.data(), arguments.size_bytes());
+  return place.address();
+}
+
+void Queue::submit() {
+  if (!recording_) return;
+  const vk::TimelineSemaphoreSubmitInfo values{.signalSemaphoreValueCount = 1,
+                                               .pSignalSemaphoreValues = &recording_->number};
+  try {
+    record_barrier(recording_->commands, true);
+    recording_->commands.end();
+    queue_.submit(vk::SubmitInfo{.pNext = &values,
+                                 .commandBufferCount = 1,
+                                 .pCommandBuffers = &recording_->commands,
+                                 .signalSemaphoreCount = 1,
+                                 .pSignalSemaphores = &*timeline_});
+  } catch (const vk::SystemError&) {
+    // Operators that have already returned will never run, so no later read could be trusted.
+    lost_ = true;
+    throw;
+  }
+  hazards_.clear();
+  submitted_ = recording_->number;
+  cost_in_flight_ += recording_->cost;
+  in_flight_.push_back(std::move(recording_));
+}
+
+void Queue::retire_finished() {
+  if (in_flight_.empty()) return;
+  const uint64_t finished = device_.getSemaphoreCounterValue(*timeline_);
+  while (!in_flight_.empty() && in_flight_.front()->number <= finished) {
+    cost_in_flight_ -= in_flight_.front()->cost;
+    spare_.push_back(std::move(in_flight_.front()));
+    in_flight_.pop_front();
+  }
+}
+
+void Queue::await(uint64_t batch) {
+  const vk::SemaphoreWaitInfo info{.semaphoreCount = 1, .pSemaphores = &*timeline_, .pValues = &batch};
+  try {
+    while (device_.waitSemaphores(info, kWaitSliceNanoseconds) == vk::Result::eTimeout) {
+      if (lost_) report_loss();
+    }
+  } catch (const vk::DeviceLostError&) {
+    lost_ = true;
+    report_loss();
+  }
+}
+
+}  // namespace torch_vk::vulkan

@@ -1,0 +1,92 @@
+// A device's one in-order queue. Commands are recorded into batches, which are numbered by the
+// timeline value that they signal. Nothing here waits unless asked to, or far ahead of the device.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "vulkan/context.h"
+#include "vulkan/dispatch.h"
+#include "vulkan/errors.h"
+#include "vulkan/hazards.h"
+
+namespace torch_vk::vulkan {
+
+class Pipeline {
+ public:
+  vk::UniquePipeline handle;
+};
+
+class Queue {
+ public:
+  explicit Queue(const Context& context);
+  ~Queue();
+
+  void launch(const Dispatch& dispatch);
+
+  // Returns the number of the batch that holds the copy.
+  uint64_t copy(Location to, Location from, uint64_t size);
+
+  // Submits what is recorded. Returns the number of the last batch.
+  uint64_t flush();
+
+  bool is_done(uint64_t batch);
+  void wait(uint64_t batch);
+  void while_idle(const std::function<void()>& action);
+
+  // Whether unfinished work conflicts with the host making this access now.
+  bool blocks_host(const Access& access);
+
+  // The first fault that finished kernels have reported, if any. Waits for the queue if there is one.
+  std::optional<Fault> take_fault();
+
+  uint64_t launch_count() const { return launches_; }
+
+ private:
+  struct Batch {
+    vk::UniqueCommandPool pool;
+    vk::CommandBuffer commands;
+    std::optional<Buffer> spilled;  // arguments too long for push constants
+    uint64_t spilled_bytes = 0;
+    std::vector<Access> accesses;
+    uint32_t command_count = 0;
+    double cost = 0;
+    uint64_t number = 0;
+  };
+
+  // Runs `action` under the lock, and latches the loss of the device.
+  template <class Action>
+  auto guarded(const Action& action);
+
+  Batch& open_batch();
+  Batch& begin_command(std::span<const Access> accesses);
+  void end_command(double cost);
+  uint64_t spill(std::span<const uint32_t> arguments);
+  void submit();
+  void retire_finished();
+  void await(uint64_t batch);
+
+  const Context& context_;
+  const vk::Device device_;
+  const vk::Queue queue_;
+  vk::UniqueSemaphore timeline_;
+  Buffer fault_;
+
+  std::mutex mutex_;
+  std::unique_ptr<Batch> recording_;
+  std::deque<std::unique_ptr<Batch>> in_flight_;
+  std::vector<std::unique_ptr<Batch>> spare_;
+  Hazards hazards_;
+  const Pipeline* bound_ = nullptr;
+  uint64_t submitted_ = 0;
+  uint32_t batch_length_;
+  double cost_in_flight_ = 0;
+  std::atomic<uint64_t> launches_ = 0;
+  std::atomic<bool> lost_ = false;
+};
+
+}  // namespace torch_vk::vulkan

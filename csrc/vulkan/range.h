@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+namespace torch_vk::vulkan {
+
+constexpr uint64_t round_up(uint64_t value, uint64_t unit) { return (value + unit - 1) / unit * unit; }
+
+// Device addresses that a command reads or writes.
+struct Access {
+  uint64_t begin;
+  uint64_t end;
+  bool writes;
+
+  // In whole words, since a narrow store may rewrite all of its word.
+  bool conflicts_with(const Access& other) const {
+    return (writes || other.writes) && begin / 4 < (other.end + 3) / 4 && other.begin / 4 < (end + 3) / 4;
+  }
+};
+
+}  // namespace torch_vk::vulkan

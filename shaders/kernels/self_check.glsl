@@ -1,0 +1,73 @@
+// Compares the driver's own arithmetic with the host's answers. Mirrors vulkan/self_check.cpp.
+#include "kernels/dialect.glsl"
+
+layout(local_size_x = 64) in;
+
+const uint FLOAT64 = 0u, DIVIDE_64 = 1u, FMA_64 = 2u, INT64 = 3u, FLOAT16 = 4u, DIVIDE_32 = 5u, FMA_32 = 6u,
+           WIDE_PRODUCT = 7u;
+
+struct Case {
+  uvec2 a, b, sum, product, quotient, root, residual;
+  uvec2 m, n, integer_product;
+  float x, y, quotient32, root32, residual32, narrowed;
+  uint half_bits;
+  float half_value, past_half;
+  uint ordinary;
+};
+
+layout(buffer_reference, buffer_reference_align = 16) buffer Sheet {
+  uint failures;
+  uint padding[3];
+  Case cases[];
+};
+
+layout(push_constant) uniform Launch {
+  uvec4 header;
+  uvec2 sheet;
+}
+launch;
+
+void expect(uint check, bool holds) {
+  if (!holds) atomicOr(Sheet(launch.sheet).failures, 1u << check);
+}
+
+void main() {
+  Case it = Sheet(launch.sheet).cases[gl_GlobalInvocationID.x];
+
+  uvec2 low;
+  umulExtended(it.m.x, it.n.x, low.y, low.x);
+  expect(WIDE_PRODUCT, uvec2(low.x, low.y + it.m.x * it.n.y + it.m.y * it.n.x) == it.integer_product);
+
+  expect(DIVIDE_32, it.x / it.y == it.quotient32 && sqrt(it.x) == it.root32);
+  precise float rounded32 = it.x * it.y;
+  precise float residual32 = fma(it.x, it.y, -rounded32);
+  expect(FMA_32, residual32 == it.residual32 || it.y > 1e30);
+
+#if NATIVE_FLOAT64
+  double a = packDouble2x32(it.a);
+  double b = packDouble2x32(it.b);
+  precise double sum = a + b;
+  precise double product = a * b;
+  precise double quotient = a / b;
+  precise double residual = fma(a, b, -packDouble2x32(it.product));
+  expect(FLOAT64, unpackDouble2x32(sum) == it.sum && unpackDouble2x32(product) == it.product);
+  // What a driver does to subnormals is settled above, so the rest looks at ordinary numbers.
+  if (it.ordinary != 0u) {
+    expect(FLOAT64, float(a) == it.narrowed);
+    expect(DIVIDE_64, unpackDouble2x32(quotient) == it.quotient && unpackDouble2x32(sqrt(abs(a))) == it.root);
+    expect(FMA_64, residual == packDouble2x32(it.residual));
+  } else if (unpackDouble2x32(sum) == it.sum && unpackDouble2x32(product) == it.product) {
+    // Division must keep the subnormals that addition and multiplication keep.
+    expect(DIVIDE_64, unpackDouble2x32(quotient) == it.quotient);
+  }
+#endif
+
+#if NATIVE_INT64
+  expect(INT64, unpackUint2x32(packUint2x32(it.m) * packUint2x32(it.n)) == it.integer_product);
+#endif
+
+#if NATIVE_FLOAT16
+  expect(FLOAT16, float(unpackFloat2x16(it.half_bits).x) == it.half_value);
+  expect(FLOAT16, packFloat2x16(f16vec2(it.past_half, 0.0)) == it.half_bits + (it.half_bits & 1u));
+#endif
+}
