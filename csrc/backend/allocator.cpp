@@ -1,0 +1,145 @@
+#include "backend/allocator.h"
+
+#include <ATen/EmptyTensor.h>
+#include <c10/core/CachingDeviceAllocator.h>
+#include <c10/core/DeviceGuard.h>
+
+#include <ranges>
+
+#include "backend/devices.h"
+
+namespace torch_vk {
+namespace {
+
+using vulkan::Gauge;
+using vulkan::MemoryStats;
+
+struct Block {
+  vulkan::Device* device;
+  uint64_t address;
+  uint64_t size;
+};
+
+void free_block(void* context) {
+  const std::unique_ptr<Block> block(static_cast<Block*>(context));
+  block->device->free(block->address, block->size);
+}
+
+uint64_t untagged(const void* data, c10::DeviceIndex index) {
+  return reinterpret_cast<uint64_t>(data) ^ address_tag(index);
+}
+
+auto gauges(MemoryStats& stats) {
+  return std::array{&stats.blocks, &stats.segments, &stats.allocated_bytes, &stats.reserved_bytes};
+}
+
+class Allocator final : public c10::DeviceAllocator {
+ public:
+  c10::DataPtr allocate(size_t size) override {
+    const c10::Device location(kVk, current_index());
+    vulkan::Device& device = vulkan_device(location);
+    if (size == 0) return {nullptr, location};
+    try {
+      auto* const block = new Block{&device, device.allocate(size), size};
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the host never follows it
+      return {reinterpret_cast<void*>(block->address ^ address_tag(location.index())), block, free_block,
+              location};
+    } catch (const vulkan::OutOfMemory& error) {
+      TORCH_CHECK_WITH(OutOfMemoryError, false, error.what());
+    }
+  }
+
+  bool is_simple_data_ptr(const c10::DataPtr& data) const override {
+    return data.get() == nullptr || data.get_deleter() == free_block;
+  }
+
+  void copy_data(void* to, const void* from, size_t size) const override {
+    const c10::DeviceIndex index = current_index();
+    if (size > 0) vulkan_device(index).copy(untagged(to, index), untagged(from, index), size);
+  }
+
+  bool initialized() override {
+    return std::ranges::any_of(std::views::iota(0, vulkan::Device::kMost), vulkan::Device::is_started);
+  }
+
+  void emptyCache(c10::MempoolId_t /*pool*/) override {
+    for (int index = 0; index < vulkan::Device::kMost; ++index) {
+      if (vulkan::Device::is_started(index)) vulkan::Device::get(index).release_cached();
+    }
+  }
+
+  // All streams share one in-order queue.
+  void recordStream(const c10::DataPtr& /*data*/, c10::Stream /*stream*/) override {}
+
+  c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex index) override {
+    const MemoryStats own = vulkan_device(index).memory_stats();
+    const auto total = [](const Gauge& gauge) {
+      c10::CachingAllocator::StatArray stats;
+      stats[0] = {gauge.current, gauge.peak, gauge.added, gauge.removed};
+      return stats;
+    };
+    c10::CachingDeviceAllocator::DeviceStats stats;
+    stats.allocation = stats.active = total(own.blocks);
+    stats.segment = total(own.segments);
+    stats.allocated_bytes = stats.active_bytes = total(own.allocated_bytes);
+    stats.reserved_bytes = total(own.reserved_bytes);
+    stats.num_alloc_retries = own.retries;
+    stats.num_ooms = own.refusals;
+    stats.num_device_alloc = own.segments.added;
+    stats.num_device_free = own.segments.removed;
+    return stats;
+  }
+
+  void resetAccumulatedStats(c10::DeviceIndex index) override {
+    vulkan_device(index).edit_memory_stats([](MemoryStats& stats) {
+      for (Gauge* gauge : gauges(stats)) gauge->added = gauge->removed = 0;
+      stats.retries = stats.refusals = 0;
+    });
+  }
+
+  void resetPeakStats(c10::DeviceIndex index) override {
+    vulkan_device(index).edit_memory_stats([](MemoryStats& stats) {
+      for (Gauge* gauge : gauges(stats)) gauge->peak = gauge->current;
+    });
+  }
+
+  std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex index) override {
+    vulkan::Device& device = vulkan_device(index);
+    const uint64_t total = device.capabilities().total_memory;
+    return {total - std::min<uint64_t>(device.memory_stats().reserved_bytes.current, total), total};
+  }
+};
+
+// Never destroyed, as tensors may outlive this library's statics.
+Allocator* const allocator = [] {
+  auto* const instance = new Allocator();
+  c10::SetAllocator(kVk, instance);
+  return instance;
+}();
+
+constexpr c10::DispatchKeySet kKeys(c10::DispatchKey::PrivateUse1);
+
+}  // namespace
+
+at::Tensor new_tensor(c10::IntArrayRef sizes, c10::ScalarType dtype, c10::Device device,
+                      std::optional<c10::MemoryFormat> format) {
+  const c10::DeviceGuard guard(device);
+  return at::detail::empty_generic(sizes, allocator, kKeys, dtype, format);
+}
+
+at::Tensor new_tensor(c10::IntArrayRef sizes, c10::IntArrayRef strides, c10::ScalarType dtype,
+                      c10::Device device) {
+  const c10::DeviceGuard guard(device);
+  return at::detail::empty_strided_generic(sizes, strides, allocator, kKeys, dtype);
+}
+
+void resize_storage(const c10::Storage& storage, size_t bytes) {
+  TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
+  const c10::DeviceGuard guard(storage.device());
+  c10::DataPtr fresh = allocator->allocate(bytes);
+  allocator->copy_data(fresh.get(), storage.data(), std::min(bytes, storage.nbytes()));
+  storage.set_data_ptr_noswap(std::move(fresh));
+  storage.set_nbytes(bytes);
+}
+
+}  // namespace torch_vk

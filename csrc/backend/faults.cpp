@@ -1,0 +1,44 @@
+#include "backend/faults.h"
+
+#include <c10/util/Exception.h>
+#include <c10/util/Synchronized.h>
+
+#include <unordered_map>
+
+#include "vulkan/disk_cache.h"
+
+namespace torch_vk {
+namespace {
+
+using Messages = std::unordered_map<uint32_t, std::string>;
+
+c10::Synchronized<Messages> messages;
+
+}  // namespace
+
+uint32_t register_fault_message(const std::string& message) {
+  const uint32_t id = std::stoul(vulkan::digest(message).substr(24), nullptr, 16);
+  messages.withLock([&](Messages& all) { all.emplace(id, message); });
+  return id;
+}
+
+void raise_fault(vulkan::Device& device) {
+  const auto fault = device.take_fault();
+  if (!fault) return;
+  const std::string message = messages.withLock([&](Messages& all) { return all[fault->message]; });
+  constexpr auto kLate = " (found on the device, so the call may be an earlier one)";
+  switch (static_cast<vulkan::FaultKind>(fault->kind)) {
+    case vulkan::FaultKind::kIndex:
+      TORCH_CHECK_INDEX(false, message, ": index ", fault->value,
+                        " is out of bounds for a dimension with size ", fault->bound, kLate);
+    case vulkan::FaultKind::kZeroDivision:
+      TORCH_CHECK(false, message, ": ZeroDivisionError", kLate);
+    case vulkan::FaultKind::kLoopCut:
+      TORCH_CHECK(false, "vk: ", device.capabilities().driver,
+                  " ended a long loop early, so a result is wrong. Mesa 25.0 and later have no such limit.");
+    default:
+      TORCH_CHECK(false, message, kLate);
+  }
+}
+
+}  // namespace torch_vk

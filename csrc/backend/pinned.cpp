@@ -1,0 +1,49 @@
+#include "backend/pinned.h"
+
+#include <c10/core/impl/alloc_cpu.h>
+#include <c10/util/Synchronized.h>
+
+#include <map>
+
+namespace torch_vk {
+namespace {
+
+using Blocks = std::map<const std::byte*, size_t>;
+
+auto* const blocks = new c10::Synchronized<Blocks>();
+
+void free_pinned(void* data) {
+  blocks->withLock([&](Blocks& all) { all.erase(static_cast<std::byte*>(data)); });
+  c10::free_cpu(data);
+}
+
+class PinnedAllocator final : public c10::Allocator {
+ public:
+  c10::DataPtr allocate(size_t size) override {
+    void* const data = c10::alloc_cpu(size);
+    blocks->withLock([&](Blocks& all) { all.emplace(static_cast<std::byte*>(data), size); });
+    return {data, data, free_pinned, c10::kCPU};
+  }
+
+  c10::DeleterFnPtr raw_deleter() const override { return free_pinned; }
+  void copy_data(void* to, const void* from, size_t size) const override {
+    default_copy_data(to, from, size);
+  }
+};
+
+}  // namespace
+
+c10::Allocator* pinned_allocator() {
+  static auto* const allocator = new PinnedAllocator();
+  return allocator;
+}
+
+bool is_pinned(const void* data) {
+  const auto* const byte = static_cast<const std::byte*>(data);
+  return blocks->withLock([&](const Blocks& all) {
+    const auto above = all.upper_bound(byte);
+    return above != all.begin() && byte < std::prev(above)->first + std::prev(above)->second;
+  });
+}
+
+}  // namespace torch_vk

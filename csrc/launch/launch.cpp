@@ -1,0 +1,168 @@
+#include "launch/launch.h"
+
+#include <ATen/Dispatch_v2.h>
+#include <c10/core/DynamicCast.h>
+
+#include <bit>
+
+#include "backend/devices.h"
+#include "launch/code.h"
+#include "launch/kernel_cache.h"
+
+namespace torch_vk {
+namespace {
+
+// Leaves room for an index to step past the end of its range.
+constexpr int64_t kLeastWideIndex = (int64_t{1} << 31) - (1 << 24);
+
+enum Tag : uint64_t { kScalarTag = 1ULL << 40, kPointerTag = 2ULL << 40, kAbsentTag = 3ULL << 40 };
+
+// How many elements lie from the first to the last, or 0.
+int64_t extent_of(const Operand& operand) {
+  int64_t last = 0;
+  for (size_t dim = 0; dim < operand.sizes.size(); ++dim) {
+    if (operand.sizes[dim] == 0) return 0;
+    last += (operand.sizes[dim] - 1) * operand.strides[dim];
+  }
+  return last + 1;
+}
+
+}  // namespace
+
+std::pair<Value, Value> Divisor::divmod(Value dividend) const {
+  const Value quotient = code().signature.wide ? dividend / size
+                                               : call(c10::kInt, "i32_div_prepared",
+                                                      {convert(dividend, c10::kInt), size, multiplier});
+  return {quotient, dividend - quotient * size};
+}
+
+Launch::Launch(const char* name, c10::Device device) : name_(name), location_(device) {
+  TORCH_CHECK(device.is_privateuseone(), name,
+              ": Expected all tensors to be on the same device, but found vk and ", device);
+  device_ = &vulkan_device(device);
+  wide_ = test_settings().wide_indices;
+  option(name);
+}
+
+bool Launch::emulates(ScalarType dtype) const {
+  const ScalarType part = c10::toRealValueType(dtype);
+  return (part == c10::kDouble && !capabilities().native.float64) ||
+         (part == c10::kLong && !capabilities().native.int64);
+}
+
+bool Launch::plans_for_gpu() const { return capabilities().cheap_barriers || test_settings().plan_for_gpu; }
+
+Value Launch::scalar(const c10::Scalar& number, ScalarType dtype) {
+  Value handle;
+  AT_DISPATCH_V2(dtype, "vk", AT_WRAP([&] {
+                   const auto converted = number.to<scalar_t>();
+                   handle = raw_scalar(&converted, dtype);
+                 }),
+                 AT_EXPAND(AT_ALL_TYPES_AND_COMPLEX), AT_EXPAND(AT_BAREBONES_UNSIGNED_TYPES), c10::kBool,
+                 c10::kHalf, c10::kBFloat16, c10::kComplexHalf, c10::kFloat8_e4m3fn, c10::kFloat8_e5m2);
+  return handle;
+}
+
+Value Launch::cast_scalar(const c10::Scalar& number, ScalarType dtype) {
+  alignas(16) std::array<std::byte, 16> element{};
+  if (number.isComplex()) {
+    c10::cast_and_store(dtype, element.data(), number.toComplexDouble());
+  } else if (number.isFloatingPoint()) {
+    c10::cast_and_store(dtype, element.data(), number.toDouble());
+  } else if (number.type() == c10::kUInt64) {
+    c10::cast_and_store(dtype, element.data(), number.toUInt64());
+  } else {
+    c10::cast_and_store(dtype, element.data(), number.toLong());
+  }
+  return raw_scalar(element.data(), dtype);
+}
+
+Value Launch::raw_scalar(const void* data, ScalarType dtype) {
+  key_.push_back(kScalarTag | static_cast<uint64_t>(dtype));
+  return {Value::Source::kScalar, static_cast<int64_t>(add_words(data, c10::elementSize(dtype))), dtype};
+}
+
+Value Launch::index(int64_t number) {
+  will_reach(number);
+  indices_.push_back(number);
+  return {Value::Source::kIndex, static_cast<int64_t>(indices_.size()) - 1, ScalarType::Undefined};
+}
+
+Values Launch::indices(c10::IntArrayRef numbers) {
+  Values handles;
+  option(numbers.size());
+  for (const int64_t number : numbers) handles.push_back(index(number));
+  return handles;
+}
+
+// Granlund and Montgomery's round-up method, for dividends below 2^31.
+Divisor Launch::divisor(int64_t number) {
+  const auto size = static_cast<uint64_t>(std::clamp<int64_t>(number, 1, INT32_MAX));
+  const auto multiplier = static_cast<uint32_t>(((std::bit_ceil(size) - size) << 32) / size + 1);
+  return {index(std::max<int64_t>(number, 1)),
+          {Value::Source::kScalar, static_cast<int64_t>(add_words(&multiplier, 4)), c10::kUInt32}};
+}
+
+void Launch::will_reach(int64_t number) { wide_ |= number >= kLeastWideIndex || number <= -kLeastWideIndex; }
+
+Pointer Launch::pointer(const Operand& operand, bool writes) {
+  if (operand.tensor == nullptr) {
+    key_.push_back(kAbsentTag);
+    return {};
+  }
+  const at::TensorBase& tensor = *operand.tensor;
+  TORCH_CHECK(tensor.device() == location_, name_,
+              ": Expected all tensors to be on the same device, but found ", location_, " and ",
+              tensor.device());
+  const int64_t extent = extent_of(operand);
+  const uint64_t bytes = extent * c10::elementSize(operand.dtype);
+  const uint64_t address = extent == 0 ? 0 : device_address(tensor, bytes, writes);
+  will_reach(extent);
+  accesses_.push_back({address, address + bytes, writes});
+  storages_.push_back(tensor.storage());
+  key_.push_back(kPointerTag | static_cast<uint64_t>(operand.dtype) << 3 | (operand.conj ? 4 : 0) |
+                 (operand.neg ? 2 : 0) | (extent == 0 ? 1 : 0));
+  return {add_words(&address, sizeof(address)), operand, extent == 0};
+}
+
+Array Launch::array(const Operand& operand, bool writes) {
+  const Pointer start = pointer(operand, writes);
+  Values sizes = indices(operand.sizes);
+  return {start, 0, std::move(sizes), indices(operand.strides)};
+}
+
+size_t Launch::add_words(const void* data, size_t bytes) {
+  const size_t first = words_.size();
+  words_.resize(first + (bytes + 3) / 4);
+  std::memcpy(&words_[first], data, bytes);
+  return first;
+}
+
+void Launch::dispatch(const Grid& grid, Traced<void()> formula) {
+  if (grid.groups == 0) return;
+  will_reach(grid.groups * grid.workgroup_size);
+  c10::SmallVector<uint32_t, 64> arguments(words_.begin(), words_.end());
+  for (const int64_t number : indices_) {
+    arguments.push_back(number);
+    if (wide_) arguments.push_back(number >> 32);
+  }
+  option(formula.identity());
+  option(arguments.size() << 32 | words_.size() << 12 | grid.workgroup_size << 1 | (wide_ ? 1 : 0));
+
+  const Signature signature{name_, grid.workgroup_size, words_.size(), arguments.size(), wide_};
+  const Kernel& kernel = find_kernel(location_, key_, signature, formula, test_settings().verify_keys);
+  device_->launch({kernel.pipeline,
+                   {arguments.data(), arguments.size()},
+                   {accesses_.data(), accesses_.size()},
+                   static_cast<uint64_t>(grid.groups),
+                   kernel.cost * std::max(grid.repeats, 1.0) * grid.workgroup_size});
+}
+
+Value global_index() { return group_index() * literal(code().signature.workgroup_size) + thread_index(); }
+
+TestSettings& test_settings() {
+  static TestSettings settings;
+  return settings;
+}
+
+}  // namespace torch_vk

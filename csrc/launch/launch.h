@@ -1,0 +1,105 @@
+// One kernel launch being put together: its key, its arguments and the memory that it touches.
+// Each method returns a handle for the kernel's formula to capture.
+#pragma once
+
+#include <c10/core/Scalar.h>
+
+#include "launch/control.h"
+#include "launch/functions.h"
+#include "launch/operand.h"
+#include "launch/traced.h"
+#include "vulkan/device.h"
+
+namespace torch_vk {
+
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// A positive number that the kernel divides non-negative indices by, without a division.
+struct Divisor {
+  Value size;
+  Value multiplier;
+
+  std::pair<Value, Value> divmod(Value dividend) const;
+};
+
+struct Grid {
+  int64_t groups;
+  uint32_t workgroup_size;  // at most 256; part of the key
+  double repeats = 1;       // how often a thread runs the formula's loops, for the watchdog
+};
+
+class Launch {
+ public:
+  // `name` must be a string that lives for ever.
+  Launch(const char* name, c10::Device device);
+
+  const char* name() const { return name_; }
+  c10::Device device() const { return location_; }
+  const vulkan::Capabilities& capabilities() const { return device_->capabilities(); }
+  bool emulates(ScalarType dtype) const;
+  // Many short threads that cooperate suit a GPU; few long ones without barriers suit a software renderer.
+  bool plans_for_gpu() const;
+
+  // Refuses a number that the dtype cannot hold, as the CPU does.
+  Value scalar(const c10::Scalar& number, ScalarType dtype);
+  // Rounds or wraps instead.
+  Value cast_scalar(const c10::Scalar& number, ScalarType dtype);
+  // The element at `data`, bit for bit.
+  Value raw_scalar(const void* data, ScalarType dtype);
+
+  // A size or an offset. Indices are 32-bit in the kernel, unless any of them or any operand needs more.
+  Value index(int64_t number);
+  Values indices(c10::IntArrayRef numbers);
+  Divisor divisor(int64_t number);
+  // For an index that the formula computes, if it can exceed all those above.
+  void will_reach(int64_t number);
+
+  // Adds a bool, enum, small integer or function pointer to the key, so the formula may branch on it.
+  template <class Choice>
+  Choice option(Choice choice) {
+    uint64_t raw = 0;
+    static_assert(sizeof(Choice) <= sizeof(raw) && std::is_scalar_v<Choice>);
+    std::memcpy(&raw, &choice, sizeof(Choice));
+    key_.push_back(raw);
+    return choice;
+  }
+
+  // An absent tensor gives an undefined handle. What is written may also be read.
+  Array reads(const Operand& operand) { return array(operand, false); }
+  Array writes(const Operand& operand) { return array(operand, true); }
+  Pointer pointer(const Operand& operand, bool writes);
+
+  void dispatch(const Grid& grid, Traced<void()> formula);
+
+ protected:
+  uint64_t last_address() const { return accesses_.back().begin; }
+  size_t index_count() const { return indices_.size(); }
+
+ private:
+  Array array(const Operand& operand, bool writes);
+  size_t add_words(const void* data, size_t bytes);
+
+  const char* name_;
+  c10::Device location_;
+  vulkan::Device* device_;
+  c10::SmallVector<uint64_t, 24> key_;
+  c10::SmallVector<uint32_t, 32> words_;
+  c10::SmallVector<int64_t, 32> indices_;
+  c10::SmallVector<vulkan::Access, 6> accesses_;
+  c10::SmallVector<c10::Storage, 6> storages_;  // a temporary operand must outlive the recording
+  bool wide_ = false;
+};
+
+// This thread within the whole launch.
+Value global_index();
+
+// Lets tests reach, on a software renderer and with small tensors, the paths that they otherwise could not.
+struct TestSettings {
+  bool verify_keys = false;  // generate each kernel again on a cache hit, and raise if its text differs
+  bool wide_indices = false;
+  bool plan_for_gpu = false;
+};
+
+TestSettings& test_settings();
+
+}  // namespace torch_vk

@@ -1,0 +1,29 @@
+// The elementwise engine: runs a formula once for each element of a shape.
+//
+//   Map map("tril", out);
+//   const Value x = map.input(self);
+//   const Value row = map.coordinate(-2);
+//   const Value column = map.coordinate(-1);
+//   const Value last = map.index(diagonal);
+//   const Output y = map.output(out);
+//   map.run([&] { y.store(select(column - row <= last, x, 0)); });
+#pragma once
+
+#include "launch/iteration.h"
+
+namespace torch_vk {
+
+class Map : public Iteration {
+ public:
+  Map(const char* name, c10::Device device, c10::IntArrayRef shape) : Iteration(name, device, shape) {}
+  Map(const char* name, const at::TensorBase& like) : Map(name, like.device(), like.sizes()) {}
+
+  // The formula stores to each Output exactly once. `repeats` is how often its loops go round.
+  void run(Traced<void()> formula, int64_t repeats = 1);
+
+ private:
+  int lanes_for(const Dims& dims) const;
+  void run_in_lanes(Dims dims, int lanes, Traced<void()> formula);
+};
+
+}  // namespace torch_vk

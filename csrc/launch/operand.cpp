@@ -1,0 +1,103 @@
+#include "launch/operand.h"
+
+#include <bit>
+
+#include "launch/code.h"
+
+namespace torch_vk {
+namespace {
+
+constexpr double kAccessCost = 8;
+
+const at::Tensor& no_tensor() {
+  static const at::Tensor undefined;
+  return undefined;
+}
+
+}  // namespace
+
+Operand::Operand(const at::TensorBase& tensor) {
+  if (!tensor.defined()) return;
+  this->tensor = &tensor;
+  dtype = tensor.scalar_type();
+  conj = tensor.is_conj();
+  neg = tensor.is_neg();
+  sizes = tensor.sizes();
+  strides = tensor.strides();
+}
+
+Operand::Operand(const std::optional<at::Tensor>& tensor) : Operand(tensor ? *tensor : no_tensor()) {}
+
+Operand::Operand(const at::OptionalTensorRef& tensor) : Operand(tensor.getTensorRef()) {}
+
+Operand Operand::restrided(c10::IntArrayRef new_sizes, c10::IntArrayRef new_strides) const {
+  Operand other = *this;
+  other.sizes = new_sizes;
+  other.strides = new_strides;
+  return other;
+}
+
+Operand bits(Operand operand) {
+  if (operand.tensor != nullptr) operand.dtype = bits_type(operand.dtype);
+  operand.conj = operand.neg = false;
+  return operand;
+}
+
+Pointer::Pointer(size_t word, const Operand& operand, bool empty)
+    : word_(word), dtype_(operand.dtype), conj_(operand.conj), neg_(operand.neg), empty_(empty) {}
+
+Value Pointer::load(Value offset) const { return empty_ ? cast(0, dtype_) : decode(load_raw(offset, 1)); }
+
+void Pointer::store(Value offset, Value value) const {
+  if (!empty_) store_raw(offset, 1, encode(value));
+}
+
+void Pointer::atomic_add(Value offset, Value value) const {
+  TORCH_INTERNAL_ASSERT(dtype_ == c10::kInt || dtype_ == c10::kLong);
+  if (!empty_) code().line(access("atomic_add_", offset, 1, encode(value)) + ";");
+}
+
+std::string Pointer::load_raw(Value offset, int elements) const {
+  return code().define_raw(access("load_", offset, elements, ""));
+}
+
+void Pointer::store_raw(Value offset, int elements, const std::string& raw) const {
+  code().line(access("store_", offset, elements, raw) + ";");
+}
+
+Value Pointer::decode(const std::string& raw) const { return apply_lazy_bits(code().decode(raw, dtype_)); }
+
+std::string Pointer::encode(Value value) const {
+  // Encoding itself rounds and wraps, so the cast needs only reach the compute type.
+  const bool wraps_through_long = dtype_ == c10::kByte && !value.is_integral();
+  value = wraps_through_long ? cast(value, dtype_) : convert(value, compute_type(dtype_));
+  return code().encode(apply_lazy_bits(value), dtype_);
+}
+
+std::string Pointer::access(const char* action, Value offset, int elements, const std::string& raw) const {
+  const size_t size = c10::elementSize(dtype_);
+  const std::string base =
+      "uvec2(" + code().argument(word_, c10::kUInt32) + ", " + code().argument(word_ + 1, c10::kUInt32) + ")";
+  offset = convert(offset, code().index_type());
+  std::vector arguments{code().call(glsl_type(offset.type()) + "_advance",
+                                    {base, offset.glsl(), std::to_string(std::countr_zero(size)) + "u"})};
+  if (!raw.empty()) arguments.push_back(raw);
+  code().add_cost(kAccessCost);
+  return code().call(action + std::to_string(size * elements), arguments);
+}
+
+Value Pointer::apply_lazy_bits(Value value) const {
+  if (conj_) value = conj(value);
+  return neg_ ? -value : value;
+}
+
+Value Array::offset(c10::ArrayRef<Value> coordinates) const {
+  TORCH_INTERNAL_ASSERT(coordinates.size() == strides_.size());
+  Value sum = base_;
+  for (size_t dim = 0; dim < strides_.size(); ++dim) {
+    sum = sum + convert(coordinates[dim], code().index_type()) * strides_[dim];
+  }
+  return sum;
+}
+
+}  // namespace torch_vk

@@ -1,0 +1,88 @@
+// A tensor as a kernel sees it.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "launch/value.h"
+
+namespace torch_vk {
+
+// Borrows its tensor and its shape, so it lives no longer than the call that it is passed to.
+struct Operand {
+  Operand(const at::TensorBase& tensor);
+  Operand(const std::optional<at::Tensor>& tensor);
+  Operand(const at::OptionalTensorRef& tensor);
+
+  // The same memory under another shape.
+  Operand restrided(c10::IntArrayRef new_sizes, c10::IntArrayRef new_strides) const;
+
+  const at::TensorBase* tensor = nullptr;  // null when absent
+  ScalarType dtype = ScalarType::Undefined;
+  bool conj = false;
+  bool neg = false;
+  c10::IntArrayRef sizes;
+  c10::IntArrayRef strides;
+};
+
+// For operators that only move elements: exact for every NaN, and one kernel serves all dtypes of a size.
+// Lazy conjugation and negation are not applied.
+Operand bits(Operand operand);
+
+// A tensor's first element, within a kernel. All loads and stores go through here.
+class Pointer {
+ public:
+  Pointer() = default;
+  Pointer(size_t word, const Operand& operand, bool empty);
+
+  bool defined() const { return dtype_ != ScalarType::Undefined; }
+  ScalarType dtype() const { return dtype_; }
+
+  // Offsets count elements. Stores cast as the CPU does.
+  Value load(Value offset) const;
+  void store(Value offset, Value value) const;
+
+  // For 32- and 64-bit integers, from any number of threads.
+  void atomic_add(Value offset, Value value) const;
+
+  // The steps of load and store, for engines that move several elements at once.
+  std::string load_raw(Value offset, int elements) const;
+  void store_raw(Value offset, int elements, const std::string& raw) const;
+  Value decode(const std::string& raw) const;
+  std::string encode(Value value) const;
+
+ private:
+  std::string access(const char* action, Value offset, int elements, const std::string& raw) const;
+  Value apply_lazy_bits(Value value) const;
+
+  size_t word_ = 0;
+  ScalarType dtype_ = ScalarType::Undefined;
+  bool conj_ = false;
+  bool neg_ = false;
+  bool empty_ = false;
+};
+
+// A tensor that a formula indexes by coordinates, which it must keep in range.
+class Array {
+ public:
+  Array() = default;
+  Array(Pointer pointer, Value base, Values sizes, Values strides)
+      : pointer_(pointer), base_(base), sizes_(std::move(sizes)), strides_(std::move(strides)) {}
+
+  bool defined() const { return pointer_.defined(); }
+  const Pointer& pointer() const { return pointer_; }
+  Value size(size_t dim) const { return sizes_[dim]; }
+
+  Value offset(c10::ArrayRef<Value> coordinates) const;
+  Value load(c10::ArrayRef<Value> coordinates) const { return pointer_.load(offset(coordinates)); }
+  void store(c10::ArrayRef<Value> coordinates, Value value) const {
+    pointer_.store(offset(coordinates), value);
+  }
+
+ private:
+  Pointer pointer_;
+  Value base_;
+  Values sizes_;
+  Values strides_;
+};
+
+}  // namespace torch_vk

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+
+namespace torch_vk {
+
+// A borrowed lambda that generates part of a kernel. It runs only on a cache miss, and the kernel's
+// key holds just which lambda it is. So all that it captures must be a handle from the same launch
+// (a Value, Array or Output), or have gone through Launch::option.
+template <class Signature>
+class Traced : public c10::function_ref<Signature> {
+ public:
+  template <class Lambda>
+    requires(!std::is_same_v<Lambda, Traced>)
+  Traced(const Lambda& lambda) : c10::function_ref<Signature>(lambda), identity_(&tag<Lambda>) {
+    static_assert(std::is_class_v<Lambda>, "a function pointer's type does not identify it");
+  }
+
+  const void* identity() const { return identity_; }
+
+ private:
+  template <class Lambda>
+  static inline char tag;
+
+  const void* identity_;
+};
+
+}  // namespace torch_vk

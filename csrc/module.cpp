@@ -1,0 +1,76 @@
+// torch_vk._C: what the Python package needs beyond torch.accelerator.
+#include <pybind11/stl.h>
+#include <torch/csrc/Exceptions.h>
+#include <torch/csrc/Generator.h>
+
+#include "backend/devices.h"
+#include "backend/fallback.h"
+#include "backend/generator.h"
+#include "backend/transfer.h"
+#include "launch/launch.h"
+#include "vulkan/platform.h"
+
+namespace torch_vk {
+namespace {
+
+namespace py = pybind11;
+
+py::dict describe_device(c10::DeviceIndex index) {
+  using namespace py::literals;  // NOLINT(google-build-using-namespace)
+  constexpr std::array kTypes{"discrete", "integrated", "virtual", "other", "cpu"};
+  const vulkan::Capabilities& it = vulkan_device(index).capabilities();
+  std::vector<std::string> emulated;
+  if (!it.native.float64) emulated.insert(emulated.end(), {"float64", "complex128"});
+  if (!it.native.int64) emulated.emplace_back("int64");
+  if (!it.native.float16) emulated.emplace_back("float16");
+  if (!it.features.narrow_storage)
+    emulated.insert(emulated.end(), {"bfloat16", "int16", "int8", "uint8", "bool"});
+  return py::dict("name"_a = it.name, "vendor"_a = it.vendor, "driver"_a = it.driver,
+                  "type"_a = kTypes.at(static_cast<size_t>(it.type)), "total_memory"_a = it.total_memory,
+                  "max_allocation"_a = it.max_allocation, "has_fp64"_a = it.features.float64,
+                  "has_fp16"_a = it.features.float16, "has_int64"_a = it.features.int64,
+                  "has_atomic64"_a = it.features.atomic64, "sub_group_sizes"_a = it.subgroup_sizes,
+                  "max_work_group_size"_a = it.max_workgroup_size, "emulated"_a = emulated);
+}
+
+std::vector<c10::DeviceIndex> started_devices() {
+  std::vector<c10::DeviceIndex> started;
+  for (c10::DeviceIndex index = 0; index < vulkan::Device::kMost && !vulkan::in_forked_child(); ++index) {
+    if (vulkan::Device::is_started(index)) started.push_back(index);
+  }
+  return started;
+}
+
+uint64_t launch_count() {
+  uint64_t total = 0;
+  for (const c10::DeviceIndex index : started_devices()) total += vulkan_device(index).launch_count();
+  return total;
+}
+
+py::object wrap_default_generator(c10::DeviceIndex index) {
+  return py::reinterpret_steal<py::object>(THPGenerator_Wrap(default_generator(index)));
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_C, m) {
+  using torch::wrap_pybind_function;
+  m.attr("MOST_DEVICES") = vulkan::Device::kMost;
+  m.def("device_count", vulkan::Device::count);
+  m.def("current_device", current_index);
+  m.def("started_devices", started_devices);
+  m.def("in_forked_child", vulkan::in_forked_child);
+  m.def("start", wrap_pybind_function([] { vulkan_device(-1); }));
+  m.def("describe_device", wrap_pybind_function(describe_device));
+  m.def("synchronize", torch::wrap_pybind_function_no_gil(synchronize));
+  m.def("default_generator", wrap_pybind_function(wrap_default_generator));
+  m.def("launch_count", launch_count);
+  m.def("cpu_fallbacks", fallback_counts);
+  m.def("transferred_bytes", transferred_bytes);
+  m.def(
+      "set_test_settings", [](bool verify, bool wide, bool gpu) { test_settings() = {verify, wide, gpu}; },
+      py::kw_only(), py::arg("verify_keys") = true, py::arg("wide_indices") = false,
+      py::arg("plan_for_gpu") = false);
+}
+
+}  // namespace torch_vk

@@ -1,0 +1,20 @@
+// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011): 128 random bits for each counter and key.
+#include "numeric/types.glsl"
+#include "numeric/wide.glsl"
+
+uvec4 philox(uvec4 counter, uvec2 key) {
+  [[unroll]] for (int step = 0; step < 10; ++step) {
+    uvec2 first = wide_product(0xD2511F53u, counter.x);
+    uvec2 second = wide_product(0xCD9E8D57u, counter.z);
+    counter = uvec4(second.y ^ counter.y ^ key.x, second.x, first.y ^ counter.w ^ key.y, first.x);
+    key += uvec2(0x9E3779B9u, 0xBB67AE85u);
+  }
+  return counter;
+}
+
+// The counter holds 48 bits of position, 16 of draw number, and the generator's offset.
+uvec4 random_bits(u64 seed, u64 offset, i64 position, u32 number) {
+  return philox(uvec4(i64_bits(position) | uvec2(0u, number << 16), i64_bits(offset)), i64_bits(seed));
+}
+
+u64 u64_from_words(u32 low, u32 high) { return i64_from_bits(uvec2(low, high)); }
