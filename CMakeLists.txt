@@ -1,0 +1,65 @@
+cmake_minimum_required(VERSION 3.25)
+project(torch_vk LANGUAGES CXX)
+
+option(TORCH_VK_TESTS "Build the C++ tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+if(NOT MSVC)
+  # Most of this code runs once per kernel; higher levels double the build for no gain.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
+  add_compile_options(-Wall $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${CMAKE_COMMAND}" -E env CCACHE_SLOPPINESS=pch_defines,time_macros "${CCACHE}")
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
+endif()
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+include(cmake/torch.cmake)
+
+# A conda environment holds these beside its Python.
+cmake_path(GET Python_EXECUTABLE PARENT_PATH python_folder)
+list(PREPEND CMAKE_PREFIX_PATH "${python_folder}/.." "$ENV{VULKAN_SDK}")
+find_path(VULKAN_HEADERS vulkan/vulkan.hpp REQUIRED)
+find_path(SHADERC_HEADERS shaderc/shaderc.hpp REQUIRED)
+find_library(SHADERC NAMES shaderc_shared shaderc REQUIRED)
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE shaders CONFIGURE_DEPENDS shaders/*.glsl)
+add_custom_command(
+  OUTPUT shader_files.cpp
+  COMMAND "${CMAKE_COMMAND}" "-DSHADERS=${PROJECT_SOURCE_DIR}/shaders" -DOUTPUT=shader_files.cpp
+          -P "${PROJECT_SOURCE_DIR}/cmake/embed_shaders.cmake"
+  DEPENDS ${shaders} cmake/embed_shaders.cmake)
+
+file(GLOB vulkan_sources CONFIGURE_DEPENDS csrc/vulkan/*.cpp)
+add_library(vulkan_layer STATIC ${vulkan_sources} shader_files.cpp)
+target_include_directories(vulkan_layer PUBLIC csrc)
+target_include_directories(vulkan_layer SYSTEM PUBLIC "${VULKAN_HEADERS}" "${SHADERC_HEADERS}")
+target_link_libraries(vulkan_layer PUBLIC "${SHADERC}" Threads::Threads ${CMAKE_DL_LIBS})
+target_precompile_headers(vulkan_layer PRIVATE csrc/vulkan/api.h)
+
+file(GLOB_RECURSE torch_sources CONFIGURE_DEPENDS csrc/backend/*.cpp csrc/launch/*.cpp csrc/ops/*.cpp)
+Python_add_library(_C MODULE WITH_SOABI csrc/module.cpp ${torch_sources})
+target_link_libraries(_C PRIVATE vulkan_layer torch)
+target_precompile_headers(_C PRIVATE csrc/precompiled.h)
+
+file(CONFIGURE OUTPUT built_for.txt CONTENT "${TORCH_VERSION}\n")
+install(TARGETS _C DESTINATION torch_vk)
+install(FILES "${PROJECT_BINARY_DIR}/built_for.txt" DESTINATION torch_vk)
+
+if(TORCH_VK_TESTS)
+  find_package(GTest REQUIRED)
+  file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
+  add_executable(vulkan_tests ${test_sources})
+  target_link_libraries(vulkan_tests PRIVATE vulkan_layer GTest::gtest_main)
+endif()

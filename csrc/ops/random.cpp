@@ -1,0 +1,108 @@
+// Filling tensors from the basic distributions.
+#include "launch/random.h"
+
+#include <ATen/native/UnaryOps.h>
+
+#include "backend/registration.h"
+#include "launch/map.h"
+
+namespace torch_vk::random_ops {
+namespace {
+
+namespace native = at::native;
+
+using Generator = std::optional<at::Generator>;
+using Sampler = Value (*)(const RandomBits& bits, ScalarType dtype, Value first, Value second);
+
+void sample(const char* name, const at::TensorBase& out, double first, double second,
+            const Generator& generator, Sampler sampler) {
+  const ScalarType dtype = out.scalar_type();
+  check_dtype(name, dtype, kFloats);
+  Map map(name, out);
+  const Random random(map, generator);
+  const Value a = map.cast_scalar(first, compute_type(dtype));
+  const Value b = map.cast_scalar(second, compute_type(dtype));
+  const Output y = map.output(out);
+  map.option(sampler);
+  map.run([&] { y.store(sampler(random.draw(), dtype, a, b)); });
+}
+
+void uniform(at::TensorIteratorBase& iter, double from, double to, Generator generator) {
+  sample("uniform", iter.output_base(), from, to, generator,
+         [](const RandomBits& bits, ScalarType dtype, Value low, Value high) {
+           const Value drawn = cast(low + bits.uniform(dtype) * (high - low), dtype);
+           return select(drawn < cast(high, dtype), drawn, low);  // rounding can reach the excluded end
+         });
+}
+
+void normal(const at::TensorBase& self, double mean, double deviation, Generator generator) {
+  sample("normal", self, mean, deviation, generator,
+         [](const RandomBits& bits, ScalarType dtype, Value centre, Value scale) {
+           return centre + scale * bits.normal(dtype);
+         });
+}
+
+void bernoulli(const at::TensorBase& self, const at::TensorBase& probability, Generator generator) {
+  check_dtype("bernoulli", self.scalar_type(), kOrdered);
+  check_dtype("bernoulli", probability.scalar_type(), kFloats);
+  Map map("bernoulli", self);
+  const Random random(map, generator);
+  const Value p = map.input(probability);
+  const Output y = map.output(self);
+  map.run([&] {
+    fault_unless(p >= 0 && p <= 1, "a probability is not between 0 and 1");
+    y.store(random.draw().uniform(p.type()) < p);
+  });
+}
+
+// Compared as 64-bit integers, which is exact for the smallest probabilities too.
+void bernoulli_of_scalar(const at::TensorBase& self, double probability, Generator generator) {
+  check_dtype("bernoulli", self.scalar_type(), kOrdered);
+  Map map("bernoulli", self);
+  const Random random(map, generator);
+  const Value limit = map.scalar(static_cast<uint64_t>(std::ldexp(probability, 63)), c10::kUInt64);
+  const Output y = map.output(self);
+  map.run([&] { y.store((random.draw().wide() >> 1) < limit); });
+}
+
+// A range of 0 stands for 2^64.
+void integers(at::TensorIteratorBase& iter, uint64_t range, int64_t base, Generator generator) {
+  check_dtype("random", iter.dtype(), kOrdered);
+  Map map("random", iter.output_base());
+  const Random random(map, generator);
+  const Value count = map.raw_scalar(&range, c10::kUInt64);
+  const Value first = map.scalar(base, c10::kLong);
+  const Output y = map.output(iter.output_base());
+  map.run([&] {
+    const Value drawn = random.draw().wide();
+    y.store(first + convert(select(count == 0, drawn, drawn % count), c10::kLong));
+  });
+}
+
+// From 0 up to the largest number below which the dtype holds every integer.
+void representable_integers(at::TensorIteratorBase& iter, Generator generator) {
+  const ScalarType dtype = iter.dtype();
+  const int digits = AT_DISPATCH_ALL_TYPES_AND3(c10::kBool, c10::kHalf, c10::kBFloat16, dtype, "random",
+                                                [] { return std::numeric_limits<scalar_t>::digits; });
+  integers(iter, (uint64_t{1} << digits) + (c10::isFloatingType(dtype) ? 1 : 0), 0, std::move(generator));
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
+  set_stub(native::uniform_stub, uniform);
+  set_stub(native::normal_stub, normal);
+  set_stub(native::bernoulli_tensor_stub, bernoulli);
+  set_stub(native::bernoulli_scalar_stub, bernoulli_of_scalar);
+  set_stub(native::random_from_to_stub, integers);
+  set_stub(native::random_stub, representable_integers);
+  set_stub(native::random_full_64_bits_range_stub, [](at::TensorIteratorBase& iter, Generator generator) {
+    integers(iter, 0, 0, std::move(generator));
+  });
+  shared_kernels(
+      m, {"uniform_", "normal_", "normal.Tensor_float", "normal.Tensor_float_out", "normal.float_Tensor",
+          "normal.float_Tensor_out", "normal.Tensor_Tensor", "normal.Tensor_Tensor_out", "bernoulli.out",
+          "bernoulli_.Tensor", "bernoulli_.float", "random_", "random_.from", "random_.to"});
+}
+
+}  // namespace torch_vk::random_ops

@@ -1,0 +1,17 @@
+// What the files of reduction operators share.
+#pragma once
+
+#include "launch/reduce.h"
+
+namespace torch_vk {
+
+// No dims means all of them.
+inline DimSet reduced_dims(const at::Tensor& self, at::OptionalIntArrayRef dims) {
+  return dims && !dims->empty() ? dim_set(*dims, self.dim()) : DimSet().set();
+}
+
+// Folds the elements, cast to the dtype of `out`, which may or may not keep the reduced dims.
+void fold_into(const char* name, const Fold& fold, const at::Tensor& self, DimSet dims,
+               const at::Tensor& out);
+
+}  // namespace torch_vk

@@ -1,0 +1,78 @@
+"""Sample data, and the comparison with the CPU that most tests are one call to."""
+
+import os
+import subprocess
+import sys
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
+FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+COMPLEXES = [torch.complex64, torch.complex128]
+DTYPES = [torch.bool, *INTEGERS, *FLOATS, *COMPLEXES]
+
+# PyTorch's default for doubles would let float32 arithmetic pass.
+DOUBLE_TOLERANCE = {"rtol": 1e-12, "atol": 1e-13}
+
+
+def sample(*shape, dtype=torch.float32, seed=0):
+    """Seeded values: normal for inexact dtypes, and within ±100 for integers."""
+    generator = torch.Generator().manual_seed(seed)
+    if dtype.is_floating_point or dtype.is_complex:
+        wide = torch.complex128 if dtype.is_complex else torch.float64
+        return torch.randn(shape, dtype=wide, generator=generator).to(dtype)
+    return (
+        torch.randint(-100, 100, shape, generator=generator)
+        .remainder(2 if dtype == torch.bool else 200)
+        .sub(100 if dtype.is_signed else 0)
+        .to(dtype)
+    )
+
+
+def twin(tensor, device):
+    """A copy with the same strides, storage offset and lazy bits."""
+    storage = torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage()).to(device, copy=True)
+    copy = torch.empty(0, dtype=tensor.dtype, device=device)
+    copy.set_(storage.untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride())
+    copy = copy.conj() if tensor.is_conj() else copy
+    return copy._neg_view() if tensor.is_neg() else copy
+
+
+def assert_same(actual, expected, *, exact=False, **tolerance):
+    """With `exact`, the signs of zeros count too. Any NaN matches any NaN."""
+    for one, other in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
+        if not isinstance(other, torch.Tensor):
+            assert one == other
+            continue
+        one, other = one.detach().cpu(), other.detach().cpu()
+        doubles = DOUBLE_TOLERANCE if other.dtype in (torch.float64, torch.complex128) else {}
+        bounds = {"rtol": 0, "atol": 0} if exact else tolerance or doubles
+        torch.testing.assert_close(one, other, equal_nan=True, **bounds)
+        if exact and other.is_floating_point():
+            assert torch.equal(one[other == 0].signbit(), other[other == 0].signbit()), (
+                "a zero's sign differs"
+            )
+
+
+def check(function, *args, grad=False, **comparison):
+    """Compares results, the arguments afterwards, and with `grad` the gradients, on vk and the CPU."""
+
+    def run(device):
+        moved = tree_map_only(torch.Tensor, lambda tensor: twin(tensor, device), args)
+        tensors = [leaf for leaf in tree_leaves(moved) if isinstance(leaf, torch.Tensor)]
+        leaves = [t.requires_grad_() for t in tensors if grad and (t.is_floating_point() or t.is_complex())]
+        results = function(*moved)
+        outputs = [r for r in tree_leaves(results) if isinstance(r, torch.Tensor) and r.requires_grad]
+        weights = [sample(*r.shape, dtype=r.dtype, seed=99).to(device) for r in outputs]
+        gradients = torch.autograd.grad(outputs, leaves, weights, allow_unused=True) if grad else ()
+        return results, tensors, gradients
+
+    assert_same(run("vk"), run("cpu"), **comparison)
+
+
+def run_python(script, **environment):
+    """For what needs a process of its own. A variable given as None is unset."""
+    merged = {name: value for name, value in {**os.environ, **environment}.items() if value is not None}
+    command = [sys.executable, "-c", f"import torch, torch_vk\n{script}"]
+    return subprocess.run(command, env=merged, capture_output=True, text=True, timeout=300, check=False)

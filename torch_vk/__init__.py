@@ -1,0 +1,24 @@
+"""Importing this package registers the device "vk" and the module `torch.vk`."""
+
+import atexit
+
+import torch
+
+from torch_vk._build import check_torch_version
+
+check_torch_version(torch.__version__)
+
+from torch_vk import _C, vk  # noqa: E402  (the library loads only under the PyTorch it was built for)
+
+__version__ = "0.1.0"
+
+torch.utils.rename_privateuse1_backend("vk")
+torch._register_device_module("vk", vk)
+torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+
+
+@atexit.register
+def _finish_work() -> None:
+    # A driver's threads must not run on while the process unloads its libraries.
+    for index in _C.started_devices():
+        _C.synchronize(index)

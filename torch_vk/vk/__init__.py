@@ -1,0 +1,62 @@
+"""`torch.vk`: the names and meanings of `torch.cuda`, for Vulkan devices."""
+
+import torch
+
+from torch_vk import _C
+from torch_vk.vk.devices import (
+    current_device,
+    device,
+    device_count,
+    device_of,
+    get_device_capability,
+    get_device_name,
+    get_device_properties,
+    init,
+    is_available,
+    is_bf16_supported,
+    is_initialized,
+    set_device,
+    synchronize,
+)
+from torch_vk.vk.memory import (
+    empty_cache,
+    max_memory_allocated,
+    max_memory_reserved,
+    mem_get_info,
+    memory_allocated,
+    memory_reserved,
+    memory_stats,
+    reset_accumulated_memory_stats,
+    reset_peak_memory_stats,
+)
+from torch_vk.vk.random import (
+    default_generators,
+    get_rng_state,
+    get_rng_state_all,
+    initial_seed,
+    manual_seed,
+    manual_seed_all,
+    seed,
+    seed_all,
+    set_rng_state,
+    set_rng_state_all,
+)
+from torch_vk.vk.streams import Event, Stream, current_stream, default_stream, set_stream, stream
+
+# PyTorch looks these two up by name.
+_lazy_init = init
+_is_in_bad_fork = _C.in_forked_child
+
+
+def cpu_fallbacks() -> dict[str, int]:
+    """For each operator, how often the host has computed it in the device's place."""
+    return _C.cpu_fallbacks()
+
+
+def launch_count() -> int:
+    """Kernels launched so far, on all devices."""
+    return _C.launch_count()
+
+
+def get_amp_supported_dtype() -> list[torch.dtype]:
+    return [torch.float16, torch.bfloat16]

@@ -1,0 +1,90 @@
+"""Finding, choosing and describing devices."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from torch_vk import _C
+
+DeviceLike = torch.device | str | int | None
+
+
+def index_of(device: DeviceLike) -> int:
+    if isinstance(device, str):
+        device = torch.device(device)
+    if isinstance(device, torch.device):
+        if device.type != "vk":
+            raise ValueError(f"Expected a vk device, but got: {device}")
+        device = device.index
+    return _C.current_device() if device is None else device
+
+
+def device_count() -> int:
+    return _C.device_count()
+
+
+def is_available() -> bool:
+    return device_count() > 0
+
+
+def is_initialized() -> bool:
+    return bool(_C.started_devices())
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """bfloat16 is stored on every device, and computed in float32."""
+    return including_emulation
+
+
+def init() -> None:
+    """Starts the current device, which otherwise happens on first use."""
+    _C.start()
+
+
+def current_device() -> int:
+    return _C.current_device()
+
+
+def set_device(device: DeviceLike) -> None:
+    torch.accelerator.set_device_index(index_of(device))
+
+
+def synchronize(device: DeviceLike = None) -> None:
+    """Waits for all work on the device, and raises any fault that a kernel reported."""
+    _C.synchronize(index_of(device))
+
+
+def get_device_capability(device: DeviceLike = None) -> dict[str, Any]:
+    """What the hardware has, and under "emulated" the dtypes that are done in software."""
+    return _C.describe_device(index_of(device))
+
+
+def get_device_properties(device: DeviceLike = None) -> SimpleNamespace:
+    """The entries of `get_device_capability` as attributes."""
+    return SimpleNamespace(**get_device_capability(device))
+
+
+def get_device_name(device: DeviceLike = None) -> str:
+    return get_device_capability(device)["name"]
+
+
+class device:
+    """Makes a device the current one within a `with` block. A negative index changes nothing."""
+
+    def __init__(self, device: DeviceLike) -> None:
+        self.idx = index_of(device)
+
+    def __enter__(self) -> None:
+        self.prev_idx = current_device()
+        set_device(self.idx)
+
+    def __exit__(self, *exception: object) -> None:
+        set_device(self.prev_idx)
+
+
+class device_of(device):
+    """Makes a tensor's or storage's device the current one, if it is a vk device."""
+
+    def __init__(self, obj: torch.Tensor | torch.UntypedStorage) -> None:
+        super().__init__(obj.device if obj.device.type == "vk" else -1)

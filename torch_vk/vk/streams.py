@@ -1,0 +1,35 @@
+"""Streams and events. All streams of a device share its one in-order queue."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+
+from torch_vk.vk.devices import DeviceLike, index_of
+
+
+class Stream(torch.Stream):
+    def __new__(cls, device: DeviceLike = None, priority: int = 0) -> "Stream":
+        return super().__new__(cls, torch.device("vk", index_of(device)), priority=priority)
+
+
+class Event(torch.Event):
+    def __new__(cls, enable_timing: bool = False, blocking: bool = False) -> "Event":
+        return super().__new__(cls, "vk", enable_timing=enable_timing, blocking=blocking)
+
+
+def current_stream(device: DeviceLike = None) -> torch.Stream:
+    return torch.accelerator.current_stream(index_of(device))
+
+
+def default_stream(device: DeviceLike = None) -> torch.Stream:
+    current = current_stream(device)
+    return torch.Stream(stream_id=0, device_index=current.device_index, device_type=current.device_type)
+
+
+def set_stream(stream: torch.Stream) -> None:
+    torch.accelerator.set_stream(stream)
+
+
+def stream(stream: torch.Stream | None) -> AbstractContextManager[Any]:
+    return nullcontext() if stream is None else stream
