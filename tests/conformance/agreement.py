@@ -1,0 +1,81 @@
+"""When a result on vk counts as the CPU's."""
+
+import torch
+from torch.testing._internal.opinfo.core import BinaryUfuncInfo, UnaryUfuncInfo
+from torch.utils._pytree import tree_leaves
+
+from conformance import gaps
+
+# (relative, absolute): PyTorch's defaults, but far tighter for doubles.
+BOUNDS = {
+    torch.float16: (1e-3, 1e-5),
+    torch.bfloat16: (1.6e-2, 1e-5),
+    torch.float32: (1.3e-6, 1e-5),
+    torch.float64: (1e-12, 1e-13),
+}
+
+
+def close_elements(entry, actual, expected):
+    if not (expected.is_floating_point() or expected.is_complex()):
+        return actual == expected
+    dtype = expected.dtype.to_real()
+    rtol, atol = (bound * gaps.slack(entry, dtype) for bound in BOUNDS[dtype])
+    wide = torch.complex128 if expected.is_complex() else torch.float64
+    actual, expected = actual.to(wide), expected.to(wide)
+    if not isinstance(entry, UnaryUfuncInfo | BinaryUfuncInfo) and expected.numel():
+        # Sums cancel, so their error follows the size of the terms rather than that of each result.
+        atol = max(atol, rtol * expected.abs().nan_to_num(0, 0, 0).max().item())
+    return torch.isclose(actual, expected, rtol=rtol, atol=atol, equal_nan=True)
+
+
+def assert_agree(entry, actual, expected, in_float32=None, values=True):
+    """A half-precision element may instead match what `in_float32()` gives, rounded."""
+    for place, (one, other) in enumerate(zip(tree_leaves(actual), tree_leaves(expected), strict=True)):
+        if not isinstance(other, torch.Tensor):
+            assert one == other or (one != one and other != other), f"{one} is not {other}"
+            continue
+        assert (one.dtype, one.shape) == (other.dtype, other.shape), (
+            f"result {place} is {one.dtype} {tuple(one.shape)}, not {other.dtype} {tuple(other.shape)}"
+        )
+        if not values:
+            continue
+        one, other = one.detach().cpu(), other.detach()
+        close = close_elements(entry, one, other)
+        if not close.all() and in_float32:
+            close |= close_elements(entry, one, tree_leaves(in_float32())[place].detach().to(other.dtype))
+        assert close.all(), (
+            f"result {place}: {int((~close).sum())} of {close.numel()} differ, "
+            f"e.g. {one[~close][:3].tolist()} for {other[~close][:3].tolist()}"
+        )
+
+
+def scaled_product(left, scales, right):
+    count = scales.shape[-1]
+    return (left[..., :count] * scales.unsqueeze(-2)) @ right[..., :count, :]
+
+
+def picked(result, x, args, kwargs, dim_position, default_dim=-1):
+    """The values, and the elements that the indices name: ties may be broken either way."""
+    if isinstance(result, torch.Tensor) or x.dim() == 0:
+        return result
+    dim = args[dim_position] if len(args) > dim_position else kwargs.get("dim", default_dim)
+    indices = result[1] if result[1].dim() == x.dim() else result[1].unsqueeze(dim)
+    return result[0], x.gather(dim, indices)
+
+
+def top_elements(result, x, args, kwargs):
+    dim = args[1] if len(args) > 1 else -1
+    return [part.sort(dim).values for part in picked(result, x, args, kwargs, 1)]
+
+
+# Results that are unique only up to sign or order are compared through what defines them.
+INVARIANTS = {
+    "linalg.svd": lambda r, *_: (r[1], scaled_product(*r)),
+    "svd": lambda r, *_: (r[1], scaled_product(r[0], r[1], r[2].mH)),
+    "linalg.eigh": lambda r, *_: (r[0], scaled_product(r[1], r[0], r[1].mH)),
+    "topk": top_elements,
+    "kthvalue": lambda *call: picked(*call, 1),
+    "median": lambda *call: picked(*call, 0),
+    "nanmedian": lambda *call: picked(*call, 0),
+    "mode": lambda *call: picked(*call, 0),
+}

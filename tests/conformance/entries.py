@@ -1,0 +1,146 @@
+"""Runs one OpInfo entry in one dtype."""
+
+import itertools
+import warnings
+
+import torch
+from support import DTYPES, sample, twin
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+
+from conformance import gaps
+from conformance.agreement import INVARIANTS, assert_agree
+
+HALVES = (torch.float16, torch.bfloat16)
+ENTRIES = {entry.full_name: entry for entry in op_db if not gaps.is_out_of_scope(entry.full_name)}
+
+
+def dtypes_of(entry):
+    return [dtype for dtype in DTYPES if entry.supports_dtype(dtype, "cpu")]
+
+
+def spread(items, most):
+    """At most so many, evenly from first to last."""
+    items = list(items)
+    return (
+        items
+        if len(items) <= most
+        else [items[i * (len(items) - 1) // max(most - 1, 1)] for i in range(most)]
+    )
+
+
+def with_gaps_and_offset(tensor):
+    if tensor.layout != torch.strided:
+        return tensor
+    padded = tensor.new_zeros(*tensor.shape, 2)
+    padded[..., 1] = tensor
+    return padded[..., 1]
+
+
+class Call:
+    """One sample's arguments, copied to a device."""
+
+    def __init__(self, entry, case, device, prepare=lambda tensor: tensor):
+        def move(value):
+            if isinstance(value, torch.Tensor):
+                return twin(prepare(value.detach()), device).requires_grad_(value.requires_grad)
+            return device if isinstance(value, str | torch.device) and str(value) == "cpu" else value
+
+        self.entry = entry
+        self.x, self.args, self.kwargs = tree_map(move, (case.input, case.args, case.kwargs))
+        if entry.name == "tensor_split":
+            self.args = case.args  # its indices must stay on the CPU
+
+    def __call__(self, function=None, **extra):
+        result = (function or self.entry)(self.x, *self.args, **self.kwargs, **extra)
+        invariant = INVARIANTS.get(self.entry.name)
+        return invariant(result, self.x, self.args, self.kwargs) if invariant else result
+
+    def gradients(self):
+        def differentiable(tree):
+            return [t for t in tree_leaves(tree) if isinstance(t, torch.Tensor) and t.requires_grad]
+
+        outputs = differentiable(self())
+        # Weights that half precision holds exactly, so that a run in float32 has the same ones.
+        weights = [(sample(*t.shape, dtype=torch.int8) / 128).to(t.device, t.dtype) for t in outputs]
+        inputs = differentiable((self.x, self.args, self.kwargs))
+        return torch.autograd.grad(outputs, inputs, weights, materialize_grads=True) if outputs else ()
+
+    def into_out(self):
+        fresh = self.entry(self.x, *self.args, **self.kwargs)
+        out = tree_map_only(torch.Tensor, lambda t: with_gaps_and_offset(torch.zeros_like(t)), fresh)
+        return self(out=out if isinstance(out, torch.Tensor | list) else tuple(out))
+
+    def in_place(self):
+        self(self.entry.inplace_variant)
+        return self.x
+
+
+def compare(entry, case, dtype, form, prepare=lambda tensor: tensor):
+    try:
+        expected = form(Call(entry, case, "cpu", prepare))
+    except Exception:
+        return  # the CPU does not offer this form of this sample
+
+    def in_float32():
+        return form(Call(entry, case, "cpu", lambda t: prepare(t.float() if t.dtype in HALVES else t)))
+
+    actual = form(Call(entry, case, "vk", prepare))
+    second = in_float32 if dtype in HALVES else None
+    assert_agree(entry, actual, expected, second, values=not gaps.has_arbitrary_values(entry))
+
+
+def expect_error(entry, case):
+    def raised(device):
+        try:
+            Call(entry, case.sample_input, device)()
+            torch.vk.synchronize()
+        except Exception as error:
+            return error
+
+    expected = raised("cpu")
+    # An index found bad on the device is an IndexError, whichever of the two the CPU chose.
+    accepted = (type(expected), IndexError)
+    assert expected is None or isinstance(actual := raised("vk"), accepted), (
+        f"{actual!r} instead of {expected!r}"
+    )
+
+
+def checks(entry, dtype, most):
+    """Yields each check's label, its sample, and a function that runs it."""
+    cases = spread(entry.sample_inputs("cpu", dtype), most)
+    few = spread(cases, max(most // 4, 2))
+    forms = [("value", cases, Call.__call__)]
+    if not entry.name.startswith("as_strided"):
+        forms.append(("strided", few, Call.__call__, with_gaps_and_offset))
+    if entry.supports_out:
+        forms.append(("out", few, Call.into_out))
+    if entry.inplace_variant:
+        forms.append(("in place", [case for case in few if not case.broadcasts_input], Call.in_place))
+    if entry.supports_autograd and dtype in entry.supported_backward_dtypes("cpu"):
+        forms.append(("gradient", spread(entry.sample_inputs("cpu", dtype, True), most), Call.gradients))
+    for label, chosen, *how in forms:
+        for case in chosen:
+            yield label, case, lambda case=case, how=how: compare(entry, case, dtype, *how)
+    if entry.error_inputs_func and dtype == (
+        torch.float32 if entry.supports_dtype(torch.float32, "cpu") else torch.int64
+    ):
+        for case in itertools.islice(entry.error_inputs("cpu"), 4 * most):
+            yield "error", case.sample_input, lambda case=case: expect_error(entry, case)
+
+
+def run_entry(name, dtype, most):
+    """Gives "device", "fallback" or "failed", and the operators or the reason."""
+    before = torch.vk.cpu_fallbacks()
+    torch.manual_seed(0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for label, case, run in checks(ENTRIES[name], dtype, most):
+            try:
+                run()
+                torch.vk.synchronize()
+            except Exception as error:
+                reason = " ".join(str(error).split())[:300]
+                return "failed", f"{label}: {type(error).__name__}: {reason} | {case.summary()[:260]}"
+    on_cpu = [op for op, count in torch.vk.cpu_fallbacks().items() if count != before.get(op)]
+    return ("fallback", ", ".join(on_cpu)) if on_cpu else ("device", "")

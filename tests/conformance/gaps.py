@@ -1,0 +1,39 @@
+"""The one list of what conformance does not demand, each with its reason."""
+
+import re
+
+# Entries that do not agree with the CPU: name -> (dtype names, or "all", and the reason).
+# One that starts to agree fails the run, so this list only shrinks.
+KNOWN_GAPS = {}
+
+# Looser bounds: name -> (dtypes, how many times the usual bound, and the reason).
+SLACK = {}
+
+# Sparse operators, and those that exist only for CUDA.
+OUT_OF_SCOPE = re.compile(
+    r".*sparse.*|jiterator.*|torch\.ops\.aten\._(flash|efficient)_attention.*|torch\._scaled_mm.*"
+)
+
+# Uninitialised or random results, of which only shape and dtype can be compared.
+ARBITRARY = re.compile(
+    r"(new_)?empty.*|rand.*|bernoulli|multinomial|normal|uniform|cauchy|exponential|geometric|log_normal"
+    r"|(svd|pca)_lowrank|nn\.functional\.(.*dropout.*|rrelu|fractional_max_pool.*)"
+)
+
+
+def is_out_of_scope(name):
+    return bool(OUT_OF_SCOPE.fullmatch(name))
+
+
+def has_arbitrary_values(entry):
+    return bool(ARBITRARY.fullmatch(entry.name)) and entry.variant_test_name != "without_train"
+
+
+def is_known(name, dtype_name):
+    dtypes, _ = KNOWN_GAPS.get(name, ("", ""))
+    return dtypes == "all" or dtype_name in dtypes.split()
+
+
+def slack(entry, dtype):
+    dtypes, factor, _ = SLACK.get(entry.full_name, ("", 1, ""))
+    return factor if str(dtype).removeprefix("torch.") in dtypes.split() else 1
