@@ -11,7 +11,7 @@ from mpmath import mp, mpf
 
 mp.dps = 70
 
-type Function = Callable[[mpf], mpf]
+Function = Callable[[mpf], mpf]
 
 TABLES = Path(__file__).parents[2] / "shaders" / "numeric" / "tables"
 NODES = 48

@@ -26,7 +26,9 @@ def extended(name: str, value: mpf, kind: str = "Parts") -> str:
 def extended_array(name: str, meaning: str, values: Sequence[mpf]) -> str:
     literals = [f"{extended_literal(value)}," for value in values]
     width = max(map(len, literals))
-    rows = "".join(f"    {text:{width}}  // {float(value):.3g}\n" for text, value in zip(literals, values, strict=True))
+    rows = "".join(
+        f"    {text:{width}}  // {float(value):.3g}\n" for text, value in zip(literals, values, strict=True)
+    )
     return f"// {meaning}\nconst Parts {name}[{len(values)}] = {{\n{rows}}};"
 
 
