@@ -73,6 +73,8 @@ INVARIANTS = {
     "linalg.svd": lambda r, *_: (r[1], scaled_product(*r)),
     "svd": lambda r, *_: (r[1], scaled_product(r[0], r[1], r[2].mH)),
     "linalg.eigh": lambda r, *_: (r[0], scaled_product(r[1], r[0], r[1].mH)),
+    "sort": lambda r, x, args, kwargs: r if kwargs.get("stable") else picked(r, x, args, kwargs, 0),
+    "argsort": lambda r, x, args, kwargs: picked((r.shape, r), x, args, kwargs, 0),
     "topk": top_elements,
     "kthvalue": lambda *call: picked(*call, 1),
     "median": lambda *call: picked(*call, 0),

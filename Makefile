@@ -1,0 +1,87 @@
+VENV ?= $(CURDIR)/.venv
+BUILD ?= build/release
+PYTHON := $(VENV)/bin/python
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+ACCEPTANCE ?= ../shared/acceptance
+export PATH := $(VENV)/bin:$(PATH)
+
+CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(PYTHON) -DTORCH_VK_TESTS=ON
+PYTEST := VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation $(PYTHON) -m pytest -n $(JOBS) --dist worksteal
+CONFORMANCE := PYTHONPATH=tests $(PYTHON) -m conformance
+CPP_FILES = $(shell find csrc tests/cpp shaders -name '*.cpp' -o -name '*.h' -o -name '*.glsl')
+
+# The three devices that tests run on. SwiftShader comes from a Debian package, so others skip it.
+NATIVE := TORCH_VK_SELF_CHECK=0
+FLOOR := TORCH_VK_DISABLE=all
+ifneq ($(shell command -v apt-get),)
+export SWIFTSHADER_ICD := $(VENV)/swiftshader/vk_swiftshader_icd.json
+SWIFTSHADER := VK_DRIVER_FILES=$(SWIFTSHADER_ICD)
+endif
+
+.PHONY: setup demo test test-slow lint format acceptance conformance bench sanitize soak wheel check-install
+.NOTPARALLEL:
+
+$(PYTHON):
+	scripts/create_environment.sh $(VENV)
+
+$(VENV)/.requirements: requirements-dev.txt | $(PYTHON)
+	$(PYTHON) -m pip install --quiet --requirement $<
+	touch $@
+
+$(VENV)/swiftshader/vk_swiftshader_icd.json: | $(PYTHON)
+	scripts/fetch_swiftshader.sh $(@D)
+
+# The library is installed into the checkout, and the checkout is put on the environment's path.
+setup: $(VENV)/.requirements
+	$(CONFIGURE) -B $(BUILD)
+	cmake --build $(BUILD) --target _C --parallel $(JOBS)
+	cmake --install $(BUILD) --prefix .
+	echo $(CURDIR) > "$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/torch_vk.pth"
+
+demo: setup
+	TORCH_VK_DISABLE=float64 $(PYTHON) examples/c51_cartpole.py
+
+test: setup $(SWIFTSHADER_ICD)
+	cmake --build $(BUILD) --target vulkan_tests --parallel $(JOBS)
+	$(BUILD)/vulkan_tests --gtest_brief=1
+	$(NATIVE) $(PYTEST)
+	$(FLOOR) $(PYTEST) -m 'not slow and not once'
+	$(if $(SWIFTSHADER),$(SWIFTSHADER) $(PYTEST) -m 'core and not slow and not once')
+
+test-slow: setup $(SWIFTSHADER_ICD)
+	$(PYTEST) -m slow
+
+lint: $(VENV)/.requirements
+	clang-format --dry-run --Werror $(CPP_FILES)
+	ruff format --check --quiet
+	ruff check --quiet
+	mypy
+	$(CONFIGURE) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=60 -DCCACHE=OFF
+	find build/lint -name 'unity_*.cxx' | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p build/lint --config-file .clang-tidy
+
+format: $(VENV)/.requirements
+	clang-format -i $(CPP_FILES)
+	ruff format --quiet
+
+acceptance: setup $(SWIFTSHADER_ICD)
+	cd $(ACCEPTANCE) && $(PYTHON) -B compare.py core_cases.py field_reports.py workloads/*.py
+	cd $(ACCEPTANCE) && $(FLOOR) $(PYTHON) -B compare.py core_cases.py field_reports.py workloads/*.py
+	$(if $(SWIFTSHADER),cd $(ACCEPTANCE) && $(SWIFTSHADER) $(PYTHON) -B compare.py core_cases.py field_reports.py workloads/*c51.py)
+
+conformance: setup
+	$(CONFORMANCE) $(ARGS)
+
+bench: setup
+	$(PYTHON) benchmarks/run.py $(ARGS)
+
+sanitize: $(VENV)/.requirements
+	scripts/sanitize.sh "$(CONFIGURE)" $(JOBS)
+
+soak: setup
+	$(PYTHON) benchmarks/soak.py $(ARGS)
+
+wheel: $(VENV)/.requirements
+	scripts/build_wheel.sh
+
+check-install: wheel
+	scripts/check_install.sh
