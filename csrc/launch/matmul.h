@@ -18,7 +18,7 @@ class Matmul : public Launch {
   using Factor = Traced<Value(Value batch, Value row, Value column)>;
   using Epilogue = Traced<void(Value batch, Value row, Value column, Value sum)>;
 
-  // Sums are kept in the compute type of `dtype`.
+  // The factors' elements must be numbers that `dtype` holds. Sums are kept in its compute type.
   Matmul(const char* name, c10::Device device, const Shape& shape, ScalarType dtype);
 
   // The formulas are only called with coordinates that are in range.
@@ -26,7 +26,7 @@ class Matmul : public Launch {
 
  private:
   Shape shape_;
-  ScalarType type_;
+  ScalarType dtype_;
 };
 
 }  // namespace torch_vk
