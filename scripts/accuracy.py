@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import re
 import sys
+import warnings
 from pathlib import Path
 
 import torch
@@ -26,6 +27,7 @@ Errors = dict[tuple[str, torch.dtype], tuple[float, float]]
 def measure(environment: dict[str, str], trials: list[Trial]) -> Errors:
     """Runs in a process of its own, because a process chooses its driver once."""
     os.environ.update(environment, TORCH_VK_FALLBACK="error")
+    warnings.filterwarnings("ignore", "vk: no GPU")
     import torch_vk  # noqa: F401
 
     emulated = "float64" in torch.vk.get_device_capability()["emulated"]

@@ -47,7 +47,7 @@ def test_functions_of_one_argument(name, dtype):
 @quick_float64
 @pytest.mark.parametrize("name", OSCILLATING)
 def test_oscillating_functions(name, dtype):
-    # The CPU's own error reaches 1e-6 here, in float64 too.
+    # The CPU's own error is of this size, in float64 too.
     check(getattr(special, name), spread(dtype), rtol=2e-6, atol=2e-6)
 
 
@@ -114,3 +114,10 @@ def test_a_huge_degree_ends_in_overflow(name):
 def test_a_recurrence_too_long_for_one_thread_is_refused():
     with pytest.raises(RuntimeError, match="degree is above"):
         special.legendre_polynomial_p(torch.tensor([0.5], device="vk"), 2**21).cpu()
+
+
+@pytest.mark.slow
+def test_incomplete_gamma_of_huge_shapes():
+    shapes = torch.tensor([1e5, 1e8, 1e12], dtype=torch.float64)[:, None]
+    points = shapes + shapes.sqrt() * torch.tensor([-2, -0.5, 0, 1, 3])
+    check(special.gammainc, shapes, torch.cat([points, shapes / 2, shapes * 2], 1), rtol=1e-8, atol=0)

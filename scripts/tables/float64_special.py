@@ -1,4 +1,4 @@
-"""Writes the tables of the Bessel, zeta and incomplete gamma functions: python scripts/tables/float64_special.py"""
+"""Writes the Bessel, Airy, zeta and incomplete gamma tables: python scripts/tables/float64_special.py"""
 
 from functools import partial
 
