@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "backend/devices.h"
+#include "vulkan/platform.h"
 
 namespace torch_vk {
 namespace {
@@ -18,11 +19,23 @@ struct Block {
   vulkan::Device* device;
   uint64_t address;
   uint64_t size;
+  c10::DeviceIndex index;
 };
+
+// For profile_memory=True.
+void report_to_profiler(Block& block, int64_t change) {
+  if (!c10::memoryProfilingEnabled() || vulkan::in_forked_child()) return;
+  const MemoryStats stats = block.device->memory_stats();
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): only a label
+  c10::reportMemoryUsageToProfiler(reinterpret_cast<void*>(block.address ^ address_tag(block.index)), change,
+                                   stats.allocated_bytes.current, stats.reserved_bytes.current,
+                                   {kVk, block.index});
+}
 
 void free_block(void* context) {
   const std::unique_ptr<Block> block(static_cast<Block*>(context));
   block->device->free(block->address, block->size);
+  report_to_profiler(*block, -static_cast<int64_t>(block->size));
 }
 
 uint64_t untagged(const void* data, c10::DeviceIndex index) {
@@ -40,7 +53,8 @@ class Allocator final : public c10::DeviceAllocator {
     vulkan::Device& device = vulkan_device(location);
     if (size == 0) return {nullptr, location};
     try {
-      auto* const block = new Block{&device, device.allocate(size), size};
+      auto* const block = new Block{&device, device.allocate(size), size, location.index()};
+      report_to_profiler(*block, static_cast<int64_t>(size));
       // NOLINTNEXTLINE(performance-no-int-to-ptr): the host never follows it
       return {reinterpret_cast<void*>(block->address ^ address_tag(location.index())), block, free_block,
               location};

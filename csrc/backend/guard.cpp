@@ -10,6 +10,7 @@ namespace {
 struct Event {
   c10::DeviceIndex device;
   uint64_t mark;
+  vulkan::Timestamp time;  // only if it was asked for
 };
 
 thread_local std::array<c10::StreamId, vulkan::Device::kMost> current_streams{};
@@ -82,8 +83,10 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   void synchronizeDevice(c10::DeviceIndex index) const override { synchronize(index); }
 
   void record(void** event, const c10::Stream& stream, c10::DeviceIndex /*index*/,
-              c10::EventFlag /*flag*/) const override {
-    const Event now{stream.device_index(), vulkan_device(stream.device()).flush()};
+              c10::EventFlag flag) const override {
+    vulkan::Device& device = vulkan_device(stream.device());
+    const vulkan::Timestamp time = flag == c10::EventFlag::PYTORCH_DEFAULT ? nullptr : device.timestamp();
+    const Event now{stream.device_index(), device.flush(), time};
     if (*event == nullptr) *event = new Event();
     *static_cast<Event*>(*event) = now;
   }
@@ -107,6 +110,15 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     vulkan::Device& device = vulkan_device(static_cast<Event*>(event)->device);
     device.wait(static_cast<Event*>(event)->mark);
     raise_fault(device);
+  }
+
+  double elapsedTime(void* first, void* second, c10::DeviceIndex /*index*/) const override {
+    const Event& from = *static_cast<Event*>(first);
+    const Event& to = *static_cast<Event*>(second);
+    TORCH_CHECK_VALUE(from.time && to.time, "elapsed_time: both events need enable_timing=True");
+    TORCH_CHECK_VALUE(from.device == to.device,
+                      "elapsed_time: the events were recorded on different devices");
+    return vulkan_device(from.device).nanoseconds_between(from.time, to.time) / 1e6;
   }
 };
 

@@ -92,6 +92,7 @@ const Pipeline* Device::pipeline(const std::string& name, const std::string& sou
   const std::scoped_lock lock(parts_->pipelines_mutex);
   Pipeline& pipeline = parts_->pipelines[digest(source)];
   if (!pipeline.handle) {
+    pipeline.name = name;
     pipeline.handle =
         parts_->context.create_pipeline(compile_glsl(name, assemble_shader(capabilities(), source)));
   }
@@ -133,5 +134,11 @@ bool Device::has_reached(uint64_t mark) { return parts_->queue.is_done(mark); }
 void Device::wait(uint64_t mark) { parts_->queue.wait(mark); }
 
 std::optional<Fault> Device::take_fault() { return parts_->queue.take_fault(); }
+
+Timestamp Device::timestamp() { return parts_->queue.timestamp(); }
+
+double Device::nanoseconds_between(const Timestamp& from, const Timestamp& to) {
+  return parts_->queue.nanoseconds_between(from, to);
+}
 
 }  // namespace torch_vk::vulkan

@@ -9,6 +9,7 @@
 #include "vulkan/dispatch.h"
 #include "vulkan/errors.h"
 #include "vulkan/memory_stats.h"
+#include "vulkan/timestamp.h"
 #include "vulkan/transfer.h"
 
 namespace torch_vk::vulkan {
@@ -51,6 +52,11 @@ class Device {
   bool has_reached(uint64_t mark);
   void wait(uint64_t mark);
   std::optional<Fault> take_fault();
+
+  // Reads the device's clock once the work so far has finished. Submits nothing.
+  Timestamp timestamp();
+  // Waits for both.
+  double nanoseconds_between(const Timestamp& from, const Timestamp& to);
 
  private:
   struct Parts;

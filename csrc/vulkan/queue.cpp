@@ -45,6 +45,7 @@ Queue::Queue(const Context& context)
       queue_(device_.getQueue(context.adapter.queue_family, 0)),
       timeline_(create_timeline(device_)),
       fault_(context, sizeof(Fault), Placement::kDownload),
+      queries_(context),
       batch_length_(kShortestBatch) {
   std::memset(fault_.mapped(), 0, sizeof(Fault));
 }
@@ -84,7 +85,7 @@ void Queue::launch(const Dispatch& dispatch) {
       }
       commands.pushConstants(*context_.layout, vk::ShaderStageFlagBits::eCompute, 0, push_bytes, push.data());
       commands.dispatch(groups, 1, 1);
-      end_command(static_cast<double>(groups) * dispatch.group_cost);
+      end_command(static_cast<double>(groups) * dispatch.group_cost, dispatch.pipeline->name);
     }
     ++launches_;
   });
@@ -150,6 +151,18 @@ std::optional<Fault> Queue::take_fault() {
   return fault;
 }
 
+Timestamp Queue::timestamp() {
+  return guarded([&] {
+    const Batch& batch = open_batch();
+    return queries_.write(batch.commands, batch.number);
+  });
+}
+
+double Queue::nanoseconds_between(const Timestamp& from, const Timestamp& to) {
+  wait(std::max(from->batch, to->batch));
+  return queries_.nanoseconds_between(*from, *to);
+}
+
 Queue::Batch& Queue::open_batch() {
   if (recording_) return *recording_;
   retire_finished();
@@ -181,12 +194,20 @@ Queue::Batch& Queue::open_batch() {
 
 Queue::Batch& Queue::begin_command(std::span<const Access> accesses) {
   Batch& batch = open_batch();
-  if (hazards_.admit(accesses)) record_barrier(batch.commands, false);
+  const bool traced = current_tracer() != nullptr;
+  if (hazards_.admit(accesses) || traced) record_barrier(batch.commands, false);
+  if (traced) command_began_ = queries_.write(batch.commands, batch.number);
   batch.accesses.insert(batch.accesses.end(), accesses.begin(), accesses.end());
   return batch;
 }
 
-void Queue::end_command(double cost) {
+void Queue::end_command(double cost, const std::string& kernel) {
+  if (Timestamp began = std::exchange(command_began_, nullptr)) {
+    if (const Tracer tracer = current_tracer()) {
+      const auto device = static_cast<int>(&context_.adapter - adapters().usable.data());
+      tracer({device, kernel, std::move(began), queries_.write(recording_->commands, recording_->number)});
+    }
+  }
   recording_->cost += cost;
   if (++recording_->command_count >= batch_length_) {
     batch_length_ = std::min(2 * batch_length_, kLongestBatch);

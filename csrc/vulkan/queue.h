@@ -13,12 +13,14 @@
 #include "vulkan/dispatch.h"
 #include "vulkan/errors.h"
 #include "vulkan/hazards.h"
+#include "vulkan/query_pool.h"
 
 namespace torch_vk::vulkan {
 
 class Pipeline {
  public:
   vk::UniquePipeline handle;
+  std::string name;
 };
 
 class Queue {
@@ -44,6 +46,9 @@ class Queue {
   // The first fault that finished kernels have reported, if any. Waits for the queue if there is one.
   std::optional<Fault> take_fault();
 
+  Timestamp timestamp();
+  double nanoseconds_between(const Timestamp& from, const Timestamp& to);
+
   uint64_t launch_count() const { return launches_; }
 
  private:
@@ -64,7 +69,7 @@ class Queue {
 
   Batch& open_batch();
   Batch& begin_command(std::span<const Access> accesses);
-  void end_command(double cost);
+  void end_command(double cost, const std::string& kernel = {});
   uint64_t spill(std::span<const uint32_t> arguments);
   void submit();
   void retire_finished();
@@ -75,12 +80,14 @@ class Queue {
   const vk::Queue queue_;
   vk::UniqueSemaphore timeline_;
   Buffer fault_;
+  QueryPool queries_;
 
   std::mutex mutex_;
   std::unique_ptr<Batch> recording_;
   std::deque<std::unique_ptr<Batch>> in_flight_;
   std::vector<std::unique_ptr<Batch>> spare_;
   Hazards hazards_;
+  Timestamp command_began_;  // only while tracing
   const Pipeline* bound_ = nullptr;
   uint64_t submitted_ = 0;
   uint32_t batch_length_;
