@@ -15,6 +15,10 @@ namespace {
 
 namespace py = pybind11;
 
+std::string version_text(uint32_t packed) {
+  return c10::str(packed >> 22 & 0x7F, '.', packed >> 12 & 0x3FF, '.', packed & 0xFFF);
+}
+
 py::dict describe_device(c10::DeviceIndex index) {
   using namespace py::literals;  // NOLINT(google-build-using-namespace)
   constexpr std::array kTypes{"discrete", "integrated", "virtual", "other", "cpu"};
@@ -27,10 +31,11 @@ py::dict describe_device(c10::DeviceIndex index) {
     emulated.insert(emulated.end(), {"bfloat16", "int16", "int8", "uint8", "bool"});
   return py::dict("name"_a = it.name, "vendor"_a = it.vendor, "driver"_a = it.driver,
                   "type"_a = kTypes.at(static_cast<size_t>(it.type)), "total_memory"_a = it.total_memory,
-                  "max_allocation"_a = it.max_allocation, "has_fp64"_a = it.features.float64,
-                  "has_fp16"_a = it.features.float16, "has_int64"_a = it.features.int64,
-                  "has_atomic64"_a = it.features.atomic64, "sub_group_sizes"_a = it.subgroup_sizes,
-                  "max_work_group_size"_a = it.max_workgroup_size, "emulated"_a = emulated);
+                  "vulkan_version"_a = version_text(it.api_version), "max_allocation"_a = it.max_allocation,
+                  "has_fp64"_a = it.features.float64, "has_fp16"_a = it.features.float16,
+                  "has_int64"_a = it.features.int64, "has_atomic64"_a = it.features.atomic64,
+                  "sub_group_sizes"_a = it.subgroup_sizes, "max_work_group_size"_a = it.max_workgroup_size,
+                  "emulated"_a = emulated);
 }
 
 std::vector<c10::DeviceIndex> started_devices() {
@@ -64,6 +69,12 @@ PYBIND11_MODULE(_C, m) {
   m.def("describe_device", wrap_pybind_function(describe_device));
   m.def("synchronize", torch::wrap_pybind_function_no_gil(synchronize));
   m.def("default_generator", wrap_pybind_function(wrap_default_generator));
+  m.def("memory_budget", wrap_pybind_function([](c10::DeviceIndex index) {
+          return vulkan_device(index).memory_stats().budget;
+        }));
+  m.def("set_memory_budget", wrap_pybind_function([](c10::DeviceIndex index, uint64_t bytes) {
+          vulkan_device(index).set_memory_budget(bytes);
+        }));
   m.def("launch_count", launch_count);
   m.def("cpu_fallbacks", fallback_counts);
   m.def("transferred_bytes", transferred_bytes);

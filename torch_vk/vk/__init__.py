@@ -4,6 +4,7 @@ import torch
 
 from torch_vk import _C
 from torch_vk.vk.devices import (
+    can_device_access_peer,
     current_device,
     device,
     device_count,
@@ -15,19 +16,25 @@ from torch_vk.vk.devices import (
     is_available,
     is_bf16_supported,
     is_initialized,
+    is_tf32_supported,
     set_device,
     synchronize,
 )
 from torch_vk.vk.memory import (
     empty_cache,
+    get_per_process_memory_fraction,
+    ipc_collect,
     max_memory_allocated,
     max_memory_reserved,
     mem_get_info,
     memory_allocated,
     memory_reserved,
     memory_stats,
+    memory_summary,
     reset_accumulated_memory_stats,
+    reset_max_memory_allocated,
     reset_peak_memory_stats,
+    set_per_process_memory_fraction,
 )
 from torch_vk.vk.random import (
     default_generators,
@@ -41,7 +48,15 @@ from torch_vk.vk.random import (
     set_rng_state,
     set_rng_state_all,
 )
-from torch_vk.vk.streams import Event, Stream, current_stream, default_stream, set_stream, stream
+from torch_vk.vk.streams import (
+    Event,
+    Stream,
+    current_stream,
+    default_stream,
+    is_current_stream_capturing,
+    set_stream,
+    stream,
+)
 
 # PyTorch looks these two up by name.
 _lazy_init = init

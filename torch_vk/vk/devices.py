@@ -37,6 +37,16 @@ def is_bf16_supported(including_emulation: bool = True) -> bool:
     return including_emulation
 
 
+def is_tf32_supported() -> bool:
+    """float32 is never computed in less precision."""
+    return False
+
+
+def can_device_access_peer(device: DeviceLike, peer_device: DeviceLike) -> bool:
+    """Copies between devices go through the host."""
+    return False
+
+
 def init() -> None:
     """Starts the current device, which otherwise happens on first use."""
     _C.start()

@@ -4,7 +4,8 @@ from typing import Any
 
 import torch
 
-from torch_vk.vk.devices import DeviceLike, index_of
+from torch_vk import _C
+from torch_vk.vk.devices import DeviceLike, get_device_capability, index_of
 
 
 def empty_cache() -> None:
@@ -43,3 +44,33 @@ def reset_accumulated_memory_stats(device: DeviceLike = None) -> None:
 def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
     """Free and total bytes."""
     return torch.accelerator.get_memory_info(index_of(device))
+
+
+def set_per_process_memory_fraction(fraction: float, device: DeviceLike = None) -> None:
+    """Reserving more than this share of the device's memory raises `torch.OutOfMemoryError`."""
+    if not 0 <= fraction <= 1:
+        raise ValueError(f"set_per_process_memory_fraction: {fraction} is not between 0 and 1")
+    _C.set_memory_budget(index_of(device), int(fraction * get_device_capability(device)["total_memory"]))
+
+
+def get_per_process_memory_fraction(device: DeviceLike = None) -> float:
+    return _C.memory_budget(index_of(device)) / get_device_capability(device)["total_memory"]
+
+
+def memory_summary(device: DeviceLike = None, abbreviated: bool = False) -> str:
+    """The main entries of `memory_stats` as a table. There is only the short form."""
+    stats = memory_stats(device)
+    columns = ("current", "peak", "allocated", "freed")
+    rows = [(f"vk:{index_of(device)}", *columns)]
+    for name in ("allocated_bytes", "reserved_bytes", "allocation", "segment"):
+        rows.append((name, *(f"{stats[f'{name}.all.{column}']:,}" for column in columns)))
+    return "\n".join(f"{name:<16}" + "".join(f"{cell:>20}" for cell in cells) for name, *cells in rows)
+
+
+def reset_max_memory_allocated(device: DeviceLike = None) -> None:
+    """As on CUDA, this resets all the peaks."""
+    reset_peak_memory_stats(device)
+
+
+def ipc_collect() -> None:
+    """There is nothing to collect, as processes do not share device memory."""

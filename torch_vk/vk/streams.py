@@ -14,7 +14,13 @@ class Stream(torch.Stream):
 
 
 class Event(torch.Event):
-    def __new__(cls, enable_timing: bool = False, blocking: bool = False) -> "Event":
+    """With `enable_timing`, `elapsed_time` gives milliseconds on the device's clock."""
+
+    def __new__(
+        cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
+    ) -> "Event":
+        if interprocess:
+            raise NotImplementedError("Event: a vk event cannot be shared between processes")
         return super().__new__(cls, "vk", enable_timing=enable_timing, blocking=blocking)
 
 
@@ -25,6 +31,11 @@ def current_stream(device: DeviceLike = None) -> torch.Stream:
 def default_stream(device: DeviceLike = None) -> torch.Stream:
     current = current_stream(device)
     return torch.Stream(stream_id=0, device_index=current.device_index, device_type=current.device_type)
+
+
+def is_current_stream_capturing() -> bool:
+    """There is no graph capture."""
+    return False
 
 
 def set_stream(stream: torch.Stream) -> None:
