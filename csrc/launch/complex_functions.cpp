@@ -75,7 +75,7 @@ Value logarithm(Value z, Value excess_is_known = false, Value known_excess = 0) 
 
 Value complex_log1p(Value z) {
   const Value result = logarithm(z + 1, larger_part(z) < 0.5, real(z) * (2 + real(z)) + square(imag(z)));
-  return select(isnan(z), make_complex(kNaN, kNaN), result);
+  return select(isnan(z), make_complex(kNaN, kNaN), select(z == 0, z, result));
 }
 
 struct Hyperbolic {
@@ -135,7 +135,7 @@ Value asin_or_acos(Value z, bool sine) {
   const Value height = select(isinf(z), kInfinity, area + log_of_power_of_two(shrink, area));
   const Value on_axis = sine ? real(z) : convert(std::numbers::pi / 2, area.type());
   const Value re = select(real(z) == 0, on_axis, select(isnan(z), kNaN, angle));
-  return make_complex(re, copysign(height, sine ? imag(z) : select(isnan(imag(z)), 1, -imag(z))));
+  return make_complex(re, copysign(height, sine ? imag(z) : -imag(z)));
 }
 
 Value complex_acosh(Value z) {
@@ -160,9 +160,24 @@ Value complex_atanh(Value z) {
                       select(isnan(imag(z)), kNaN, im));
 }
 
+// C's product: an infinite factor makes it infinite, even where the plain formula gives NaN twice.
+Value product_keeping_infinity(Value a, Value b) {
+  const auto direction = [](Value z) {
+    const auto part = [&](Value x) {
+      return select(isinf(z), copysign(isinf(x), x), select(isnan(x), 0, x));
+    };
+    return make_complex(part(real(z)), part(imag(z)));
+  };
+  const Value plain = a * b;
+  const Value lost = isnan(real(plain)) && isnan(imag(plain)) && (isinf(a) || isinf(b));
+  return select(lost, direction(a) * direction(b) * kInfinity, plain);
+}
+
 }  // namespace
 
-Value pow(Value base, Value exponent) { return complex_exp(exponent * logarithm(base)); }
+Value pow(Value base, Value exponent) {
+  return complex_exp(product_keeping_infinity(exponent, logarithm(base)));
+}
 
 Value apply(std::string_view name, Value z) {
   if (name == "sqrt") return complex_sqrt(z);

@@ -2,6 +2,7 @@
 #include <ATen/native/BinaryOps.h>
 
 #include "launch/pointwise.h"
+#include "ops/half_scalars.h"
 
 namespace torch_vk::arithmetic_ops {
 namespace {
@@ -13,16 +14,22 @@ using Iterator = at::TensorIteratorBase;
 // With one rounding, as the CPU's vector code does it.
 Value fused(Value a, Value b, Value c) { return a.is_float() ? fma(a, b, c) : a * b + c; }
 
+// The CPU multiplies by a complex 1 too, which spreads an infinite part to the other one as NaN.
+bool can_skip_scale(const Iterator& iter, const c10::Scalar& alpha) {
+  return alpha.isBoolean() ? alpha.toBool() : alpha.equal(1) && !c10::isComplexType(iter.common_dtype());
+}
+
 void add(Iterator& iter, const at::Tensor& /*self*/, const at::Tensor& /*other*/, const c10::Scalar& alpha) {
-  if (alpha.isBoolean() ? alpha.toBool() : alpha.equal(1)) {
+  if (can_skip_scale(iter, alpha)) {
     Pointwise{"add", kAll, [](Value a, Value b) { return a + b; }}(iter);
   } else {
-    Pointwise{"add", kAll, [](Value a, Value b, Value scale) { return fused(b, scale, a); }}(iter, alpha);
+    Pointwise{"add", kAll, [](Value a, Value b, Value scale) { return fused(b, scale, a); }}(
+        iter, rounded_to(iter.common_dtype(), alpha));
   }
 }
 
 void sub(Iterator& iter, const at::Tensor& self, const at::Tensor& other, const c10::Scalar& alpha) {
-  if (alpha.equal(1)) {
+  if (can_skip_scale(iter, alpha)) {
     Pointwise{"sub", kNumbers, [](Value a, Value b) { return a - b; }}(iter);
   } else {
     add(iter, self, other, -alpha);
@@ -60,17 +67,22 @@ Value floor_divide(Value a, Value b) {
 
 const Pointwise kTrueDivide{"div", kInexact, [](Value a, Value b) { return a / b; },
                             Pointwise::kSecondUnrounded};
-const Pointwise kTruncDivide{"div", kRealNumbers, trunc_divide, Pointwise::kSecondUnrounded};
+const Pointwise kTruncDivide{"div", kRealNumbers, trunc_divide};
+// Here the CPU does not round the quotient to a half type before it truncates.
+const Pointwise kTruncDivideByNumber{"div", kFloats, [](Value a, Value b) { return trunc(a / b); },
+                                     Pointwise::kSecondUnrounded};
 const Pointwise kFloorDivide{"floor_divide", kRealNumbers, floor_divide, Pointwise::kSecondUnrounded};
 
 void divide(Iterator& iter, const at::Tensor& /*self*/, const at::Tensor& /*other*/,
             std::optional<std::string_view> mode) {
-  (!mode ? kTrueDivide : mode == "trunc" ? kTruncDivide : kFloorDivide)(iter);
+  if (mode != "trunc") return (mode ? kFloorDivide : kTrueDivide)(iter);
+  const bool by_number = c10::isReducedFloatingType(iter.common_dtype()) && iter.is_scalar(2);
+  (by_number ? kTruncDivideByNumber : kTruncDivide)(iter);
 }
 
 Value power(Value base, Value exponent) { return pow(base, exponent); }
 
-// The CPU has these special cases too, and they differ from pow at -0 and -inf.
+// The CPU has these special cases too. The roots, which it lacks for float16, differ from pow at -0 and -inf.
 void power_of_scalar(Iterator& iter, const at::Tensor& /*self*/, const c10::Scalar& exponent) {
   static const std::array<std::pair<double, Formula>, 8> kSpecial{{
       {0, [](Value /*x*/) -> Value { return 1; }},
@@ -84,11 +96,11 @@ void power_of_scalar(Iterator& iter, const at::Tensor& /*self*/, const c10::Scal
   }};
   const auto* const special =
       std::ranges::find_if(kSpecial, [&](const auto& it) { return exponent.toComplexDouble() == it.first; });
-  if (special != kSpecial.end()) {
+  const ScalarType dtype = iter.common_dtype();
+  if (special != kSpecial.end() && (dtype != c10::kHalf || std::abs(special->first) != 0.5)) {
     Pointwise{"pow", kAll, special->second}(iter);
   } else {
-    Pointwise{"pow", kNumbers, [](Value x, Value y) { return pow(x, cast(y, formula_dtype())); }}(iter,
-                                                                                                  exponent);
+    Pointwise{"pow", kNumbers, power}(iter, rounded_to(dtype, exponent));
   }
 }
 
@@ -118,7 +130,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   pointwise<meta::structured_lerp_Scalar>(m, "lerp.Scalar", kInexact, lerp);
   pointwise<meta::structured_lerp_Tensor>(m, "lerp.Tensor", kInexact, lerp);
   pointwise<meta::structured_addcmul>(
-      m, "addcmul", kNumbers, [](Value x, Value a, Value b, Value scale) { return x + scale * a * b; });
+      m, "addcmul", kNumbers, [](Value x, Value a, Value b, Value scale) { return fused(scale * a, b, x); });
   pointwise<meta::structured_addcdiv>(
       m, "addcdiv", kInexact, [](Value x, Value a, Value b, Value scale) { return x + scale * a / b; });
 

@@ -1,6 +1,7 @@
 // Bitwise operators, and the mathematical functions of two tensors.
 #include <ATen/native/BinaryOps.h>
 #include <ATen/native/TensorFactories.h>
+#include <torch/version.h>
 
 #include <numbers>
 
@@ -23,7 +24,7 @@ Value shift_right(Value x, Value count) {
 }
 
 Value gcd(Value a, Value b) {
-  Variables pair({abs(a), abs(b)});
+  Variables pair({cast(abs(a), formula_dtype()), cast(abs(b), formula_dtype())});
   loop_while([&] { return Values(pair)[0] != 0; },
              [&] {
                const Values it = pair;
@@ -48,7 +49,8 @@ Value logaddexp(Value a, Value b) {
   const Value first_larger = real(a) >= real(b);
   const Value larger = select(first_larger, a, b);
   const Value sum = larger + log1p(exp(select(first_larger, b, a) - larger));
-  return select(isinf(real(a)) && real(a) == real(b), a, sum);
+  const Value result = select(isinf(real(a)) && real(a) == real(b), a, sum);
+  return a.is_complex() ? select(isnan(a) || isnan(b), make_complex(kNaN, kNaN), result) : result;
 }
 
 Value logaddexp2(Value a, Value b) {
@@ -86,6 +88,17 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   pointwise<meta::structured_xlogy_Tensor>(m, "xlogy.Tensor", kFloats, [](Value x, Value y) {
     return select(x == 0 && !isnan(y), 0, x * log(y));
   });
+
+#if TORCH_VERSION_MINOR >= 12
+  // Without this PyTorch multiplies by a power of two, which may overflow although the result does not.
+  set_stub(native::ldexp_stub, [](at::TensorIteratorBase& iter) {
+    Map map("ldexp", iter.output_base());
+    const Value x = map.input(iter.input_base(0));
+    const Value power = map.input(iter.input_base(1));
+    const Output y = map.output(iter.output_base());
+    map.run([&] { y.store(ldexp(x, clamp(power, -4096, 4096))); });
+  });
+#endif
 
   pointwise(native::complex_stub, {"complex", kFloats, make_complex});
   pointwise(native::polar_stub, {"polar", kFloats, [](Value radius, Value angle) {

@@ -3,6 +3,7 @@
 #include <ATen/native/TensorCompare.h>
 
 #include "launch/pointwise.h"
+#include "ops/half_scalars.h"
 
 namespace torch_vk::compare_ops {
 namespace {
@@ -24,12 +25,13 @@ void comparison(torch::Library& m, const char* name, Dtypes dtypes, Formula form
 
 const Pointwise kMaximum{"maximum", kOrdered, maximum};
 const Pointwise kMinimum{"minimum", kOrdered, minimum};
-const Pointwise kClamp{"clamp", kOrdered, clamp};
+const Pointwise kClamp{"clamp", kRealNumbers, clamp};
 
 void clamp_to_scalars(Iterator& iter, const at::Tensor& /*self*/, at::OptionalScalarRef low,
                       at::OptionalScalarRef high) {
-  if (low && high) return kClamp(iter, {low.get(), high.get()});
-  (low ? kMaximum : kMinimum)(iter, (low ? low : high).get());
+  const auto bound = [&](at::OptionalScalarRef it) { return rounded_to(iter.common_dtype(), it.get()); };
+  if (low && high) return kClamp(iter, {bound(low), bound(high)});
+  (low ? kMaximum : kMinimum)(iter, bound(low ? low : high));
 }
 
 void clamp_to_tensors(Iterator& iter, const at::Tensor& /*self*/, at::OptionalTensorRef low,
@@ -82,8 +84,14 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
                                    [](Value a, Value b) { return select(isnan(a) || a < b, b, a); });
   pointwise<meta::structured_fmin>(m, "fmin", kOrdered,
                                    [](Value a, Value b) { return select(isnan(a) || b < a, b, a); });
-  pointwise<meta::structured_clamp_min>(m, "clamp_min", kMaximum);
-  pointwise<meta::structured_clamp_max>(m, "clamp_max", kMinimum);
+  structured<meta::structured_clamp_min>(m, "clamp_min",
+                                         [](Iterator& iter, const at::Tensor& self, const c10::Scalar& low) {
+                                           clamp_to_scalars(iter, self, low, {});
+                                         });
+  structured<meta::structured_clamp_max>(m, "clamp_max",
+                                         [](Iterator& iter, const at::Tensor& self, const c10::Scalar& high) {
+                                           clamp_to_scalars(iter, self, {}, high);
+                                         });
   pointwise<meta::structured_clamp_min_Tensor>(m, "clamp_min.Tensor", kMaximum);
   pointwise<meta::structured_clamp_max_Tensor>(m, "clamp_max.Tensor", kMinimum);
   structured<meta::structured_clamp>(m, "clamp", clamp_to_scalars);

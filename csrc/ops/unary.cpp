@@ -28,10 +28,14 @@ void round_decimals(at::TensorIteratorBase& iter, const at::Tensor& /*self*/, in
   Pointwise{"round", kFloats, decimals < 0 ? coarser : finer}(iter, {std::pow(10.0, std::abs(decimals))});
 }
 
+// The CPU rounds each step to a half type, so a small margin leaves logit(1) infinite.
 void logit(at::TensorIteratorBase& iter, const c10::Scalar& eps) {
   Pointwise{"logit", kFloats, [](Value x, Value margin) {
-              x = select(margin < 0, x, select(x < margin, margin, select(x > 1 - margin, 1 - margin, x)));
-              return log(x / (1 - x));
+              const auto rounded = [](Value it) { return cast(it, formula_dtype()); };
+              const Value low = rounded(margin);
+              const Value high = rounded(1 - low);
+              x = select(margin < 0, x, select(x < low, low, select(x > high, high, x)));
+              return log(rounded(x / rounded(1 - x)));
             }}(iter, eps);
 }
 
