@@ -11,7 +11,7 @@ FLOAT8 = [torch.float8_e4m3fn, torch.float8_e5m2]
 STORED_ONLY = [torch.uint16, torch.uint32, torch.uint64, torch.complex32, *FLOAT8]
 EVERY_DTYPE = DTYPES + STORED_ONLY
 
-pytestmark = pytest.mark.filterwarnings("ignore:ComplexHalf support", "ignore:Casting complex values")
+pytestmark = pytest.mark.filterwarnings("ignore:ComplexHalf support")
 
 
 def is_inexact(dtype):
@@ -77,6 +77,7 @@ def test_wide_values_to_every_dtype(source):
         (torch.uint64, [2**63, 0, 2**63, 0, 2**64 - 1]),
     ],
 )
+@pytest.mark.core
 def test_undefined_casts_have_the_documented_result(source, target, results):
     values = torch.tensor([math.nan, math.inf, -math.inf, 1e30, -1.5], dtype=source)
     assert values.to("vk").to(target).tolist() == results
