@@ -133,6 +133,9 @@ double Code::cost_of(std::string_view function) const {
       "copysign", "maximum", "minimum", "group", "thread", "prepared"};
   const std::string_view last = function.substr(function.rfind('_') + 1);
   if (std::ranges::count(kSimple, last) > 0) return 3;
+  // These loop over a series in integer arithmetic, with or without native doubles.
+  constexpr std::array<std::string_view, 4> kSeries{"igamma", "igammac", "zeta", "derivative"};
+  if (std::ranges::count(kSeries, last) > 0) return 30000;
   const double unit = !function.starts_with("f64") ? 1 : capabilities.native.float64 ? 8 : 60;
   const bool quick =
       std::ranges::count(kArithmetic, last) > 0 || function.find("_from_") != std::string_view::npos;
