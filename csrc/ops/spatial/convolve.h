@@ -1,0 +1,32 @@
+// The three products of a convolution.
+#pragma once
+
+#include "ops/spatial/windows.h"
+
+namespace torch_vk::spatial {
+
+// Windows of the image, times the filters, give the response. Each of the three tensors can be computed
+// from the other two, and those are all the forward and backward passes, transposed or not.
+struct Convolution {
+  at::Tensor image;     // (batch, groups * inputs, sizes...)
+  at::Tensor filters;   // (groups * outputs, inputs, taps...)
+  at::Tensor response;  // (batch, groups * outputs, counts...)
+  at::Tensor bias;      // added to what is computed
+  Windows windows;
+  int64_t groups;
+
+  int64_t inputs() const { return filters.size(1); }
+  int64_t outputs() const { return filters.size(0) / groups; }
+  c10::IntArrayRef taps() const { return filters.sizes().slice(2); }
+  c10::DimVector all_windows() const { return concatenated(image.size(0), response.sizes().slice(2)); }
+
+  // As in a depthwise convolution, which would leave a tile of the product nearly empty.
+  bool has_thin_groups() const { return inputs() * outputs() <= 8; }
+};
+
+enum class Unknown : uint8_t { kImage, kFilters, kResponse };
+
+// The shapes must agree.
+void solve(const Convolution& it, Unknown unknown);
+
+}  // namespace torch_vk::spatial

@@ -1,0 +1,181 @@
+// Resizing images. Along each dim that is a product with a sparse matrix, and backward with its transpose.
+#include "backend/allocator.h"
+#include "backend/registration.h"
+#include "backend/transfer.h"
+#include "launch/map.h"
+#include "ops/indexing.h"
+#include "ops/spatial/resampling.h"
+#include "ops/spatial/windows.h"
+
+namespace torch_vk::interpolation_ops {
+namespace {
+
+namespace meta = at::meta;
+using namespace spatial;
+using enum Filter;
+using Scale = std::optional<double>;
+
+constexpr const char* kName = "interpolate";
+
+template <class Number>
+at::Tensor to_device(const std::vector<Number>& table, ScalarType dtype, c10::Device device) {
+  at::Tensor copy = new_tensor(std::ssize(table), dtype, device);
+  if (table.empty()) return copy;
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): only read
+  upload(copy, at::from_blob(const_cast<Number*>(table.data()), copy.sizes(),
+                             c10::CppTypeToScalarType<Number>::value));
+  return copy;
+}
+
+at::Tensor indices_to_device(const std::vector<int64_t>& table, c10::Device device) {
+  const bool wide = std::ranges::any_of(table, [](int64_t index) { return index > INT32_MAX; });
+  return to_device(table, wide ? c10::kLong : c10::kInt, device);
+}
+
+void apply_taps(const Taps& taps, const at::Tensor& from, const at::Tensor& to, int64_t dim) {
+  const ScalarType type = compute_type(to.scalar_type());
+  Stencil stencil(kName, to, taps.longest_row());
+  const Pointer starts = stencil.pointer(indices_to_device(taps.starts, to.device()), false);
+  const Pointer sources = stencil.pointer(indices_to_device(taps.sources, to.device()), false);
+  const Pointer weights = stencil.pointer(to_device(taps.weights, type, to.device()), false);
+  const Array x = stencil.reads(from);
+  const Array y = stencil.writes(to);
+  const Value bits = stencil.scalar(taps.fraction_bits, c10::kInt);
+  stencil.option(dim);
+  stencil.sum(type, [&](Coordinates at) {
+    return Sum{{{starts.load(at[dim]), starts.load(at[dim] + 1)}},
+               [=](Coordinates tap) {
+                 Values source = join(at, {});
+                 source[dim] = sources.load(tap[0]);
+                 return weights.load(tap[0]) * x.load(source);
+               },
+               [=](Value sum) {
+                 y.store(at, sum.is_float() ? sum : clamp((sum + (1 << bits >> 1)) >> bits, 0, 255));
+               }};
+  });
+}
+
+struct Resize {
+  Filter filter;
+  bool align_corners;
+  c10::SmallVector<Scale, 3> scales;
+  const at::Tensor& source;  // or its gradient
+  const at::Tensor& result;
+
+  Resampling along(int64_t dim) const {
+    return {filter,        source.size(dim), result.size(dim),
+            align_corners, scales[dim - 2],  source.scalar_type() == c10::kDouble};
+  }
+
+  // Last dim first. Where the CPU resamples dim by dim too, it skips those that keep their size.
+  c10::DimVector dims(bool skips_unchanged) const {
+    c10::DimVector found;
+    for (int64_t dim = source.dim() - 1; dim >= 2; --dim) {
+      if (!skips_unchanged || source.size(dim) != result.size(dim)) found.push_back(dim);
+    }
+    return found;
+  }
+
+  bool cpu_tabulates_nearest() const {
+    if (source.dim() == 3) return true;
+    const auto format =
+        source.dim() == 4 ? c10::MemoryFormat::ChannelsLast : c10::MemoryFormat::ChannelsLast3d;
+    const bool small = source.dim() == 4 && result.size(2) + result.size(3) <= 128;
+    return !small && !(source.is_contiguous(format) && source.size(1) > 3);
+  }
+
+  void pick_nearest() const {
+    const c10::DimVector spatial_dims = dims(false);
+    Map map("upsample_nearest", result);
+    const Array x = map.reads(source, spatial_dims);
+    const Output y = map.output(result);
+    Values place;
+    for (const int64_t dim : spatial_dims) {
+      Resampling resampling = along(dim);
+      resampling.tabulates_nearest = cpu_tabulates_nearest();
+      place.push_back(map.input(
+          along_dim(indices_to_device(resampling.taps().sources, result.device()), dim, result.dim())));
+    }
+    map.run([&] { y.store(x.load(place)); });
+  }
+
+  void forward() const {
+    const bool bytes = source.scalar_type() == c10::kByte && (is_nearest(filter) || source.dim() == 4);
+    if (!bytes) check_dtype(kName, source.scalar_type(), kFloats);
+    if (result.numel() == 0) return;
+    if (is_nearest(filter)) return pick_nearest();
+    one_dim_at_a_time(source, result, dims(bytes || is_antialiased(filter)),
+                      [&](const at::Tensor& from, const at::Tensor& to, int64_t dim) {
+                        apply_taps(bytes ? along(dim).fixed_point_taps() : along(dim).taps(), from, to, dim);
+                      });
+  }
+
+  void backward() const {
+    check_dtype(kName, result.scalar_type(), kFloats);
+    if (source.numel() == 0) return;
+    one_dim_at_a_time(result, source, dims(false),
+                      [&](const at::Tensor& from, const at::Tensor& to, int64_t dim) {
+                        Resampling resampling = along(dim);
+                        resampling.fuses = filter != kCubic;
+                        apply_taps(resampling.taps().transposed(resampling.from), from, to, dim);
+                      });
+  }
+};
+
+// The operators' signatures, which have one scale for each dim.
+template <Filter kFilter, class... Scales>
+struct Kernels {
+  using Sizes = c10::IntArrayRef;
+
+  static void forward(const at::Tensor& self, Sizes /*to*/, bool align_corners, Scales... scales,
+                      const at::Tensor& out) {
+    Resize{kFilter, align_corners, {scales...}, self, out}.forward();
+  }
+  static void backward(const at::Tensor& grad, Sizes /*to*/, Sizes /*from*/, bool align_corners,
+                       Scales... scales, const at::Tensor& out) {
+    Resize{kFilter, align_corners, {scales...}, out, grad}.backward();
+  }
+  static void nearest(const at::Tensor& self, Sizes to, Scales... scales, const at::Tensor& out) {
+    forward(self, to, false, scales..., out);
+  }
+  static void nearest_backward(const at::Tensor& grad, Sizes to, Sizes from, Scales... scales,
+                               const at::Tensor& out) {
+    backward(grad, to, from, false, scales..., out);
+  }
+
+  template <class Forward, class Backward>
+  static void add(torch::Library& library, const std::string& name) {
+    if constexpr (is_nearest(kFilter)) {
+      structured<Forward>(library, name.c_str(), nearest);
+      structured<Backward>(library, (name + "_backward").c_str(), nearest_backward);
+    } else {
+      structured<Forward>(library, name.c_str(), forward);
+      structured<Backward>(library, (name + "_backward").c_str(), backward);
+    }
+  }
+};
+
+}  // namespace
+
+#define TORCH_VK_UPSAMPLE(name, ...) \
+  Kernels<__VA_ARGS__>::add<meta::structured_##name, meta::structured_##name##_backward>(m, #name)
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
+  TORCH_VK_UPSAMPLE(upsample_nearest1d, kNearest, Scale);
+  TORCH_VK_UPSAMPLE(upsample_nearest2d, kNearest, Scale, Scale);
+  TORCH_VK_UPSAMPLE(upsample_nearest3d, kNearest, Scale, Scale, Scale);
+  TORCH_VK_UPSAMPLE(_upsample_nearest_exact1d, kNearestExact, Scale);
+  TORCH_VK_UPSAMPLE(_upsample_nearest_exact2d, kNearestExact, Scale, Scale);
+  TORCH_VK_UPSAMPLE(_upsample_nearest_exact3d, kNearestExact, Scale, Scale, Scale);
+  TORCH_VK_UPSAMPLE(upsample_linear1d, kLinear, Scale);
+  TORCH_VK_UPSAMPLE(upsample_bilinear2d, kLinear, Scale, Scale);
+  TORCH_VK_UPSAMPLE(upsample_trilinear3d, kLinear, Scale, Scale, Scale);
+  TORCH_VK_UPSAMPLE(upsample_bicubic2d, kCubic, Scale, Scale);
+  TORCH_VK_UPSAMPLE(_upsample_bilinear2d_aa, kSmoothLinear, Scale, Scale);
+  TORCH_VK_UPSAMPLE(_upsample_bicubic2d_aa, kSmoothCubic, Scale, Scale);
+#if __has_include(<ATen/ops/_upsample_lanczos2d_aa_meta.h>)
+  TORCH_VK_UPSAMPLE(_upsample_lanczos2d_aa, kLanczos, Scale, Scale);
+#endif
+}
+
+}  // namespace torch_vk::interpolation_ops

@@ -1,0 +1,105 @@
+"""Convolutions, by the matrix product and by the direct kernel."""
+
+from functools import partial
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support import check, sample
+
+CLOSE = {"rtol": 1e-4, "atol": 1e-4}
+UNEVEN = {"stride": (2, 3), "padding": (1, 2)}
+
+
+def check_layer(function, x, weight, channels, **options):
+    check(partial(function, **options), x, weight, sample(channels, seed=2), grad=True, **CLOSE)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize(
+    "options", [{}, UNEVEN, {"dilation": (2, 1), "stride": 2}, {"groups": 2, "stride": (4, 1)}], ids=str
+)
+def test_plain(options):
+    weight = sample(6, 6 // options.get("groups", 1), 3, 2, seed=1)
+    check_layer(F.conv2d, sample(2, 6, 9, 8), weight, 6, **options)
+
+
+@pytest.mark.parametrize("groups", [1, 2, 6])
+@pytest.mark.parametrize(
+    "options",
+    [{**UNEVEN, "output_padding": (1, 2)}, {"dilation": 3, "stride": 2, "output_padding": 2}],
+    ids=str,
+)
+def test_transposed(options, groups):
+    weight = sample(6, 6 // groups, 3, 2, seed=1)
+    check_layer(F.conv_transpose2d, sample(2, 6, 4, 5), weight, 6, groups=groups, **options)
+
+
+@pytest.mark.core
+def test_depthwise_with_a_multiplier():
+    check_layer(F.conv2d, sample(2, 4, 9, 8), sample(8, 1, 3, 3), 8, groups=4, dilation=(1, 2), **UNEVEN)
+
+
+def test_one_dim():
+    check_layer(F.conv1d, sample(2, 6, 11), sample(4, 6, 3), 4, stride=2, padding=3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("groups", [1, 4])
+def test_three_dims(groups):
+    check_layer(
+        F.conv3d,
+        sample(2, 4, 5, 6, 7),
+        sample(4, 4 // groups, 2, 3, 2),
+        4,
+        stride=(1, 2, 3),
+        padding=1,
+        groups=groups,
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("groups", [1, 12])
+def test_many_tiles_and_long_sums(every_plan, groups):
+    x, weight = sample(3, 12, 31, 29), sample(36, 12 // groups, 3, 3) / 8
+    check(partial(F.conv2d, padding=1, groups=groups), x, weight, grad=True, rtol=1e-4, atol=1e-3)
+
+
+def test_channels_last_is_kept():
+    def run(x, weight):
+        y = F.conv2d(x, weight, stride=2)
+        return y, y.stride(), torch.autograd.grad(y.sum(), x, retain_graph=True)[0].stride()
+
+    x = sample(2, 6, 7, 8).contiguous(memory_format=torch.channels_last)
+    check(run, x, sample(4, 6, 3, 3), grad=True, **CLOSE)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, pytest.param(torch.int64, marks=pytest.mark.slow)])
+def test_integers_wrap(dtype):
+    check(F.conv2d, sample(1, 4, 5, 5, dtype=dtype), sample(3, 4, 2, 2, dtype=dtype), exact=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("groups", [1, 4])
+def test_doubles(groups):
+    x, weight = sample(2, 4, 6, 5, dtype=torch.float64), sample(4, 4 // groups, 3, 2, dtype=torch.float64)
+    check(partial(F.conv2d, groups=groups, **UNEVEN), x, weight, grad=True)
+
+
+@pytest.mark.slow
+def test_second_derivatives():
+    def penalty(x, weight):
+        (slope,) = torch.autograd.grad(F.conv2d(x, weight, stride=2).square().sum(), x, create_graph=True)
+        return slope
+
+    check(penalty, sample(2, 3, 7, 6), sample(4, 3, 3, 3) / 4, grad=True, **CLOSE)
+
+
+def test_bad_arguments_raise():
+    x, weight = torch.ones(1, 2, 4, 4, device="vk"), torch.ones(2, 2, 3, 3, device="vk")
+    with pytest.raises(RuntimeError, match="should be the same"):
+        F.conv2d(x, weight.double())
+    with pytest.raises(RuntimeError, match="output padding must be smaller"):
+        F.conv_transpose2d(x, weight, output_padding=1)
+    with pytest.raises(RuntimeError, match="expected a gradient of shape"):
+        torch.nn.grad.conv2d_input(x.shape, weight, x)

@@ -1,0 +1,111 @@
+"""Pooling, padding, patches and distances."""
+
+from functools import partial
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support import check, sample
+
+slow = pytest.mark.slow
+WINDOWS = {"kernel_size": (3, 2), "stride": (2, 3), "padding": 1, "ceil_mode": True}
+IMAGES = sample(2, 3, 7, 9)
+VOLUMES = sample(2, 2, 5, 6, 7)
+
+
+@pytest.mark.core
+def test_max_pool():
+    check(partial(F.max_pool2d, dilation=(1, 2), return_indices=True, **WINDOWS), IMAGES, grad=True)
+
+
+@pytest.mark.parametrize("size", [6, 40])
+def test_max_pool_takes_the_last_nan_and_the_first_of_equals(size):
+    x = torch.zeros(1, 4, size, size)
+    x[0, 0, 1, 1] = x[0, 0, 2, 0] = torch.nan
+    x[0, 1] = -torch.inf
+    x[0, 2, 2, 1] = x[0, 2, 1, 2] = 5
+    check(partial(F.max_pool2d, kernel_size=size // 2, return_indices=True), x, exact=True)
+
+
+def test_max_pool_of_negative_integers():
+    check(partial(F.max_pool2d, **WINDOWS), sample(2, 7, 9, dtype=torch.int8).clamp(max=-1), exact=True)
+
+
+@pytest.mark.parametrize("options", [{}, {"count_include_pad": False}, {"divisor_override": -5}], ids=str)
+def test_avg_pool(options):
+    check(partial(F.avg_pool2d, **WINDOWS, **options), IMAGES, grad=True)
+
+
+@pytest.mark.parametrize("pool", [F.adaptive_avg_pool2d, F.adaptive_max_pool2d])
+@pytest.mark.parametrize("size", [(3, 4), (10, 20)])
+def test_adaptive(pool, size):
+    check(partial(pool, output_size=size), IMAGES, grad=True)
+
+
+@slow
+@pytest.mark.parametrize("pool", [F.max_pool3d, F.avg_pool3d, F.adaptive_avg_pool3d, F.adaptive_max_pool3d])
+def test_volumes(pool):
+    check(lambda x: pool(x, (2, 3, 4)), VOLUMES, grad=True)
+
+
+@slow
+@pytest.mark.parametrize("pool", [F.adaptive_avg_pool2d, F.adaptive_max_pool2d])
+def test_huge_windows(every_plan, pool):
+    check(partial(pool, output_size=(1, 2)), sample(1, 2, 300, 501), grad=True)
+
+
+def test_channels_last_is_kept():
+    def run(x):
+        results = (
+            F.max_pool2d(x, 2),
+            F.pad(x, [1] * 4, "reflect"),
+            F.pixel_shuffle(x, 2),
+            F.channel_shuffle(x, 2),
+        )
+        return results, [y.stride() for y in results]
+
+    check(run, sample(2, 8, 4, 6).contiguous(memory_format=torch.channels_last), exact=True)
+
+
+@pytest.mark.parametrize(
+    "x", [IMAGES, pytest.param(VOLUMES, marks=slow), pytest.param(IMAGES.half(), marks=slow)]
+)
+def test_fractional_max_pool(x):
+    rank = x.dim() - 2
+    pool = partial(getattr(F, f"fractional_max_pool{rank}d"), return_indices=True)
+    shifts = sample(*x.shape[:2], rank).sigmoid().to(x.dtype)
+    check(lambda x: pool(x, 2, (3, 4, 5)[:rank], _random_samples=shifts.to(x.device)), x, grad=True)
+
+
+def test_max_unpool():
+    values, indices = F.max_pool2d(IMAGES, 2, return_indices=True)
+    check(partial(F.max_unpool2d, kernel_size=2, output_size=(7, 9)), values, indices, grad=True)
+    with pytest.raises((IndexError, RuntimeError), match="max_unpool2d"):
+        F.max_unpool2d(values.to("vk"), indices.to("vk") + 60, 2).cpu()
+
+
+@pytest.mark.parametrize("mode", ["reflect", "replicate"])
+@pytest.mark.parametrize("amounts", [(8, 8, 0, 6), (-2, 3, 4, -1)])
+def test_padding(mode, amounts):
+    check(partial(F.pad, pad=amounts, mode=mode), IMAGES, grad=True)
+
+
+def test_replicating_one_element():
+    check(partial(F.pad, pad=(2, 3, 1, 0), mode="replicate"), sample(2, 3, 1, 1), grad=True)
+
+
+def test_unfold_and_fold():
+    check(partial(F.unfold, kernel_size=(2, 3), dilation=(2, 1), padding=1, stride=(1, 2)), IMAGES, grad=True)
+
+
+@pytest.mark.parametrize(("dim", "size", "step"), [(2, 3, 2), (-1, 2, 4), (0, 2, 9)])
+def test_gradient_of_sliding_views(dim, size, step):
+    check(lambda x: x.unfold(dim, size, step), IMAGES, grad=True)
+
+
+@pytest.mark.parametrize("p", [2, *(pytest.param(p, marks=slow) for p in (0, 0.5, 1, 3, torch.inf))])
+def test_distances(p):
+    points = sample(6, 5)
+    points[4] = points[1]
+    check(partial(torch.cdist, p=p), sample(2, 1, 4, 5), points.expand(3, 6, 5).clone(), grad=True)
+    check(partial(torch.pdist, p=p), points, grad=True)
