@@ -1,10 +1,8 @@
 #include "launch/scatter.h"
 
-#include <ATen/ops/empty_like.h>
-
 #include "backend/allocator.h"
 #include "launch/map.h"
-#include "launch/scan.h"
+#include "launch/runs.h"
 #include "launch/sort.h"
 
 namespace torch_vk {
@@ -15,12 +13,32 @@ constexpr int64_t kLongestWalk = 1024;
 
 Value take_later(Value /*earlier*/, Value later) { return later; }
 
+Value add_later(Value earlier, Value later) { return earlier + later; }
+
 Operand as_moved(const at::Tensor& tensor, Fold::Binary combine) {
   return combine == take_later ? bits(tensor) : tensor;
 }
 
 void update(const Array& target, Value place, Value value, Fold::Binary combine) {
   target.store(place, combine == take_later ? value : combine(target.load(place), value));
+}
+
+// Where the order of the updates cannot matter, each gets a thread.
+void update_at_once(const Scatter& job, Fold::Binary combine, bool atomically) {
+  Map map(job.name, job.target.device(), job.source.sizes());
+  const Value value = map.input(as_moved(job.source, combine));
+  const Value index = map.input(job.index);
+  const Array target = map.writes(as_moved(job.target, combine), job.dim);
+  map.option(combine);
+  map.option(atomically);
+  map.option(job.negatives);
+  map.run([&] {
+    const CheckedIndex place = check_index(index, target.size(0), job.negatives);
+    when(place.valid, [&] {
+      if (atomically) return target.pointer().atomic_add(target.offset(place.index), value);
+      update(target, place.index, value, combine);
+    });
+  });
 }
 
 // Only elements in one line along `dim` can meet, so each line gets one thread.
@@ -43,55 +61,58 @@ void walk_lines(const Scatter& job, Fold::Binary combine) {
       length);
 }
 
-// Indices as places from 0 up, with -1 for those out of range.
-at::Tensor checked_places(const Scatter& job) {
-  const int64_t size = job.target.size(job.dim);
-  at::Tensor places =
-      new_tensor(job.index.sizes(), size > INT32_MAX ? c10::kLong : c10::kInt, job.target.device());
-  Map map(job.name, places);
-  const Value index = map.input(job.index);
+// Sorting brings repeats together; a scan that restarts at each new place then merges them.
+void sort_and_scan(const Scatter& job, Fold::Binary combine) {
+  at::Tensor index = job.index;
+  for (int64_t dim = 0; dim < index.dim(); ++dim) {
+    if (dim != job.dim && index.stride(dim) == 0) index = index.narrow(dim, 0, 1);
+  }
+  const SortedRows sorted = sorted_rows(
+      job.name, checked_places(job.name, index, job.target.size(job.dim), job.negatives), job.dim);
+
+  Runs runs(job.name, job.source.sizes(), job.dim, sorted.keys);
+  const Array source = runs.reads(as_moved(job.source, combine), job.dim);
+  const Value origin = runs.input(sorted.origins);
+  const Array target = runs.writes(as_moved(job.target, combine), job.dim);
+  runs.run_each(
+      Fold::by_run(sorted.keys.scalar_type(), source.pointer().dtype(), combine),
+      [&] { return Values{source.load(origin)}; },
+      [&](const Values& state) { update(target, runs.place(), state[1], combine); });
+}
+
+}  // namespace
+
+at::Tensor checked_places(const char* name, const at::Tensor& index, int64_t size, Negatives negatives) {
+  at::Tensor places = new_tensor(index.sizes(), size > INT32_MAX ? c10::kLong : c10::kInt, index.device());
+  Map map(name, places);
+  const Value given = map.input(index);
   const Value bound = map.index(size);
   const Output out = map.output(places);
-  map.option(job.negatives);
+  map.option(negatives);
   map.run([&] {
-    const CheckedIndex place = check_index(index, bound, job.negatives);
+    const CheckedIndex place = check_index(given, bound, negatives);
     out.store(select(place.valid, place.index, -1));
   });
   return places;
 }
 
-// Sorting brings repeats together; a scan that restarts at each new place then merges them.
-void sort_and_scan(const Scatter& job, Fold::Binary combine) {
-  const at::Tensor places = checked_places(job);
-  const at::Tensor sorted = at::empty_like(places);
-  const at::Tensor origins = at::empty_like(places, c10::kLong);
-  sort_rows(job.name, places, job.dim, false, sorted, origins);
-
-  Scan scan(job.name, job.source, job.dim);
-  const Array source = scan.reads(as_moved(job.source, combine), job.dim);
-  const Value place = scan.input(sorted);
-  const Value origin = scan.input(origins);
-  const Value position = scan.coordinate(job.dim);
-  const Array all_places = scan.reads(sorted, job.dim);
-  const Array target = scan.writes(as_moved(job.target, combine), job.dim);
-  scan.run(
-      Fold::by_run(sorted.scalar_type(), source.pointer().dtype(), combine),
-      [&] { return Values{place, source.load(origin)}; },
-      [&](const Values& state) {
-        const Value last = all_places.size(0) - 1;
-        const Value ends_run = position == last || all_places.load(minimum(position + 1, last)) != place;
-        when(ends_run && place >= 0, [&] { update(target, place, state[1], combine); });
-      });
-}
-
-}  // namespace
-
 void Scatter::run(Fold::Binary combine) const {
   if (source.numel() == 0) return;
-  if (source.size(dim) <= kLongestWalk) {
+  const bool repeats_agree = combine == take_later && source.stride(dim) == 0;
+  if (distinct || repeats_agree) {
+    update_at_once(*this, combine, /*atomically=*/false);
+  } else if (source.size(dim) <= kLongestWalk) {
     walk_lines(*this, combine);
   } else {
     sort_and_scan(*this, combine);
+  }
+}
+
+void Scatter::add() const {
+  if (target.scalar_type() == c10::kInt || target.scalar_type() == c10::kLong) {
+    update_at_once(*this, add_later, /*atomically=*/true);
+  } else {
+    run(add_later);
   }
 }
 

@@ -1,6 +1,8 @@
 // The sorting engine: a stable merge sort that is parallel within each row.
 #pragma once
 
+#include <bit>
+
 #include "launch/launch.h"
 
 namespace torch_vk {
@@ -8,8 +10,23 @@ namespace torch_vk {
 // The order of torch.sort: NaN is above everything.
 Value sorts_before(Value a, Value b);
 
-// Writes the sorted keys, and where along `dim` each came from. All three have one shape, and any strides.
+// By bisection, the first position from `begin` that is not `too_early`, or else `end`.
+Value bisect(Value begin, Value end, c10::function_ref<Value(Value position)> too_early);
+
+// For Map::run, how often a bisection of this many elements goes round.
+inline int64_t bisection_steps(int64_t length) { return std::bit_width<uint64_t>(length); }
+
+// Writes the sorted keys, and where along `dim` each came from. All three may have any strides.
+// Outputs that are shorter along `dim` get the first of each row, for less work.
 void sort_rows(const char* name, const at::Tensor& keys, int64_t dim, bool descending,
                const at::Tensor& sorted, const at::Tensor& origins);
+
+struct SortedRows {
+  at::Tensor keys;
+  at::Tensor origins;
+};
+
+// The same in rising order, into new tensors.
+SortedRows sorted_rows(const char* name, const at::Tensor& keys, int64_t dim);
 
 }  // namespace torch_vk

@@ -2,6 +2,7 @@
 #include "backend/allocator.h"
 #include "backend/registration.h"
 #include "launch/map.h"
+#include "launch/scatter.h"
 #include "ops/indexing.h"
 
 namespace torch_vk::gather_ops {
@@ -9,12 +10,13 @@ namespace {
 
 // `source` has the sizes of `out` outside `dim`, and `index` broadcasts to `out`.
 void gather_along(const char* name, const at::Tensor& source, int64_t dim, const at::Tensor& index,
-                  const at::Tensor& out) {
+                  const at::Tensor& out, Negatives negatives = Negatives::kRefuse) {
   Map map(name, out);
   const Array line = map.reads(bits(source), dim);
   const Value place = map.input(index);
   const Output y = map.output(bits(out));
-  map.run([&] { y.store(line.load(check_index(place, line.size(0)).index)); });
+  map.option(negatives);
+  map.run([&] { y.store(line.load(check_index(place, line.size(0), negatives).index)); });
 }
 
 void gather(const at::Tensor& self, int64_t dim, const at::Tensor& index, bool /*sparse_grad*/,
@@ -28,16 +30,20 @@ void gather(const at::Tensor& self, int64_t dim, const at::Tensor& index, bool /
 at::Tensor index_select(const at::Tensor& self, int64_t dim, const at::Tensor& index) {
   dim = c10::maybe_wrap_dim(dim, self.dim());
   TORCH_CHECK_INDEX(index.dim() <= 1, "index_select(): Index is supposed to be a vector");
-  TORCH_CHECK(index.scalar_type() == c10::kLong || index.scalar_type() == c10::kInt,
-              "index_select(): Expected dtype int32 or int64 for index");
+  check_index_dtype("index_select", index);
   TORCH_CHECK_INDEX(self.dim() > 0 || index.numel() == 1,
                     "index_select(): Index to scalar can have only 1 value, got ", index.numel(),
                     " value(s)");
-  c10::DimVector sizes(self.sizes());
-  if (self.dim() > 0) sizes[dim] = index.numel();
-  at::Tensor out = new_tensor(sizes, self.scalar_type(), self.device());
-  gather_along("index_select", self, dim, along_dim(index, dim, self.dim()), out);
-  return out;
+  TORCH_CHECK(self.dim() == 0 || self.size(dim) > 0 || index.numel() == 0,
+              "index_select(): self indexing axis dim should be positive");
+  return select_slices("index_select", self, dim, index);
+}
+
+at::Tensor take(const at::Tensor& self, const at::Tensor& index) {
+  TORCH_CHECK(index.scalar_type() == c10::kLong, "take(): Expected a long tensor for index, but got ",
+              index.scalar_type());
+  TORCH_CHECK_INDEX(self.numel() > 0 || index.numel() == 0, "take(): tried to take from an empty tensor");
+  return select_slices("take", self.reshape(-1), 0, index.reshape(-1), Negatives::kWrap).view(index.sizes());
 }
 
 // The iterator holds the source with the indexed dims taken out, and then the indices.
@@ -71,6 +77,17 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   structured<at::meta::structured_gather>(m, "gather", gather);
   structured<at::meta::structured_index_Tensor>(m, "index.Tensor", advanced_index);
   unstructured(m, "index_select", index_select);
+  unstructured(m, "take", take);
 }
 
 }  // namespace torch_vk::gather_ops
+
+at::Tensor torch_vk::select_slices(const char* name, const at::Tensor& self, int64_t dim,
+                                   const at::Tensor& index, Negatives negatives) {
+  c10::DimVector sizes(self.sizes());
+  if (self.dim() > 0) sizes[dim] = index.numel();
+  at::Tensor out = new_tensor(sizes, self.scalar_type(), self.device());
+  if (out.numel() == 0) checked_places(name, index, self.size(dim), negatives);
+  gather_ops::gather_along(name, self, dim, along_dim(index, dim, self.dim()), out, negatives);
+  return out;
+}

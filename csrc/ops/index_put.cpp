@@ -65,18 +65,36 @@ c10::DimVector spliced(c10::IntArrayRef list, int64_t first, int64_t count, c10:
   return result;
 }
 
+// Masks name no element twice.
+bool has_only_masks(const Indices& given) {
+  return std::all_of(given.begin(), given.end(), [](const std::optional<at::Tensor>& index) {
+    return !index || !index->defined() || index->scalar_type() == c10::kBool;
+  });
+}
+
+// Writing one value under a mask needs no count of its elements, so it does not wait for the device.
+std::optional<at::Tensor> mask_to_fill(const at::Tensor& self, const Indices& given,
+                                       const at::Tensor& values) {
+  if (values.numel() != 1) return std::nullopt;
+  // PyTorch's test takes only a value on the host.
+  const auto [fits, mask] = at::native::canDispatchToMaskedFill(self, given, at::empty({}));
+  return fits ? std::optional(mask.to(c10::kBool)) : std::nullopt;
+}
+
 at::Tensor& index_put(at::Tensor& self, const Indices& given, const at::Tensor& values, bool accumulate,
                       bool /*unsafe*/) {
   TORCH_CHECK_INDEX(std::cmp_less_equal(given.size(), self.dim()),
                     "too many indices for tensor of dimension ", self.dim(), " (got ", given.size(), ")");
-  if (!accumulate) {
-    const auto [is_mask, mask] = at::native::canDispatchToMaskedFill(self, given, values);
-    if (is_mask) return self.masked_fill_(mask, values.item());
+  if (const auto mask = accumulate ? std::nullopt : mask_to_fill(self, given, values)) {
+    return self.masked_fill_(*mask, values.reshape({}));
   }
   TORCH_CHECK(values.dtype() == self.dtype(),
               "Index put requires the source and destination dtypes match, got ", self.scalar_type(),
               " for the destination and ", values.scalar_type(), " for the source.");
   at::assert_no_overlap(self, values);
+  for (const std::optional<at::Tensor> index : given) {
+    if (index && index->defined()) at::assert_no_overlap(self, *index);
+  }
 
   auto [target, indices] = lined_up(self, given);
   const int64_t first = std::ranges::find_if(indices, &at::Tensor::defined) - indices.begin();
@@ -85,6 +103,10 @@ at::Tensor& index_put(at::Tensor& self, const Indices& given, const at::Tensor& 
   const c10::DimVector shape = spliced(target.sizes(), first, count, indices[0].sizes());
   TORCH_CHECK(at::is_expandable_to(values.sizes(), shape), "shape mismatch: value tensor of shape ",
               values.sizes(), " cannot be broadcast to indexing result of shape ", c10::IntArrayRef(shape));
+  for (int64_t dim = first; dim < first + count; ++dim) {
+    TORCH_CHECK_INDEX(target.size(dim) > 0 || indices[0].numel() == 0,
+                      "index_put: index is out of bounds for dimension with size 0");
+  }
 
   const at::Tensor offsets = offsets_of(target, first, indices);
   if (target.numel() == 0) return self;
@@ -93,13 +115,14 @@ at::Tensor& index_put(at::Tensor& self, const Indices& given, const at::Tensor& 
   const at::Tensor line = target.as_strided(spliced(target.sizes(), first, count, extent),
                                             spliced(target.strides(), first, count, 1));
   const at::Tensor source = (values.dim() == 0 ? values.to(self.device()) : values).expand(shape);
-  const Scatter scatter{"index_put", line, first, along_dim(offsets, first, line.dim()),
-                        source.reshape(spliced(target.sizes(), first, count, offsets.numel()))};
-  if (accumulate) {
-    scatter.run([](Value a, Value b) { return a + b; });
-  } else {
-    scatter.assign();
-  }
+  const Scatter scatter{"index_put",
+                        line,
+                        first,
+                        along_dim(offsets, first, line.dim()),
+                        source.reshape(spliced(target.sizes(), first, count, offsets.numel())),
+                        Negatives::kRefuse,
+                        /*distinct=*/has_only_masks(given)};
+  accumulate ? scatter.add() : scatter.assign();
   return self;
 }
 

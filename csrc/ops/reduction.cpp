@@ -1,6 +1,9 @@
-// Sums, products, truth tests and norms along dims.
+// Sums, products, counts and truth tests along dims.
 #include "ops/reduction.h"
 
+#include <ATen/native/ReduceOps.h>
+
+#include "backend/allocator.h"
 #include "backend/registration.h"
 
 void torch_vk::fold_into(const char* name, const Fold& fold, const at::Tensor& self, DimSet dims,
@@ -21,6 +24,45 @@ using Dtype = std::optional<ScalarType>;
 void sum(const at::Tensor& self, at::OptionalIntArrayRef dims, bool /*keepdim*/, Dtype /*dtype*/,
          const at::Tensor& out) {
   fold_into("sum", Fold::sum(out.scalar_type()), self, reduced_dims(self, dims), out);
+}
+
+// The iterator's output has size 1 in the reduced dims.
+void nansum(at::TensorIterator& iter) {
+  DimSet dims;
+  for (int64_t dim = 0; dim < iter.output().dim(); ++dim) dims[dim] = iter.output().size(dim) == 1;
+  Reduce reduce("nansum", iter.input(), dims);
+  const Value x = reduce.input(iter.input());
+  const Output y = reduce.output(iter.output());
+  reduce.run(
+      Fold::sum(iter.dtype()), [&] { return Values{select(isnan(x), 0, x)}; },
+      [&](const Values& total) { y.store(total[0]); });
+}
+
+at::Tensor count_nonzero(const at::Tensor& self, c10::IntArrayRef dims) {
+  at::Tensor out = new_tensor(reduced_shape(self, dims, /*keepdim=*/false), c10::kLong, self.device());
+  Reduce reduce("count_nonzero", self, reduced_dims(self, dims));
+  const Value counts = reduce.input(self, c10::kBool);
+  const Output y = reduce.output(reduce.kept(out));
+  reduce.run(
+      Fold::sum(reduce.length() > INT32_MAX ? c10::kLong : c10::kInt), [&] { return Values{counts}; },
+      [&](const Values& total) { y.store(total[0]); });
+  return out;
+}
+
+at::Tensor trace(const at::Tensor& self) {
+  TORCH_CHECK(self.dim() == 2, "trace: expected a matrix, but got tensor with dim ", self.dim());
+  check_dtype("trace", self.scalar_type(), kNumbers);
+  return self.diagonal().sum();
+}
+
+// The exclusive or of the elements, widened to 64 bits.
+void hash_tensor(const at::Tensor& self, c10::IntArrayRef dims, bool /*keepdim*/, int64_t mode,
+                 const at::Tensor& out) {
+  TORCH_CHECK(mode == 0, "hash_tensor: Unknown hash_tensor mode: ", mode);
+  check_dtype("hash_tensor", self.scalar_type(), kOrdered);
+  const at::Tensor words = self.is_floating_point() ? self.to(c10::kDouble).view(c10::kLong) : self;
+  fold_into("hash_tensor", {c10::kUInt64, [](Value a, Value b) { return a ^ b; }}, words,
+            reduced_dims(self, dims), out);
 }
 
 void mean(const at::Tensor& self, at::OptionalIntArrayRef dims, bool /*keepdim*/, Dtype /*dtype*/,
@@ -70,35 +112,6 @@ void test_dims(const at::Tensor& self, at::OptionalIntArrayRef dims, bool /*keep
   test_elements<kEvery>(self, dims ? dim_set(*dims, self.dim()) : DimSet().set(), out);
 }
 
-void vector_norm(const at::Tensor& self, const c10::Scalar& order, at::OptionalIntArrayRef dims,
-                 bool /*keepdim*/, Dtype dtype, const at::Tensor& out) {
-  enum Kind : uint8_t { kCount, kOne, kTwo, kExtreme, kOther };
-  const double p = order.toDouble();
-  const ScalarType type = compute_type(out.scalar_type());
-  Reduce reduce("linalg_vector_norm", self, reduced_dims(self, dims));
-  // Of one element, every norm but the count is its magnitude, and squaring it could overflow.
-  const Kind kind = reduce.option(p == 0                           ? kCount
-                                  : p == 1 || reduce.length() == 1 ? kOne
-                                  : p == 2                         ? kTwo
-                                  : std::isinf(p)                  ? kExtreme
-                                                                   : kOther);
-  const Value x = reduce.input(self, dtype.value_or(self.scalar_type()));
-  const Value power = reduce.cast_scalar(p, type);
-  const Value root = reduce.cast_scalar(1 / p, type);
-  const Output y = reduce.output(reduce.kept(out));
-  reduce.run(
-      kind == kExtreme ? Fold(type, p > 0 ? maximum : minimum) : Fold::sum(type),
-      [&] {
-        return Values{kind == kCount   ? x != 0
-                      : kind == kTwo   ? squared_magnitude(x)
-                      : kind == kOther ? pow(abs(x), power)
-                                       : abs(x)};
-      },
-      [&](const Values& it) {
-        y.store(kind == kTwo ? sqrt(it[0]) : kind == kOther ? pow(it[0], root) : it[0]);
-      });
-}
-
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
@@ -112,7 +125,11 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   structured<meta::structured_any>(m, "any", test_whole<false>);
   structured<meta::structured_any_dim>(m, "any.dim", test_dim<false>);
   structured<meta::structured_any_dims>(m, "any.dims", test_dims<false>);
-  structured<meta::structured_linalg_vector_norm>(m, "linalg_vector_norm", vector_norm);
+  structured<meta::structured_hash_tensor>(m, "hash_tensor", hash_tensor);
+  m.impl("count_nonzero.dim_IntList", count_nonzero);
+  m.impl("trace", trace);
+  set_stub(at::native::nansum_stub, nansum);
+  shared_kernels(m, {"nansum", "nansum.out"});
 }
 
 }  // namespace torch_vk::reduction_ops
