@@ -7,7 +7,21 @@ import re
 KNOWN_GAPS = {}
 
 # Looser bounds: name -> (dtypes, how many times the usual bound, and the reason).
-SLACK = {}
+SLACK = {
+    **dict.fromkeys(
+        [f"special.{name}" for name in ("airy_ai", "bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1")],
+        ("float64", 3e7, "the CPU is up to 3e-6 from the true value (docs/accuracy.md)"),
+    ),
+    **dict.fromkeys(
+        [*(f"polygamma.polygamma_n_{n}" for n in range(5)), "special.polygamma.special_polygamma_n_0"],
+        ("float64", 1e3, "the CPU's trigamma is up to 5e-10 from the true value (docs/accuracy.md)"),
+    ),
+    **dict.fromkeys(
+        ["pow", "__rpow__"],
+        ("complex64", 8, "the CPU's own rounding of exponent * log(base) exceeds the usual bound"),
+    ),
+    "special.i0e": ("bfloat16", 8, "the CPU misrounds some results, and the gradient is a small difference"),
+}
 
 # Sparse operators, and those that exist only for CUDA.
 OUT_OF_SCOPE = re.compile(
