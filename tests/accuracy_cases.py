@@ -54,7 +54,8 @@ def unit(s: Sampler) -> list:
 
 
 def angles(s: Sampler) -> list:
-    return [*line(s), s.sizes(0, 22).round() * (math.pi / 2)]
+    nearest_to_a_zero = torch.tensor([6381956970095103 * 2.0**797], dtype=torch.float64)
+    return [*line(s), s.sizes(0, 22).round() * (math.pi / 2), nearest_to_a_zero]
 
 
 def exponents(s: Sampler, unit: float = math.log(2)) -> list:

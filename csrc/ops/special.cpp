@@ -36,7 +36,10 @@ Value binary(Value a, Value b) {
 
 Value entr(Value x) { return select(x < 0, -kInfinity, select(x == 0, 0, -x * log(x))); }
 
-Value xlog1py(Value x, Value y) { return select(x == 0 && !isnan(y), 0, x * log1p(y)); }
+// The CPU rounds a half type's logarithm before the product.
+Value xlog1py(Value x, Value y) {
+  return select(x == 0 && !isnan(y), 0, x * cast(log1p(y), formula_dtype()));
+}
 
 Value spherical_bessel_j0(Value x) { return select(isinf(x), 0, select(abs(x) < 1e-9, 1, sin(x) / x)); }
 

@@ -58,8 +58,9 @@ Value chebyshev(Value x, Value degree) {
   const Value closed = n > 8 && abs(x) <= 1;
   const Value twice = x + x;
   const Value linear = kKind == kT ? x : kKind == kU ? twice : kKind == kV ? twice - 1 : twice + 1;
-  const Value stepped = recur(select(closed, 0, n), linear,
-                              [&](Value /*k*/, Value now, Value before) { return twice * now - before; });
+  const Value stepped = recur(select(closed, 0, n), linear, [&](Value /*k*/, Value now, Value before) {
+    return multiply_add(twice, now, -before);
+  });
   const auto closed_form = [&] {
     return select(abs(x) == 1, chebyshev_at_end(kKind, x, n), chebyshev_inside(kKind, x, n));
   };
@@ -74,20 +75,22 @@ Value shifted_chebyshev(Value x, Value degree) {
 // He for a scale of 1, and H for 2.
 template <int kScale>
 Value hermite(Value x, Value degree) {
-  const auto step = [&](Value k, Value now, Value before) { return kScale * x * now - kScale * k * before; };
+  const auto step = [&](Value k, Value now, Value before) {
+    return multiply_add(kScale * x, now, -kScale * k * before);
+  };
   return zero_unless_valid(degree, recur(degree, kScale * x, step));
 }
 
 Value laguerre(Value x, Value degree) {
   const auto step = [&](Value k, Value now, Value before) {
-    return ((k + k + (1 - x)) * now - k * before) / (k + 1);
+    return multiply_add(k + k + (1 - x), now, -k * before) / (k + 1);
   };
   return zero_unless_valid(degree, recur(select(x == 0, 0, degree), 1 - x, step));
 }
 
 Value legendre(Value x, Value degree) {
   const auto step = [&](Value k, Value now, Value before) {
-    return ((k + k + 1) * x * now - k * before) / (k + 1);
+    return multiply_add((k + k + 1) * x, now, -k * before) / (k + 1);
   };
   const Value at_end = abs(x) == 1;
   const Value stepped = recur(select(at_end, 0, degree), x, step);
