@@ -1,40 +1,61 @@
 """Tells the parts of PyTorch that have no hook for a new device about "vk". No other device changes."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.dlpack import DLDeviceType
 
-
-def _allow_dlpack() -> None:
-    original = torch.Tensor.__dlpack_device__
-
-    @functools.wraps(original)
-    def dlpack_device(self: torch.Tensor) -> tuple[DLDeviceType, int]:
-        if self.device.type == "vk":
-            return DLDeviceType.kDLExtDev, self.device.index
-        return original(self)
-
-    torch.Tensor.__dlpack_device__ = dlpack_device
+Method = Callable[..., Any]
 
 
-def _touches_vk(graph: Any, inputs: Any) -> bool:
-    values = tree_leaves([inputs, [node.meta.get("example_value") for node in graph.graph.nodes]])
-    return any(isinstance(value, torch.Tensor) and value.device.type == "vk" for value in values)
-
-
-def _compile_without_inductor() -> None:
-    """Inductor has no code generator for "vk", so those graphs run operator by operator."""
-    original = torch._TorchCompileInductorWrapper.__call__
+def _override(owner: type, name: str, applies: Callable[..., bool], method: Method) -> None:
+    """Calls `method` in place of PyTorch's own, for the arguments that `applies` accepts."""
+    original = getattr(owner, name)
 
     @functools.wraps(original)
-    def compile_graph(self: Any, graph: Any, inputs: Any, **options: Any) -> Any:
-        return graph.forward if _touches_vk(graph, inputs) else original(self, graph, inputs, **options)
+    def choose(*args: Any, **kwargs: Any) -> Any:
+        return (method if applies(*args, **kwargs) else original)(*args, **kwargs)
 
-    torch._TorchCompileInductorWrapper.__call__ = compile_graph
+    setattr(owner, name, choose)
+
+
+def _on_vk(value: Any, *_: Any) -> bool:
+    return isinstance(value, torch.Tensor | torch.UntypedStorage) and value.device.type == "vk"
+
+
+def _dlpack_device(tensor: torch.Tensor) -> tuple[DLDeviceType, int]:
+    return DLDeviceType.kDLExtDev, tensor.device.index
+
+
+def _swap_bytes(storage: torch.UntypedStorage, width: int) -> None:
+    """PyTorch's own would follow the device's address on the host."""
+    rows = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage).unflatten(0, (-1, width))
+    rows.copy_(rows.flip(1))
+
+
+def _graph_uses_vk(compiler: Any, graph: Any, inputs: Any, **options: Any) -> bool:
+    return any(
+        map(_on_vk, tree_leaves([inputs, [node.meta.get("example_value") for node in graph.graph.nodes]]))
+    )
+
+
+def _run_graph_as_it_is(compiler: Any, graph: Any, inputs: Any, **options: Any) -> Method:
+    """Inductor has no code generator for "vk"."""
+    return graph.forward
+
+
+def _replicates_on_vk(wrapper: torch.nn.DataParallel, /, *inputs: Any, **named: Any) -> bool:
+    return bool(wrapper.device_ids) and wrapper.src_device_obj.type == "vk"
+
+
+def _run_on_first_device(wrapper: torch.nn.DataParallel, /, *inputs: Any, **named: Any) -> Any:
+    """DataParallel's own scatter and gather exist only for CUDA."""
+    inputs, named = tree_map_only(torch.Tensor, lambda it: it.to(wrapper.src_device_obj), (inputs, named))
+    return wrapper.module(*inputs, **named)
 
 
 def _communicate_over_gloo() -> None:
@@ -52,7 +73,9 @@ def _communicate_over_gloo() -> None:
 
 
 def install() -> None:
-    _allow_dlpack()
-    _compile_without_inductor()
+    _override(torch.Tensor, "__dlpack_device__", _on_vk, _dlpack_device)
+    _override(torch.UntypedStorage, "_byteswap", _on_vk, _swap_bytes)
+    _override(torch._TorchCompileInductorWrapper, "__call__", _graph_uses_vk, _run_graph_as_it_is)
+    _override(torch.nn.DataParallel, "forward", _replicates_on_vk, _run_on_first_device)
     if dist.is_available():
         _communicate_over_gloo()

@@ -161,13 +161,15 @@ def _redirect_device_modules() -> None:
         "recommended_max_memory": lambda: vk.mem_get_info()[1],
         "is_built": vk.is_available,
     }
-    for module in (torch.cuda, torch.cuda.memory, torch.mps, torch.backends.mps):
+    for module in (torch.cuda, torch.cuda.memory, torch.cuda.random, torch.mps, torch.backends.mps):
         for name in stand_ins.keys() & vars(module).keys():
             stand_in = stand_ins[name]
             if isinstance(stand_in, type) or not callable(stand_in):
                 setattr(module, name, stand_in)
             else:
                 _replace_outside_torch(module, name, _translating(stand_in))
+    for name in ("range_push", "range_pop", "mark"):  # markers for NVIDIA's tools
+        setattr(torch.cuda.nvtx, name, lambda *message: None)
     for prefix in _LEGACY_TYPES:
         setattr(torch.cuda, f"{prefix}Tensor", _legacy_type(f"{prefix}Tensor"))
 
@@ -196,9 +198,10 @@ def _redirect_arguments() -> None:
     _translate_arguments(torch.profiler.profile, "__init__", _translate_activities)
     for name in ("is_autocast_enabled", "get_autocast_dtype", "get_device_module"):
         _replace_outside_torch(torch, name, _translating(getattr(torch, name)))
+    torch.random.fork_rng = functools.partial(_translating(torch.random.fork_rng), device_type="vk")
     generator = torch.Generator
     members = {"make": _translating(generator), "recognizes": lambda it: isinstance(it, generator)}
-    torch.Generator = _StandIn("Generator", (generator,), members)
+    torch.Generator = _StandIn("Generator", (), members)
     if dist.is_available():
         for name in ("init_process_group", "new_group"):
             _translate_arguments(dist, name, _translate_backend)

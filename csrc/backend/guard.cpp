@@ -63,6 +63,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 
   c10::Stream getNewStream(c10::Device device, int /*priority*/) const override {
     static std::atomic<c10::StreamId> last = 0;
+    if (device.has_index()) check_device_index(device.index());
     return stream_on(device, ++last);
   }
 

@@ -1,5 +1,6 @@
 #include "backend/pinned.h"
 
+#include <ATen/core/CachingHostAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
 #include <c10/util/Synchronized.h>
 
@@ -17,7 +18,7 @@ void free_pinned(void* data) {
   c10::free_cpu(data);
 }
 
-class PinnedAllocator final : public c10::Allocator {
+class PinnedAllocator final : public at::HostAllocator {
  public:
   c10::DataPtr allocate(size_t size) override {
     void* const data = c10::alloc_cpu(size);
@@ -29,14 +30,24 @@ class PinnedAllocator final : public c10::Allocator {
   void copy_data(void* to, const void* from, size_t size) const override {
     default_copy_data(to, from, size);
   }
+
+  // The device never reads this memory itself, so nothing is held back, cached or counted.
+  bool record_event(void* /*data*/, void* /*context*/, c10::Stream /*stream*/) override { return false; }
+  void empty_cache() override {}
+  at::HostStats get_stats() override { return {}; }
+  void reset_accumulated_stats() override {}
+  void reset_peak_stats() override {}
 };
+
+PinnedAllocator* const host_allocator = [] {
+  auto* const instance = new PinnedAllocator();
+  at::setHostAllocator(c10::DeviceType::PrivateUse1, instance);
+  return instance;
+}();
 
 }  // namespace
 
-c10::Allocator* pinned_allocator() {
-  static auto* const allocator = new PinnedAllocator();
-  return allocator;
-}
+c10::Allocator* pinned_allocator() { return host_allocator; }
 
 bool is_pinned(const void* data) {
   const auto* const byte = static_cast<const std::byte*>(data);

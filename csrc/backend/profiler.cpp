@@ -120,8 +120,7 @@ class TraceSource final : public libkineto::IActivityProfiler {
 
   std::unique_ptr<libkineto::IActivityProfilerSession> configure(
       const std::set<ActivityType>& wanted, const libkineto::Config& /*config*/) override {
-    // CUDA's activities include kernels too, but only ProfilerActivity.PrivateUse1 includes this.
-    return wanted.contains(ActivityType::PRIVATEUSE1_RUNTIME) ? std::make_unique<TraceSession>() : nullptr;
+    return wanted.contains(ActivityType::CONCURRENT_KERNEL) ? std::make_unique<TraceSession>() : nullptr;
   }
 
   std::unique_ptr<libkineto::IActivityProfilerSession> configure(int64_t /*start*/, int64_t /*duration*/,

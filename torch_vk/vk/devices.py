@@ -17,6 +17,8 @@ def index_of(device: DeviceLike) -> int:
         if device.type != "vk":
             raise ValueError(f"Expected a vk device, but got: {device}")
         device = device.index
+    if device is not None and device > 0 and device >= device_count():  # PyTorch's index would wrap at 128
+        raise RuntimeError(f"vk: invalid device index {device}; the device count is {device_count()}")
     return _C.current_device() if device is None else device
 
 
@@ -62,7 +64,9 @@ def set_device(device: DeviceLike) -> None:
 
 def synchronize(device: DeviceLike = None) -> None:
     """Waits for all work on the device, and raises any fault that a kernel reported."""
-    _C.synchronize(index_of(device))
+    index = index_of(device)
+    if is_initialized():  # PyTorch's profiler calls this even in programs that use only the CPU
+        _C.synchronize(index)
 
 
 def get_device_capability(device: DeviceLike = None) -> dict[str, Any]:

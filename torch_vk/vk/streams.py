@@ -13,15 +13,21 @@ class Stream(torch.Stream):
         return super().__new__(cls, torch.device("vk", index_of(device)), priority=priority)
 
 
-class Event(torch.Event):
+class _AnyEventOnVk(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, torch.Event) and instance.device.type == "vk"
+
+
+class Event(torch.Event, metaclass=_AnyEventOnVk):
     """With `enable_timing`, `elapsed_time` gives milliseconds on the device's clock."""
 
     def __new__(
         cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
-    ) -> "Event":
+    ) -> torch.Event:
         if interprocess:
             raise NotImplementedError("Event: a vk event cannot be shared between processes")
-        return super().__new__(cls, "vk", enable_timing=enable_timing, blocking=blocking)
+        # PyTorch's methods reject an instance of a subclass.
+        return torch.Event("vk", enable_timing=enable_timing, blocking=blocking)
 
 
 def current_stream(device: DeviceLike = None) -> torch.Stream:
