@@ -1,0 +1,137 @@
+#include "ops/linalg/matrices.h"
+
+#include <c10/util/accumulate.h>
+
+#include "launch/reduce.h"
+
+namespace torch_vk::linalg {
+namespace {
+
+c10::DimVector with_one_batch_dim(c10::IntArrayRef sizes, size_t rank) {
+  c10::DimVector flat{c10::multiply_integers(sizes.slice(0, sizes.size() - rank))};
+  flat.append(sizes.end() - rank, sizes.end());
+  return flat;
+}
+
+void for_each_cell(Launch& launch, const Matmul::Shape& shape, int64_t repeats,
+                   c10::function_ref<void(Value, Value, Value)> formula) {
+  constexpr uint32_t kWorkgroupSize = 64;
+  const int64_t cells = shape.batches * shape.rows * shape.columns;
+  const Divisor rows = launch.divisor(shape.rows);
+  const Divisor columns = launch.divisor(shape.columns);
+  const Value count = launch.index(cells);
+  launch.dispatch({ceil_div(cells, kWorkgroupSize), kWorkgroupSize, static_cast<double>(repeats)}, [&] {
+    when(global_index() < count, [&] {
+      const auto [strip, row] = rows.divmod(global_index());
+      const auto [batch, column] = columns.divmod(strip);
+      formula(batch, row, column);
+    });
+  });
+}
+
+void multiply_into(const at::Tensor& target, const at::Tensor& left, const at::Tensor& right, bool subtract) {
+  Product product("linalg", target.device(),
+                  {target.size(0), target.size(1), target.size(2), left.size(2), left.stride(2) == 1,
+                   right.stride(1) == 1},
+                  target.scalar_type());
+  const Array a = product.reads(left);
+  const Array b = product.reads(right);
+  const Array c = product.writes(target);
+  const Value subtracts = product.scalar(subtract, c10::kBool);
+  product.run([&](Value batch, Value row, Value k) { return a.load({batch, row, k}); },
+              [&](Value batch, Value k, Value column) { return b.load({batch, k, column}); },
+              [&](Value batch, Value row, Value column, Value sum) {
+                c.store({batch, row, column},
+                        value_if(subtracts, [&] { return c.load({batch, row, column}) - sum; }, sum));
+              });
+}
+
+}  // namespace
+
+void check_factorable(const char* name, const at::Tensor& tensor) {
+  const ScalarType part = c10::toRealValueType(tensor.scalar_type());
+  TORCH_CHECK_NOT_IMPLEMENTED(part == c10::kFloat || part == c10::kDouble, name, ": not implemented for '",
+                              tensor.scalar_type(), "'");
+}
+
+at::Tensor as_matrices(const at::Tensor& tensor) {
+  return tensor.view(with_one_batch_dim(tensor.sizes(), 2));
+}
+
+at::Tensor as_vectors(const at::Tensor& tensor) { return tensor.view(with_one_batch_dim(tensor.sizes(), 1)); }
+
+at::Tensor batched_like(const at::Tensor& tensor, const at::Tensor& like, int64_t rank) {
+  c10::DimVector sizes(like.sizes().slice(0, like.dim() - 2));
+  sizes.append(tensor.sizes().end() - rank, tensor.sizes().end());
+  return tensor.expand(sizes).reshape(with_one_batch_dim(sizes, rank));
+}
+
+at::Tensor new_matrices(const at::Tensor& like, int64_t rows, int64_t columns) {
+  return new_tensor({like.size(0), columns, rows}, like.scalar_type(), like.device()).mT();
+}
+
+at::Tensor new_vectors(const at::Tensor& like, int64_t length, std::optional<ScalarType> dtype) {
+  return new_tensor({like.size(0), length}, dtype.value_or(like.scalar_type()), like.device());
+}
+
+void set_identity(const at::Tensor& a) { a.zero_().diagonal(0, 1, 2).fill_(1); }
+
+void Cells::run_traced(Traced<void(Value, Value, Value)> formula, int64_t repeats) {
+  option(formula.identity());
+  for_each_cell(*this, shape_, repeats, formula);
+}
+
+void Product::run(Factor left, Factor right, Epilogue store) {
+  const bool narrow = std::min(extents_.rows, extents_.columns) < 8;
+  if (extents_.depth > (narrow ? 256 : 16)) {
+    Matmul::run(left, right, store);
+    return;
+  }
+  for (const void* formula : {left.identity(), right.identity(), store.identity()}) option(formula);
+  const Value depth = index(extents_.depth);
+  for_each_cell(*this, extents_, extents_.depth, [&](Value batch, Value row, Value column) {
+    Variable sum(convert(0, dtype_));
+    loop(0, depth, [&](Value k) { sum = multiply_add(left(batch, row, k), right(batch, k, column), sum); });
+    store(batch, row, column, sum);
+  });
+}
+
+at::Tensor product(const at::Tensor& left, const at::Tensor& right) {
+  at::Tensor result = new_matrices(left, left.size(1), right.size(2));
+  multiply_into(result, left, right, false);
+  return result;
+}
+
+void subtract_product(const at::Tensor& target, const at::Tensor& left, const at::Tensor& right) {
+  if (left.size(2) == 0) return;
+  // Neighbouring threads take neighbouring rows.
+  if (target.stride(1) > target.stride(2)) {
+    multiply_into(target.mT(), right.mT(), left.mT(), true);
+  } else {
+    multiply_into(target, left, right, true);
+  }
+}
+
+at::Tensor largest_parts(const at::Tensor& vectors, int64_t first) {
+  at::Tensor peaks = new_vectors(vectors, 1, c10::toRealValueType(vectors.scalar_type()));
+  Reduce reduce("linalg", vectors, dim_set(1, 2));
+  const Value x = reduce.input(vectors);
+  const Value position = reduce.position_in_row();
+  const Value start = reduce.index(first);
+  const Output peak = reduce.output(peaks);
+  reduce.run(
+      {peaks.scalar_type(), maximum}, [&] { return Values{select(position < start, 0, largest_part(x))}; },
+      [&](const Values& found) { peak.store(found[0]); });
+  return peaks;
+}
+
+Value largest_part(Value x) { return x.is_complex() ? maximum(abs(real(x)), abs(imag(x))) : abs(x); }
+
+Value binary_exponent(Value x) { return call(c10::kInt, glsl_type(x.type()) + "_frexp_exponent", x); }
+
+Value times_power_of_two(Value x, Value exponent) {
+  return x.is_complex() ? make_complex(ldexp(real(x), exponent), ldexp(imag(x), exponent))
+                        : ldexp(x, exponent);
+}
+
+}  // namespace torch_vk::linalg

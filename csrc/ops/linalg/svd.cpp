@@ -1,0 +1,93 @@
+// The singular value decomposition, by reduction to a real bidiagonal matrix. With its elements beside a zero
+// diagonal, that gives Golub and Kahan's matrix, which has an eigenvalue -s for each singular value s. Its
+// eigenvector interleaves the right singular vector with the negative of the left one.
+#include <ATen/native/BatchLinearAlgebra.h>
+
+#include "backend/registration.h"
+#include "ops/linalg/householder.h"
+#include "ops/linalg/tridiagonal.h"
+
+namespace torch_vk::svd_ops {
+namespace {
+
+using namespace linalg;
+
+// LAPACK's code for a bad matrix argument, which PyTorch reports as non-finite input.
+constexpr int kHoldsNaN = -4;
+
+// Rounding mixes the eigenvectors of -s and s when s is small, so their halves drift from orthogonality, by
+// about epsilon / s. QR, from the largest s down, mends that and changes the product only by epsilon.
+// The result fills the top left of `out`, and the rest is the identity's.
+void orthonormalize(const at::Tensor& halves, bool negate, const at::Tensor& out) {
+  const int64_t n = halves.size(1);
+  const at::Tensor packed = new_matrices(halves, n, n).copy_(halves);
+  Cells cells("svd", out);
+  const Array q = cells.reads(form_q(packed, factor_qr(packed), n));
+  const Array r = cells.reads(packed);
+  const Value negates = cells.scalar(negate, c10::kBool);
+  const Array result = cells.writes(out);
+  cells.run([&](Value batch, Value row, Value column) {
+    const auto with_sign_kept = [&] {
+      const Value x = q.load({batch, row, column});
+      const Value lead = r.load({batch, column, column});
+      return select(select(negates, lead > 0, lead < 0), -x, x);
+    };
+    result.store({batch, row, column},
+                 value_if(maximum(row, column) < q.size(1), with_sign_kept, select(row == column, 1, 0)));
+  });
+}
+
+// given = u diag(values) v^T, with at least as many rows as columns. `u` and `v` may be absent.
+void decompose_tall(const at::Tensor& given, const at::Tensor& u, const at::Tensor& values,
+                    const at::Tensor& v) {
+  const int64_t n = given.size(2);
+  const at::Tensor a = new_matrices(given, given.size(1), n).copy_(given);
+  const at::Tensor left_taus = new_vectors(a, n);
+  const at::Tensor right_taus = new_vectors(a, n - 1);
+  for (int64_t step = 0; step < n; ++step) {
+    Reflector(corner(a, step, step), left_taus.narrow(1, step, 1)).apply(corner(a, step, step + 1));
+    if (step + 1 == n) break;
+    const at::Tensor rows = corner(a, step, step + 1).mT();
+    Reflector(rows, right_taus.narrow(1, step, 1)).apply(rows.slice(2, 1));
+  }
+
+  const at::Tensor beside = new_vectors(values, 2 * n - 1);
+  beside.slice(1, 0, {}, 2).copy_(at::real(a.diagonal(0, 1, 2)));
+  beside.slice(1, 1, {}, 2).copy_(at::real(a.diagonal(1, 1, 2)));
+  const Tridiagonal golub_kahan(new_vectors(values, 2 * n).zero_(), beside);
+  values.copy_(golub_kahan.eigenvalues(n).abs_());
+  if (!u.defined()) return;
+
+  const at::Tensor pairs = golub_kahan.eigenvectors(n);
+  orthonormalize(pairs.slice(1, 0, {}, 2), false, v);
+  orthonormalize(pairs.slice(1, 1, {}, 2), true, u);
+  multiply_by_q(a, left_taus, u);
+  multiply_by_q(a.slice(2, 1).mT(), right_taus, v.slice(1, 1));
+}
+
+void svd(const at::Tensor& matrices, bool /*full_matrices*/, bool with_vectors,
+         const std::optional<std::string_view>& /*driver*/, const at::Tensor& u, const at::Tensor& values,
+         const at::Tensor& vh, const at::Tensor& infos) {
+  check_factorable("linalg.svd", matrices);
+  const at::Tensor a = batched_like(matrices, matrices);
+  const at::Tensor left = with_vectors ? as_matrices(u) : at::Tensor();
+  const at::Tensor right = with_vectors ? as_matrices(vh).mT() : at::Tensor();
+  if (a.size(1) >= a.size(2)) {
+    decompose_tall(a, left, as_vectors(values), right);
+  } else {
+    decompose_tall(a.mT(), right, as_vectors(values), left);
+  }
+  infos.view({-1, 1}).masked_fill_(largest_parts(a.flatten(1)).isnan(), kHoldsNaN);
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
+  set_stub(at::native::svd_stub, svd);
+  structured<at::native::structured__linalg_svd_out, 3>(m, "_linalg_svd");
+#if TORCH_VERSION_MINOR >= 14
+  structured<at::native::structured_linalg_polar_out, 2>(m, "linalg_polar");
+#endif
+}
+
+}  // namespace torch_vk::svd_ops
