@@ -17,8 +17,10 @@ void Matmul::run(Factor left, Factor right, Epilogue store) {
   const auto [shorter, longer] = std::minmax(shape_.rows, shape_.columns);
   const bool thin = plans_for_gpu() ? shorter <= 4 || longer <= 12 : shape_.columns < 4;
 
-  // Emulated arithmetic dwarfs the loads, so it gains nothing from their reuse.
-  if (thin || emulates(dtype_)) {
+  if (matmul::residues_pay(*this, product)) {
+    matmul::multiply_by_residues(*this, product);
+  } else if (thin || emulates(dtype_)) {
+    // Emulated arithmetic dwarfs the loads, so it gains nothing from their reuse.
     matmul::multiply_by_dots(*this, product);
   } else if (plans_for_gpu()) {
     matmul::multiply_by_tiles(*this, product);

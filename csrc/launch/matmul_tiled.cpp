@@ -73,11 +73,72 @@ std::string macro(const char* name, int value) {
   return c10::str("#define ", name, " ", std::to_string(value), "\n");
 }
 
+// What kernels/matmul_units.glsl needs to know of a dtype.
+struct UnitType {
+  vulkan::MatrixShape shape;
+  const char* declaration;
+};
+
+constexpr uint32_t kUnitBytesAlongK = 64;
+
+UnitType unit_type(const Launch& launch, ScalarType dtype) {
+  const vulkan::MatrixUnits& units = launch.capabilities().matrix_units;
+  switch (dtype) {
+    case c10::kHalf:
+      return {units.float16, "#define Element float16_t\n"};
+    case c10::kBFloat16:
+      return {units.bfloat16, "#extension GL_EXT_bfloat16 : require\n#define Element bfloat16_t\n"};
+    case c10::kChar:
+      return {units.int8,
+              "#extension GL_EXT_shader_explicit_arithmetic_types_int8 : require\n#define Element int8_t\n"};
+    default:
+      return {};
+  }
+}
+
+bool units_fit(const Launch& launch, const vulkan::MatrixShape& shape, uint32_t span) {
+  const uint32_t tiles = 2 * span * (shape.rows + shape.columns) * (kUnitBytesAlongK + 16);
+  return tiles + 16 * shape.rows * shape.columns <= launch.capabilities().max_shared_bytes;
+}
+
+void multiply_on_units(Launch& launch, const Product& product, const Values& along_k) {
+  const UnitType unit = unit_type(launch, launch.option(product.dtype));
+  const auto rows = static_cast<int>(unit.shape.rows);
+  const auto columns = static_cast<int>(unit.shape.columns);
+  const bool large =
+      std::min(product.shape.rows, product.shape.columns) >= 256 && product.results() >= 1 << 20;
+  const int span = large && units_fit(launch, unit.shape, 4) ? 4 : 2;
+  const auto size = static_cast<int>(c10::elementSize(product.dtype));
+  const auto threads = static_cast<int>(4 * launch.capabilities().matrix_units.subgroup_size);
+  Tiles tiles(launch, product, 2 * span * rows, 2 * span * columns);
+  // The text holds one load from each factor, and the loads take longer than the products.
+  const int steps_per_load = std::max(threads / (2 * span * rows), 1);
+  tiles.run(threads, steps_per_load, [&](const Tiles::Place& place) {
+    code().function("element_bits", c10::kUInt32, product.sum_type(), [&](const Values& it) {
+      return code().define(c10::kUInt32, code().encode(it[0], product.dtype) + ".x");
+    });
+    run_tile_kernel(product, tiles, place, along_k,
+                    unit.declaration + macro("M", rows) + macro("N", columns) +
+                        macro("K", static_cast<int>(unit.shape.depth)) + macro("SPAN", span) +
+                        macro("PACKED", 4 / size) + "#include \"kernels/matmul_units.glsl\"");
+  });
+}
+
 }  // namespace
+
+bool has_matrix_units(const Launch& launch, ScalarType dtype) {
+  const vulkan::Capabilities& device = launch.capabilities();
+  const vulkan::MatrixShape shape = unit_type(launch, dtype).shape;
+  const size_t bytes_along_k = shape.depth * c10::elementSize(dtype);
+  return launch.plans_for_gpu() && device.features.cooperative_matrix && bytes_along_k >= 4 &&
+         kUnitBytesAlongK % bytes_along_k == 0 && device.matrix_units.subgroup_size <= 64 &&
+         units_fit(launch, shape, 2);
+}
 
 void multiply_by_tiles(Launch& launch, const Product& product) {
   const Values along_k{launch.scalar(product.shape.left_along_k, c10::kBool),
                        launch.scalar(product.shape.right_along_k, c10::kBool)};
+  if (has_matrix_units(launch, product.dtype)) return multiply_on_units(launch, product, along_k);
   const Tiling tiling = choose_tiling(launch, product);
   Tiles tiles(launch, product, tiling.tile(), tiling.tile());
   tiles.run(tiling.side * tiling.side, tiling.depth, [&](const Tiles::Place& place) {

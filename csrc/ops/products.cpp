@@ -65,12 +65,11 @@ Array batched(Launch& launch, const at::Tensor& tensor, bool writes) {
 }
 
 void multiply(const char* name, const at::Tensor& left, const at::Tensor& right, const Scaling& scaling,
-              const at::Tensor& out) {
-  check_factors(name, left, right);
+              const at::Tensor& out, ScalarType factor_dtype) {
   Matmul matmul(name, out.device(),
                 {out.dim() == 3 ? out.size(0) : 1, out.size(-2), out.size(-1), left.size(-1),
                  left.stride(-1) == 1, right.stride(-1) != 1},
-                left.scalar_type());
+                factor_dtype);
   const Epilogue finish(matmul, scaling, left.scalar_type());
   const Array a = batched(matmul, apart_from(out, left), false);
   const Array b = batched(matmul, apart_from(out, right), false);
@@ -100,14 +99,34 @@ void multiply_by_vector(const char* name, const at::Tensor& left, const at::Tens
 }
 
 void mm(const at::Tensor& left, const at::Tensor& right, const at::Tensor& out) {
-  multiply("mm", left, right, {}, out);
+  check_factors("mm", left, right);
+  multiply("mm", left, right, {}, out, left.scalar_type());
 }
 
 void addmm(const at::Tensor& bias, const at::Tensor& left, const at::Tensor& right, const c10::Scalar& beta,
            const c10::Scalar& alpha, const at::Tensor& out) {
   TORCH_CHECK(at::is_expandable_to(bias.sizes(), out.sizes()), "addmm: a bias of shape ", bias.sizes(),
               " does not broadcast to ", out.sizes());
-  multiply("addmm", left, right, {bias, beta, alpha}, out);
+  check_factors("addmm", left, right);
+  multiply("addmm", left, right, {bias, beta, alpha}, out, left.scalar_type());
+}
+
+void addmm_activation(const at::Tensor& bias, const at::Tensor& left, const at::Tensor& right,
+                      const c10::Scalar& beta, const c10::Scalar& alpha, bool use_gelu, at::Tensor out) {
+  addmm(bias, left, right, beta, alpha, out);
+  use_gelu ? at::gelu_(out) : at::relu_(out);
+}
+
+at::Tensor int_mm(const at::Tensor& left, const at::Tensor& right) {
+  TORCH_CHECK(left.dim() == 2 && right.dim() == 2 && left.size(1) == right.size(0),
+              "_int_mm: cannot multiply shapes ", left.sizes(), " and ", right.sizes());
+  const bool unsigned_left = left.scalar_type() == c10::kByte;
+  TORCH_CHECK((unsigned_left || left.scalar_type() == c10::kChar) && right.scalar_type() == c10::kChar,
+              "_int_mm: expected an int8 or uint8 factor and an int8 one, but got ", left.scalar_type(),
+              " and ", right.scalar_type());
+  at::Tensor out = new_tensor({left.size(0), right.size(1)}, c10::kInt, left.device());
+  multiply("_int_mm", left, right, {}, out, unsigned_left ? c10::kShort : c10::kChar);
+  return out;
 }
 
 void addmv(const at::Tensor& bias, const at::Tensor& matrix, const at::Tensor& vector,
@@ -133,6 +152,8 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   structured<meta::structured_addmm>(m, "addmm", addmm);
   structured<meta::structured_baddbmm>(m, "baddbmm", addmm);
   structured<meta::structured_addmv>(m, "addmv", addmv);
+  structured<meta::structured__addmm_activation>(m, "_addmm_activation", addmm_activation);
+  unstructured(m, "_int_mm", int_mm);
   m.impl("dot", inner_product);
   m.impl("vdot",
          [](const at::Tensor& self, const at::Tensor& other) { return inner_product(self.conj(), other); });

@@ -41,6 +41,19 @@ struct FloatModes {
   bool round_to_even = false;
 };
 
+// The sizes of one cooperative matrix product; zeros where there is none.
+struct MatrixShape {
+  uint32_t rows = 0;
+  uint32_t columns = 0;
+  uint32_t depth = 0;
+};
+
+// By the factors' type. Sums are float32 or int32. Only for use with Features::cooperative_matrix.
+struct MatrixUnits {
+  uint32_t subgroup_size = 0;
+  MatrixShape float16, bfloat16, int8;
+};
+
 struct Capabilities {
   std::string name;
   std::string vendor;
@@ -52,6 +65,7 @@ struct Capabilities {
   Features features;
   Arithmetic native;  // settled by the self-check when the device starts
   FloatModes modes16, modes32, modes64;
+  MatrixUnits matrix_units;
 
   uint64_t total_memory = 0;
   uint64_t max_allocation = 0;

@@ -4,6 +4,7 @@
 
 #include "vulkan/errors.h"
 #include "vulkan/float_modes.h"
+#include "vulkan/matrix_units.h"
 #include "vulkan/probe.h"
 
 namespace torch_vk::vulkan {
@@ -55,9 +56,11 @@ Context::Context(const Adapter& adapter, const Features& features)
 vk::UniquePipeline Context::create_pipeline(std::vector<uint32_t> spirv) const {
   add_float_modes(spirv, capabilities);
   const auto shader = device->createShaderModuleUnique({.codeSize = spirv.size() * 4, .pCode = spirv.data()});
-  const vk::ComputePipelineCreateInfo info{
+  vk::ComputePipelineCreateInfo info{
       .stage = {.stage = vk::ShaderStageFlagBits::eCompute, .module = *shader, .pName = "main"},
       .layout = *layout};
+  if (uses_matrix_units(spirv))
+    info.stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
   return std::move(device->createComputePipelineUnique(nullptr, info).value);
 }
 

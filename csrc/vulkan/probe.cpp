@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "vulkan/matrix_units.h"
 #include "vulkan/quirks.h"
 
 namespace torch_vk::vulkan {
@@ -10,6 +11,7 @@ namespace {
 
 constexpr auto kFloatAtomics = "VK_EXT_shader_atomic_float";
 constexpr auto kCooperativeMatrix = "VK_KHR_cooperative_matrix";
+constexpr auto kBfloat16 = "VK_KHR_shader_bfloat16";
 constexpr auto kPortabilitySubset = "VK_KHR_portability_subset";
 
 // The feature structures that this project reads and enables, linked for one call.
@@ -17,17 +19,33 @@ struct FeatureChain {
   vk::PhysicalDeviceFeatures2 core;
   vk::PhysicalDeviceVulkan11Features v11;
   vk::PhysicalDeviceVulkan12Features v12;
+  vk::PhysicalDeviceVulkan13Features v13;
   vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT atomics;
 #ifdef VK_KHR_cooperative_matrix
   vk::PhysicalDeviceCooperativeMatrixFeaturesKHR matrix;
 #endif
+#ifdef VK_KHR_shader_bfloat16
+  vk::PhysicalDeviceShaderBfloat16FeaturesKHR bfloat16;
+#endif
 
-  FeatureChain(bool with_atomics, [[maybe_unused]] bool with_matrix) {
+  FeatureChain(bool with_atomics, bool with_matrix, [[maybe_unused]] bool with_bfloat16) {
     link(v11);
     link(v12);
     if (with_atomics) link(atomics);
+    if (with_matrix) link(v13);
 #ifdef VK_KHR_cooperative_matrix
     if (with_matrix) link(matrix);
+#endif
+#ifdef VK_KHR_shader_bfloat16
+    if (with_bfloat16) link(bfloat16);
+#endif
+  }
+
+  bool has_bfloat16_matrices() const {
+#ifdef VK_KHR_shader_bfloat16
+    return bfloat16.shaderBFloat16Type && bfloat16.shaderBFloat16CooperativeMatrix;
+#else
+    return false;
 #endif
   }
 
@@ -58,8 +76,9 @@ Features offered_features(const FeatureChain& chain) {
   features.float_atomics = chain.atomics.shaderBufferFloat32AtomicAdd;
   features.atomic64 = chain.v12.shaderBufferInt64Atomics;
 #ifdef VK_KHR_cooperative_matrix
-  features.cooperative_matrix =
-      chain.matrix.cooperativeMatrix && chain.v12.vulkanMemoryModel && chain.v12.vulkanMemoryModelDeviceScope;
+  features.cooperative_matrix = chain.matrix.cooperativeMatrix && chain.v12.vulkanMemoryModel &&
+                                chain.v12.vulkanMemoryModelDeviceScope && chain.v12.shaderInt8 &&
+                                chain.v13.computeFullSubgroups;
 #endif
   return features;
 }
@@ -130,7 +149,9 @@ std::optional<Adapter> probe(vk::PhysicalDevice handle) {
   for (const auto& extension : handle.enumerateDeviceExtensionProperties()) {
     adapter.extensions.emplace_back(extension.extensionName.data());
   }
-  FeatureChain chain(adapter.offers(kFloatAtomics), adapter.offers(kCooperativeMatrix));
+  const bool with_matrix =
+      adapter.offers(kCooperativeMatrix) && handle.getProperties().apiVersion >= VK_API_VERSION_1_3;
+  FeatureChain chain(adapter.offers(kFloatAtomics), with_matrix, adapter.offers(kBfloat16));
   handle.getFeatures2(&chain.core);
   const auto families = handle.getQueueFamilyProperties();
   const auto family = std::ranges::find_if(families, [](const auto& it) {
@@ -141,12 +162,17 @@ std::optional<Adapter> probe(vk::PhysicalDevice handle) {
   }
   adapter.queue_family = family - families.begin();
   adapter.capabilities.features = offered_features(chain);
+  if (adapter.capabilities.features.cooperative_matrix) {
+    adapter.capabilities.matrix_units = probe_matrix_units(adapter, chain.has_bfloat16_matrices());
+  }
   read_properties(adapter);
   return adapter;
 }
 
 vk::Device create_logical_device(const Adapter& adapter, const Features& features) {
-  FeatureChain chain(features.float_atomics, features.cooperative_matrix);
+  const bool with_bfloat16 =
+      features.cooperative_matrix && adapter.capabilities.matrix_units.bfloat16.rows > 0;
+  FeatureChain chain(features.float_atomics, features.cooperative_matrix, with_bfloat16);
   chain.core.features.shaderFloat64 = features.float64;
   chain.core.features.shaderInt64 = features.int64;
   chain.v11.storageBuffer16BitAccess = chain.v12.storageBuffer8BitAccess = features.narrow_storage;
@@ -154,14 +180,19 @@ vk::Device create_logical_device(const Adapter& adapter, const Features& feature
   chain.v12.shaderBufferInt64Atomics = features.atomic64;
   chain.v12.bufferDeviceAddress = chain.v12.timelineSemaphore = true;
   chain.v12.vulkanMemoryModel = chain.v12.vulkanMemoryModelDeviceScope = features.cooperative_matrix;
+  chain.v12.shaderInt8 = chain.v13.computeFullSubgroups = features.cooperative_matrix;
   chain.atomics.shaderBufferFloat32Atomics = chain.atomics.shaderBufferFloat32AtomicAdd = true;
 #ifdef VK_KHR_cooperative_matrix
   chain.matrix.cooperativeMatrix = true;
+#endif
+#ifdef VK_KHR_shader_bfloat16
+  chain.bfloat16.shaderBFloat16Type = chain.bfloat16.shaderBFloat16CooperativeMatrix = true;
 #endif
 
   std::vector<const char*> extensions;
   if (features.float_atomics) extensions.push_back(kFloatAtomics);
   if (features.cooperative_matrix) extensions.push_back(kCooperativeMatrix);
+  if (with_bfloat16) extensions.push_back(kBfloat16);
   if (adapter.offers(kPortabilitySubset)) extensions.push_back(kPortabilitySubset);
   const float priority = 1;
   const vk::DeviceQueueCreateInfo queue{

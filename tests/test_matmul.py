@@ -1,0 +1,142 @@
+"""Matrix products: each kernel of the engine, and the accuracy of emulated float64."""
+
+import math
+from fractions import Fraction
+
+import pytest
+import torch
+from support import assert_same, check, sample
+
+import torch_vk
+
+slow = pytest.mark.slow
+
+
+def whole(*shape, dtype=torch.float32, seed=0):
+    """Small integers, whose products every order of summation gets exactly."""
+    values = sample(*shape, dtype=torch.int64, seed=seed).remainder(7) - 3
+    return (values + 1j * values.flip(-1) if dtype.is_complex else values).to(dtype)
+
+
+@pytest.fixture
+def gpu_plan():
+    torch_vk._C.set_test_settings(plan_for_gpu=True)
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"),
+    [(1, 130, 37), (37, 130, 2), (3, 5, 7), (19, 21, 23), (35, 2100, 33), (2, 70000, 2), (17, 0, 18)],
+)
+def test_shapes_and_transposes(every_plan, rows, depth, columns):
+    bias = whole(columns, seed=2)
+    check(torch.addmm, bias, whole(rows, depth), whole(depth, columns, seed=1), exact=True)
+    check(torch.addmm, bias, whole(depth, rows).T, whole(columns, depth, seed=1).T, exact=True)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize(
+    "dtype", [torch.bfloat16, torch.float32, torch.float64, torch.int64, torch.complex64]
+)
+def test_batches(dtype):
+    check(torch.bmm, whole(3, 9, 11, dtype=dtype), whole(3, 11, 10, dtype=dtype, seed=1))
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [torch.float16, torch.int8]
+    + [pytest.param(d, marks=slow) for d in (torch.bfloat16, torch.float64, torch.complex128, torch.int64)],
+)
+def test_tiles_and_matrix_units(gpu_plan, dtype):
+    check(torch.bmm, whole(2, 45, 70, dtype=dtype), whole(2, 70, 39, dtype=dtype, seed=1))
+    check(torch.bmm, whole(2, 70, 45, dtype=dtype).mT, whole(2, 39, 70, dtype=dtype, seed=1).mT)
+
+
+@slow
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+@pytest.mark.parametrize("shape", [(2, 70, 65), (16, 260, 257)])
+def test_large_tiles(gpu_plan, shape, dtype):
+    batches, rows, columns = shape
+    check(torch.bmm, whole(batches, rows, 19, dtype=dtype), whole(batches, 19, columns, dtype=dtype, seed=1))
+
+
+def test_padding_does_not_spread_infinity(every_plan):
+    left, right = whole(19, 21), whole(21, 23, seed=1)
+    left[-1, -1], right[-1, -1] = math.inf, math.inf
+    check(torch.addmm, whole(23), left, right)
+
+
+def test_int_mm():
+    check(torch._int_mm, sample(17, 40, dtype=torch.int8), sample(40, 24, dtype=torch.int8, seed=1))
+    with pytest.raises(RuntimeError, match="_int_mm: expected"):
+        torch._int_mm(torch.ones(2, 2, device="vk"), torch.ones(2, 2, device="vk"))
+
+
+@pytest.mark.parametrize("use_gelu", [False, True])
+def test_addmm_activation(use_gelu):
+    check(lambda *xs: torch._addmm_activation(*xs, use_gelu=use_gelu), sample(7), sample(5, 6), sample(6, 7))
+
+
+def doubles(*shape, seed=0):
+    return sample(*shape, dtype=torch.float64, seed=seed)
+
+
+def spread(*shape, seed):
+    return 10 ** (torch.rand(shape, generator=torch.Generator().manual_seed(seed)).double() * 300 - 150)
+
+
+SIDE = 128  # the smallest cube that goes through residues
+HARD_PRODUCTS = {
+    "normal": lambda a, b: (a, b),
+    "positive": lambda a, b: (a.abs(), b.abs()),
+    "scaled_lines": lambda a, b: (a * spread(SIDE, 1, seed=2), b * spread(1, SIDE, seed=3)),
+    "scaled_along_k": lambda a, b: (a * spread(1, SIDE, seed=2), b / spread(SIDE, 1, seed=2)),
+    "scaled_elements": lambda a, b: (a * spread(SIDE, SIDE, seed=2), b * spread(SIDE, SIDE, seed=3)),
+    "cancelling": lambda a, b: (a, torch.linalg.inv(a)),
+    "triangular": lambda a, b: (a.triu(), b.triu()),
+    "subnormal": lambda a, b: (a * 1e-310, b * 1e5),
+}
+
+
+@pytest.mark.parametrize("case", HARD_PRODUCTS)
+def test_emulated_float64_is_as_accurate_as_the_cpu(case):
+    left, right = HARD_PRODUCTS[case](doubles(SIDE, SIDE), doubles(SIDE, SIDE, seed=1))
+    results = [(left.to("vk") @ right.to("vk")).cpu(), left @ right]
+    errors = [0, 0]
+    for place in range(96):
+        i, j = place * 29 % SIDE, (place * 53 + place // 7) % SIDE
+        terms = [
+            Fraction(a) * Fraction(b) for a, b in zip(left[i].tolist(), right[:, j].tolist(), strict=True)
+        ]
+        exact, size = sum(terms), sum(map(abs, terms)) or 1
+        for side, result in enumerate(results):
+            errors[side] += float(abs(Fraction(result[i, j].item()) - exact) / size)
+    assert errors[0] <= 2 * errors[1]
+
+
+def test_float64_guard():
+    left, right = doubles(SIDE, SIDE), doubles(SIDE, SIDE, seed=1)
+    left[3, 5], left[4, 6], right[7, 8], left[9], right[:, 10] = math.inf, math.nan, -math.inf, 0, 1
+    left[11] = 0
+    left[11, :3] = torch.tensor([1e30, -1e30, 1])
+    actual, expected = (left.to("vk") @ right.to("vk")).cpu(), left @ right
+    assert actual[11, 10] == 1
+    expected[11, 10] = 1
+    assert_same(actual, expected)
+
+
+def test_residues_give_whole_numbers_exactly():
+    left, right = ((doubles(2, SIDE, SIDE, seed=seed) * 2**20).long() for seed in (0, 1))
+    assert_same(left.double().to("vk") @ right.double().to("vk"), (left @ right).double(), exact=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, pytest.param(torch.complex128, marks=slow)])
+def test_residues_in_blocks(dtype):
+    check(
+        torch.mm, sample(65, 1100, dtype=dtype), sample(67, 1100, dtype=dtype, seed=1).mH, atol=1e-12, rtol=0
+    )
+    check(torch.mm, sample(1030, 64, dtype=dtype), sample(64, 65, dtype=dtype, seed=1))
+
+
+@slow
+def test_residues_on_matrix_units(gpu_plan):
+    check(torch.addmm, doubles(130, seed=2), doubles(129, 131), doubles(131, 130, seed=1))
