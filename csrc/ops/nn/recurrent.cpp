@@ -1,0 +1,179 @@
+// The gates of LSTM and GRU cells, each in one launch. PyTorch does the matrix products.
+#include "backend/registration.h"
+#include "launch/map.h"
+
+namespace torch_vk::recurrent_ops {
+namespace {
+
+using at::Tensor;
+using Optional = std::optional<Tensor>;
+
+// Steps through a state of shape [batch, hidden], beside tensors that hold several such blocks side by side.
+class Cell : public Map {
+ public:
+  Cell(const char* name, const Tensor& state) : Map(name, state), state_(state) {
+    check_dtype(name, state.scalar_type(), kInexact);
+    TORCH_CHECK(state.dim() == 2, name, ": expected a state with 2 dimensions, but got ", state.dim());
+  }
+
+  Tensor new_blocks(int64_t count) const {
+    return state_.new_empty({state_.size(0), count * state_.size(1)});
+  }
+
+  // Undefined handles for an absent tensor.
+  Values inputs(const Optional& blocks, int64_t count) {
+    const bool absent = !blocks || !blocks->defined();
+    Values handles;
+    for (int64_t i = 0; i < count; ++i)
+      handles.push_back(input(absent ? Tensor() : block(*blocks, i, count)));
+    return handles;
+  }
+
+  std::vector<Output> outputs(const Tensor& blocks, int64_t count) {
+    std::vector<Output> handles;
+    for (int64_t i = 0; i < count; ++i) handles.push_back(output(block(blocks, i, count)));
+    return handles;
+  }
+
+ private:
+  Tensor block(const Tensor& blocks, int64_t number, int64_t count) const {
+    const int64_t hidden = state_.size(1);
+    TORCH_CHECK(blocks.size(-1) == count * hidden, name(), ": expected ", count * hidden,
+                " numbers for each sample, but got a tensor of shape ", blocks.sizes());
+    return blocks.narrow(-1, number * hidden, hidden);
+  }
+
+  Tensor state_;
+};
+
+// The input's or the hidden state's share of each gate.
+class Gates {
+ public:
+  Gates(Cell& cell, const Tensor& products, const Optional& bias, int64_t count)
+      : products_(cell.inputs(products, count)), biases_(cell.inputs(bias, count)) {}
+
+  Value operator[](size_t gate) const {
+    return biases_[gate].defined() ? products_[gate] + biases_[gate] : products_[gate];
+  }
+
+ private:
+  Values products_, biases_;
+};
+
+void store_all(const std::vector<Output>& outputs, const Values& values) {
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i].store(values[i]);
+}
+
+Value through_sigmoid(Value grad, Value y) { return grad * conj((1 - y) * y); }
+
+Value through_tanh(Value grad, Value y) { return grad * conj(1 - y * y); }
+
+Tensor bias_gradient(const Tensor& grad_gates, bool has_bias) {
+  return has_bias ? grad_gates.sum(0) : Tensor();
+}
+
+std::tuple<Tensor, Tensor, Tensor> lstm_cell(const Tensor& input_gates, const Tensor& hidden_gates,
+                                             const Tensor& cx, const Optional& input_bias,
+                                             const Optional& hidden_bias) {
+  Cell cell("lstm_cell", cx);
+  const std::tuple results{cell.new_blocks(1), cell.new_blocks(1), cell.new_blocks(4)};
+  const Gates from_input(cell, input_gates, input_bias, 4);
+  const Gates from_hidden(cell, hidden_gates, hidden_bias, 4);
+  const Value old_memory = cell.input(cx);
+  const std::vector states{cell.output(std::get<0>(results)), cell.output(std::get<1>(results))};
+  const std::vector<Output> saved = cell.outputs(std::get<2>(results), 4);
+  cell.run([&] {
+    const Value admit = sigmoid(from_input[0] + from_hidden[0]);
+    const Value keep = sigmoid(from_input[1] + from_hidden[1]);
+    const Value news = tanh(from_input[2] + from_hidden[2]);
+    const Value emit = sigmoid(from_input[3] + from_hidden[3]);
+    const Value memory = keep * old_memory + admit * news;
+    store_all(states, {emit * tanh(memory), memory});
+    store_all(saved, {admit, keep, news, emit});
+  });
+  return results;
+}
+
+std::tuple<Tensor, Tensor, Tensor> lstm_cell_backward(const Optional& grad_hy, const Optional& grad_cy,
+                                                      const Tensor& cx, const Tensor& cy,
+                                                      const Tensor& workspace, bool has_bias) {
+  Cell cell("lstm_cell_backward", cx);
+  const Tensor grad_gates = cell.new_blocks(4);
+  const Tensor grad_cx = cell.new_blocks(1);
+  const Value given_hidden = cell.input(grad_hy);
+  const Value given_memory = cell.input(grad_cy);
+  const Value old_memory = cell.input(cx);
+  const Value memory = cell.input(cy);
+  const Values saved = cell.inputs(workspace, 4);
+  const std::vector<Output> gates = cell.outputs(grad_gates, 4);
+  const Output grad_old_memory = cell.output(grad_cx);
+  cell.run([&] {
+    const auto [admit, keep, news, emit] = std::tie(saved[0], saved[1], saved[2], saved[3]);
+    const Value squashed = tanh(memory);
+    const Value grad_hidden = given_hidden.defined() ? given_hidden : 0;
+    const Value grad =
+        through_tanh(grad_hidden * conj(emit), squashed) + (given_memory.defined() ? given_memory : 0);
+    store_all(gates,
+              {through_sigmoid(grad * conj(news), admit), through_sigmoid(grad * conj(old_memory), keep),
+               through_tanh(grad * conj(admit), news), through_sigmoid(grad_hidden * conj(squashed), emit)});
+    grad_old_memory.store(grad * conj(keep));
+  });
+  return {grad_gates, grad_cx, bias_gradient(grad_gates, has_bias)};
+}
+
+std::tuple<Tensor, Tensor> gru_cell(const Tensor& input_gates, const Tensor& hidden_gates, const Tensor& hx,
+                                    const Optional& input_bias, const Optional& hidden_bias) {
+  Cell cell("gru_cell", hx);
+  const Tensor hy = cell.new_blocks(1);
+  const Tensor workspace = cell.new_blocks(5);
+  const Gates from_input(cell, input_gates, input_bias, 3);
+  const Gates from_hidden(cell, hidden_gates, hidden_bias, 3);
+  const Value old_state = cell.input(hx);
+  const Output state = cell.output(hy);
+  const std::vector<Output> saved = cell.outputs(workspace, 5);
+  cell.run([&] {
+    const Value reset = sigmoid(from_input[0] + from_hidden[0]);
+    const Value keep = sigmoid(from_input[1] + from_hidden[1]);
+    const Value recalled = from_hidden[2];
+    const Value news = tanh(from_input[2] + reset * recalled);
+    state.store(news + keep * (old_state - news));
+    store_all(saved, {reset, keep, news, old_state, recalled});
+  });
+  return {hy, workspace};
+}
+
+std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> gru_cell_backward(const Tensor& grad_hy,
+                                                                     const Tensor& workspace, bool has_bias) {
+  Cell cell("gru_cell_backward", grad_hy);
+  const Tensor grad_input_gates = cell.new_blocks(3);
+  const Tensor grad_hidden_gates = cell.new_blocks(3);
+  const Tensor grad_hx = cell.new_blocks(1);
+  const Value grad = cell.input(grad_hy);
+  const Values saved = cell.inputs(workspace, 5);
+  const std::vector<Output> to_input = cell.outputs(grad_input_gates, 3);
+  const std::vector<Output> to_hidden = cell.outputs(grad_hidden_gates, 3);
+  const Output grad_old_state = cell.output(grad_hx);
+  cell.run([&] {
+    const auto [reset, keep, news, old_state, recalled] =
+        std::tie(saved[0], saved[1], saved[2], saved[3], saved[4]);
+    const Value grad_news = through_tanh(grad * conj(1 - keep), news);
+    const Value grad_reset = through_sigmoid(grad_news * conj(recalled), reset);
+    const Value grad_keep = through_sigmoid(grad * conj(old_state - news), keep);
+    store_all(to_input, {grad_reset, grad_keep, grad_news});
+    store_all(to_hidden, {grad_reset, grad_keep, grad_news * conj(reset)});
+    grad_old_state.store(grad * conj(keep));
+  });
+  return {grad_input_gates, grad_hidden_gates, grad_hx, bias_gradient(grad_input_gates, has_bias),
+          bias_gradient(grad_hidden_gates, has_bias)};
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
+  m.impl("_thnn_fused_lstm_cell", lstm_cell);
+  m.impl("_thnn_fused_lstm_cell_backward_impl", lstm_cell_backward);
+  m.impl("_thnn_fused_gru_cell", gru_cell);
+  m.impl("_thnn_fused_gru_cell_backward", gru_cell_backward);
+}
+
+}  // namespace torch_vk::recurrent_ops
