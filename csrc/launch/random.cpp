@@ -2,8 +2,6 @@
 
 #include <numbers>
 
-#include "backend/generator.h"
-
 namespace torch_vk {
 namespace {
 
@@ -30,11 +28,29 @@ Value RandomBits::normal(ScalarType dtype) const {
   return sqrt(-2 * log(1 - uniform(type, 0))) * cos(2 * std::numbers::pi * uniform(type, 1));
 }
 
-Random::Random(Iteration& iteration, const std::optional<at::Generator>& generator) {
-  const RandomStream stream = next_stream(generator, iteration.device());
-  seed_ = iteration.raw_scalar(&stream.seed, c10::kUInt64);
-  offset_ = iteration.raw_scalar(&stream.offset, c10::kUInt64);
+Value RandomBits::exponential(ScalarType dtype) const {
+  const ScalarType type = compute_type(dtype);
+  const Value fraction = convert(convert((wide() >> 1) | 1, c10::kLong), type) * 0x1p-63;
+  return -log1p(-minimum(fraction, literal(1 - std::ldexp(1.0, -significant_bits(type)))));
+}
+
+Value RandomBits::below(Value count) const {
+  return call(c10::kUInt64, "u64_scale_below", {wide(1), wide(0), convert(count, c10::kUInt64)});
+}
+
+Random::Random(Iteration& iteration, const std::optional<at::Generator>& generator)
+    : Random(iteration, next_stream(generator, iteration.device())) {
   position_ = iteration.position();
+}
+
+Random::Random(Launch& launch, const RandomStream& stream)
+    : seed_(launch.raw_scalar(&stream.seed, c10::kUInt64)),
+      offset_(launch.raw_scalar(&stream.offset, c10::kUInt64)) {}
+
+Random Random::for_element(Value position) const {
+  Random moved = *this;
+  moved.position_ = position;
+  return moved;
 }
 
 RandomBits Random::draw(Value number) const {
