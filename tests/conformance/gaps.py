@@ -18,7 +18,7 @@ SLACK = {
     ),
     **dict.fromkeys(
         ["pow", "__rpow__"],
-        ("complex64", 8, "the CPU's own rounding of exponent * log(base) exceeds the usual bound"),
+        ("float32", 8, "in complex64, the CPU's own rounding of exponent * log(base) exceeds the bound"),
     ),
     "special.i0e": ("bfloat16", 8, "the CPU misrounds some results, and the gradient is a small difference"),
 }
