@@ -86,7 +86,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   pointwise<meta::structured_heaviside>(
       m, "heaviside", kOrdered, [](Value x, Value at_zero) { return select(x == 0, at_zero, x > 0); });
   pointwise<meta::structured_xlogy_Tensor>(m, "xlogy.Tensor", kFloats, [](Value x, Value y) {
-    return select(x == 0 && !isnan(y), 0, x * log(y));
+    return select(x == 0 && !isnan(y), 0, x * cast(log(y), formula_dtype()));
   });
 
 #if TORCH_VERSION_MINOR >= 12
