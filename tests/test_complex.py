@@ -61,7 +61,12 @@ def assert_close(got, expected, operands, most_error=MOST_ERROR, signed_zeros=Tr
     right = (got - expected).abs() <= size * info.eps * torch.as_tensor(most_error).reshape(-1, 1) + info.tiny
     right |= (got == expected) | (got.isnan() & expected.isnan())
     unsigned = sum(~z.isfinite() for z in operands).bool() | expected.isnan().any(-1)
-    right &= (got.signbit() == expected.signbit()) | (expected != 0) | unsigned[:, None] | (not signed_zeros)
+    right &= (
+        (got.signbit() == expected.signbit())
+        | (expected != 0)
+        | unsigned[:, None]
+        | ~torch.as_tensor(signed_zeros).reshape(-1, 1)
+    )
     wrong = (~right.all(-1)).nonzero()[:, 0].tolist()
     cases = [
         f"{[z[i].item() for z in operands]}: {got[i].tolist()}, not {expected[i].tolist()}" for i in wrong[:6]
@@ -81,9 +86,11 @@ def test_function(name, dtype):
 
 @pytest.mark.parametrize("dtype", COMPLEXES)
 def test_acos(dtype):
-    # In complex128 the CPU subtracts asin from pi / 2, which loses the sign of a zero.
+    # The CPU's complex128 acos subtracts asin from pi / 2, which cancels near 1. Its acosh does not.
     points = torch.cat([special_values(dtype), whole_plane(dtype)])
-    check_complex(torch.acos, points, signed_zeros=dtype == torch.complex64)
+    area = on_cpu(torch.acosh, points)
+    expected = torch.complex(area.imag.abs(), area.real.copysign(-points.imag))
+    assert_close(points.to("vk").acos(), expected, [points])
 
 
 @pytest.mark.parametrize("dtype", COMPLEXES)
@@ -115,6 +122,7 @@ def test_division_neither_overflows_nor_underflows_on_the_way(dtype):
 def test_pow(dtype):
     values = torch.cat([grid([0.0, 1, 2.5, math.inf, math.nan], dtype), sample(40, dtype=dtype)])
     base, exponent = torch.cartesian_prod(values, values).unbind(1)
-    # The rounding of exponent * log(base) is magnified by its size, on the CPU too.
+    # The rounding of exponent * log(base) is magnified by its size, on the CPU too. With a
+    # base of zero, the sign of a zero result is that of a NaN in that product.
     magnified = 1 + (exponent * base.log()).abs().nan_to_num(0, 0)
-    check_complex(torch.pow, base, exponent, most_error=MOST_ERROR * magnified)
+    check_complex(torch.pow, base, exponent, most_error=MOST_ERROR * magnified, signed_zeros=base != 0)
