@@ -56,9 +56,21 @@ py::object wrap_default_generator(c10::DeviceIndex index) {
   return py::reinterpret_steal<py::object>(THPGenerator_Wrap(default_generator(index)));
 }
 
+unsigned long main_thread = 0;
+
+// Lets Ctrl-C end a wait. Python runs signal handlers only on its main thread.
+void check_signals() {
+  if (PyThread_get_thread_ident() != main_thread) return;
+  const py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_C, m) {
+  main_thread = py::module_::import("threading").attr("main_thread")().attr("ident").cast<unsigned long>();
+  vulkan::Device::set_interrupt_check(check_signals);
+
   using torch::wrap_pybind_function;
   m.attr("MOST_DEVICES") = vulkan::Device::kMost;
   m.def("device_count", vulkan::Device::count);

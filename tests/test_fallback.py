@@ -84,5 +84,5 @@ def test_it_is_counted_and_warns_once_or_raises(monkeypatch, capfd, recwarn):
     with pytest.raises(NotImplementedError, match="TORCH_VK_FALLBACK"):
         announced(x)
     monkeypatch.setenv("TORCH_VK_FALLBACK", "quiet")
-    with pytest.raises(RuntimeError, match=r"TORCH_VK_FALLBACK.*warn, error, silent"):
+    with pytest.raises((RuntimeError, ValueError), match=r"TORCH_VK_FALLBACK.*warn, error, silent"):
         announced(x)

@@ -8,6 +8,7 @@
 #include "backend/devices.h"
 #include "launch/code.h"
 #include "launch/kernel_cache.h"
+#include "vulkan/settings.h"
 
 namespace torch_vk {
 namespace {
@@ -28,6 +29,31 @@ int64_t extent_of(const Operand& operand) {
 }
 
 }  // namespace
+
+RawElement checked_element(const c10::Scalar& number, ScalarType dtype) {
+  RawElement element{};
+  AT_DISPATCH_V2(dtype, "vk", AT_WRAP([&] {
+                   const auto converted = number.to<scalar_t>();
+                   std::memcpy(element.data(), &converted, sizeof(converted));
+                 }),
+                 AT_EXPAND(AT_ALL_TYPES_AND_COMPLEX), AT_EXPAND(AT_BAREBONES_UNSIGNED_TYPES), c10::kBool,
+                 c10::kHalf, c10::kBFloat16, c10::kComplexHalf, c10::kFloat8_e4m3fn, c10::kFloat8_e5m2);
+  return element;
+}
+
+RawElement cast_element(const c10::Scalar& number, ScalarType dtype) {
+  RawElement element{};
+  if (number.isComplex()) {
+    c10::cast_and_store(dtype, element.data(), number.toComplexDouble());
+  } else if (number.isFloatingPoint()) {
+    c10::cast_and_store(dtype, element.data(), number.toDouble());
+  } else if (number.type() == c10::kUInt64) {
+    c10::cast_and_store(dtype, element.data(), number.toUInt64());
+  } else {
+    c10::cast_and_store(dtype, element.data(), number.toLong());
+  }
+  return element;
+}
 
 std::pair<Value, Value> Divisor::divmod(Value dividend) const {
   const Value quotient = code().signature.wide ? dividend / size
@@ -53,28 +79,11 @@ bool Launch::emulates(ScalarType dtype) const {
 bool Launch::plans_for_gpu() const { return capabilities().cheap_barriers || test_settings().plan_for_gpu; }
 
 Value Launch::scalar(const c10::Scalar& number, ScalarType dtype) {
-  Value handle;
-  AT_DISPATCH_V2(dtype, "vk", AT_WRAP([&] {
-                   const auto converted = number.to<scalar_t>();
-                   handle = raw_scalar(&converted, dtype);
-                 }),
-                 AT_EXPAND(AT_ALL_TYPES_AND_COMPLEX), AT_EXPAND(AT_BAREBONES_UNSIGNED_TYPES), c10::kBool,
-                 c10::kHalf, c10::kBFloat16, c10::kComplexHalf, c10::kFloat8_e4m3fn, c10::kFloat8_e5m2);
-  return handle;
+  return raw_scalar(checked_element(number, dtype).data(), dtype);
 }
 
 Value Launch::cast_scalar(const c10::Scalar& number, ScalarType dtype) {
-  alignas(16) std::array<std::byte, 16> element{};
-  if (number.isComplex()) {
-    c10::cast_and_store(dtype, element.data(), number.toComplexDouble());
-  } else if (number.isFloatingPoint()) {
-    c10::cast_and_store(dtype, element.data(), number.toDouble());
-  } else if (number.type() == c10::kUInt64) {
-    c10::cast_and_store(dtype, element.data(), number.toUInt64());
-  } else {
-    c10::cast_and_store(dtype, element.data(), number.toLong());
-  }
-  return raw_scalar(element.data(), dtype);
+  return raw_scalar(cast_element(number, dtype).data(), dtype);
 }
 
 Value Launch::raw_scalar(const void* data, ScalarType dtype) {
@@ -105,11 +114,7 @@ Divisor Launch::divisor(int64_t number) {
 
 void Launch::will_reach(int64_t number) { wide_ |= number >= kLeastWideIndex || number <= -kLeastWideIndex; }
 
-Pointer Launch::pointer(const Operand& operand, bool writes) {
-  if (operand.tensor == nullptr) {
-    key_.push_back(kAbsentTag);
-    return {};
-  }
+uint64_t Launch::access(const Operand& operand, bool writes) {
   const at::TensorBase& tensor = *operand.tensor;
   TORCH_CHECK(tensor.device() == location_, name_,
               ": Expected all tensors to be on the same device, but found ", location_, " and ",
@@ -120,9 +125,19 @@ Pointer Launch::pointer(const Operand& operand, bool writes) {
   will_reach(extent);
   accesses_.push_back({address, address + bytes, writes});
   storages_.push_back(tensor.storage());
+  return address;
+}
+
+Pointer Launch::pointer(const Operand& operand, bool writes) {
+  if (operand.tensor == nullptr) {
+    key_.push_back(kAbsentTag);
+    return {};
+  }
+  const uint64_t address = access(operand, writes);
+  const bool empty = accesses_.back().end == address;
   key_.push_back(kPointerTag | static_cast<uint64_t>(operand.dtype) << 3 | (operand.conj ? 4 : 0) |
-                 (operand.neg ? 2 : 0) | (extent == 0 ? 1 : 0));
-  return {add_words(&address, sizeof(address)), operand, extent == 0};
+                 (operand.neg ? 2 : 0) | (empty ? 1 : 0));
+  return {add_words(&address, sizeof(address)), operand, empty};
 }
 
 Array Launch::array(const Operand& operand, bool writes) {
@@ -138,7 +153,7 @@ size_t Launch::add_words(const void* data, size_t bytes) {
   return first;
 }
 
-void Launch::dispatch(const Grid& grid, Traced<void()> formula) {
+void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Traced<void()> formula) {
   if (grid.groups == 0) return;
   will_reach(grid.groups * grid.workgroup_size);
   c10::SmallVector<uint32_t, 64> arguments(words_.begin(), words_.end());
@@ -146,16 +161,21 @@ void Launch::dispatch(const Grid& grid, Traced<void()> formula) {
     arguments.push_back(number);
     if (wide_) arguments.push_back(number >> 32);
   }
+  // A table is indexed by variables, so it has to spill from the push constants.
+  if (!table.empty()) arguments.resize(std::max<size_t>(arguments.size(), capabilities().max_push_bytes / 4));
   option(formula.identity());
   option(arguments.size() << 32 | words_.size() << 12 | grid.workgroup_size << 1 | (wide_ ? 1 : 0));
 
   const Signature signature{name_, grid.workgroup_size, words_.size(), arguments.size(), wide_};
   const Kernel& kernel = find_kernel(location_, key_, signature, formula, test_settings().verify_keys);
+  arguments.append(table.begin(), table.end());
   device_->launch({kernel.pipeline,
                    {arguments.data(), arguments.size()},
                    {accesses_.data(), accesses_.size()},
                    static_cast<uint64_t>(grid.groups),
                    kernel.cost * std::max(grid.repeats, 1.0) * grid.workgroup_size});
+  static const bool waits = vulkan::flag_setting("TORCH_VK_SYNC", false);
+  if (waits) synchronize(location_.index());
 }
 
 Value global_index() { return group_index() * literal(code().signature.workgroup_size) + thread_index(); }

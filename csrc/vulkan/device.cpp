@@ -67,6 +67,8 @@ Device& Device::get(int index) {
   return *started[index];
 }
 
+void Device::set_interrupt_check(void (*check)()) { Timeline::interrupt_check = check; }
+
 Device::Device(int index) : parts_(std::make_unique<Parts>(adapter_at(index))) {}
 
 Device::~Device() = default;

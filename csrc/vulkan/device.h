@@ -24,6 +24,9 @@ class Device {
   // Starts the device on first use; it then lives as long as the process.
   static Device& get(int index);
 
+  // Called now and then during long waits, which it ends by throwing.
+  static void set_interrupt_check(void (*check)());
+
   explicit Device(int index);
   ~Device();
 

@@ -1,5 +1,6 @@
 #include "vulkan/disk_cache.h"
 
+#include <algorithm>
 #include <cstring>
 #include <fstream>
 #include <iomanip>
@@ -45,6 +46,9 @@ const DiskCache& DiskCache::standard() {
 
 std::optional<std::vector<uint32_t>> DiskCache::load(std::string_view key) const {
   const std::string name = digest(key);
+  std::error_code unreadable;  // which makes the size the largest number
+  if (!is_private_folder(folder_) || fs::file_size(folder_ / name, unreadable) > most_bytes_)
+    return std::nullopt;
   std::ostringstream contents;
   contents << std::ifstream(folder_ / name, std::ios::binary).rdbuf();
   const std::string entry = std::move(contents).str();
@@ -59,15 +63,37 @@ std::optional<std::vector<uint32_t>> DiskCache::load(std::string_view key) const
 void DiskCache::store(std::string_view key, const std::vector<uint32_t>& words) const {
   std::error_code ignored;
   if (fs::create_directories(folder_, ignored)) fs::permissions(folder_, fs::perms::owner_all, ignored);
+  if (!is_private_folder(folder_)) return;
   const std::string name = digest(key);
   const std::string_view payload(reinterpret_cast<const char*>(words.data()), words.size() * 4);
   // Renamed into place, so that other processes never see half an entry.
   const fs::path draft = folder_ / (name + "." + std::to_string(std::random_device()()));
   std::ofstream file(draft, std::ios::binary);
+  fs::permissions(draft, fs::perms::owner_read | fs::perms::owner_write, ignored);
   file << seal(name, payload) << payload;
   file.close();
   if (file) fs::rename(draft, folder_ / name, ignored);
   fs::remove(draft, ignored);
+  if ((untrimmed_ += payload.size()) > most_bytes_ / 8) trim();
+}
+
+// Removes the oldest entries, until there is room for all that can be stored before the next trim.
+void DiskCache::trim() const {
+  untrimmed_ = 0;
+  std::error_code ignored;
+  std::vector<std::tuple<fs::file_time_type, uint64_t, fs::path>> entries;
+  for (fs::directory_iterator file(folder_, ignored), end; file != end; file.increment(ignored)) {
+    const std::string stem = file->path().stem().string();
+    const bool ours = stem.size() == kDigestLength && stem.find_first_not_of("0123456789abcdef") == stem.npos;
+    const uint64_t size = file->file_size(ignored);
+    if (ours && !ignored) entries.emplace_back(file->last_write_time(ignored), size, file->path());
+  }
+  std::ranges::sort(entries, std::greater());
+  uint64_t kept = 0;
+  for (const auto& [time, size, path] : entries) {
+    kept += size;
+    if (kept > most_bytes_ / 4 * 3) fs::remove(path, ignored);
+  }
 }
 
 }  // namespace torch_vk::vulkan

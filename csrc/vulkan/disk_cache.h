@@ -1,6 +1,8 @@
 // A disposable store of results that are slow to compute. Any failure is a miss.
+// Its entries get executed, so a folder that strangers can write to is not used.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -14,7 +16,8 @@ std::string digest(std::string_view text);
 
 class DiskCache {
  public:
-  explicit DiskCache(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  explicit DiskCache(std::filesystem::path folder, uint64_t most_bytes = 256 << 20)
+      : folder_(std::move(folder)), most_bytes_(most_bytes), untrimmed_(most_bytes) {}
 
   // The one that TORCH_VK_CACHE names, or the user's.
   static const DiskCache& standard();
@@ -23,7 +26,11 @@ class DiskCache {
   void store(std::string_view key, const std::vector<uint32_t>& words) const;
 
  private:
+  void trim() const;
+
   std::filesystem::path folder_;
+  uint64_t most_bytes_;
+  mutable std::atomic<uint64_t> untrimmed_;  // bytes stored since the last trim
 };
 
 }  // namespace torch_vk::vulkan

@@ -19,14 +19,28 @@ std::string in_mib(uint64_t bytes) {
   return text.str();
 }
 
+// Where the GPU shares the host's memory, using all of it brings the kernel's OOM killer, not an error.
+uint64_t default_budget(const Context& context) {
+  uint64_t available = context.capabilities.total_memory;
+  if (context.capabilities.type == DeviceType::kDiscrete) return available;
+  if (context.adapter.offers(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME)) {
+    vk::PhysicalDeviceMemoryBudgetPropertiesEXT budgets;
+    vk::PhysicalDeviceMemoryProperties2 properties{.pNext = &budgets};
+    context.adapter.handle.getMemoryProperties2(&properties);
+    available = std::min(available, std::ranges::max(budgets.heapBudget));
+  }
+  return available / 10 * 9;
+}
+
 }  // namespace
 
 Memory::Memory(const Context& context, Queue& queue) : context_(context), queue_(queue) {
-  stats_.budget = context.capabilities.total_memory;
+  stats_.budget = default_budget(context);
 }
 
 uint64_t Memory::allocate(uint64_t size) {
   const uint64_t limit = context_.capabilities.max_allocation / kBlockUnit * kBlockUnit;
+  queue_.refuse_if_lost();
   std::unique_lock lock(mutex_);
   if (size > limit) refuse(size, "the driver's largest allocation is " + in_mib(limit));
   size = round_up(size, kBlockUnit);
@@ -41,7 +55,7 @@ uint64_t Memory::allocate(uint64_t size) {
       lock.unlock();
       release_cached();
       lock.lock();
-      grow(pool, size);
+      grow(pool, std::min(round_up(size, kMiB), limit));
     }
     address = pool.take(size);
     if (!address) refuse(size, "the limit is " + in_mib(stats_.budget));

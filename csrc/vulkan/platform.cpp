@@ -5,6 +5,8 @@
 
 #ifndef _WIN32
 #include <pthread.h>
+#include <sys/stat.h>
+#include <unistd.h>
 #endif
 
 namespace torch_vk::vulkan {
@@ -28,6 +30,16 @@ std::filesystem::path user_cache_folder() {
   return home_folder() / "Library" / "Caches";
 #else
   return folder_from("XDG_CACHE_HOME", home_folder() / ".cache");
+#endif
+}
+
+bool is_private_folder(const std::filesystem::path& folder) {
+#ifdef _WIN32
+  std::error_code ignored;
+  return std::filesystem::is_directory(folder, ignored);  // a profile's folders inherit its access list
+#else
+  struct stat status{};
+  return stat(folder.c_str(), &status) == 0 && status.st_uid == geteuid() && (status.st_mode & S_IWOTH) == 0;
 #endif
 }
 

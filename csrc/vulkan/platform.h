@@ -9,6 +9,9 @@ std::filesystem::path home_folder();
 
 std::filesystem::path user_cache_folder();
 
+// Whether it belongs to this user, and strangers cannot write to it.
+bool is_private_folder(const std::filesystem::path& folder);
+
 // From now on, a forked child of this process knows that it is one.
 void watch_for_fork();
 

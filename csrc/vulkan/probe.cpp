@@ -169,7 +169,7 @@ std::optional<Adapter> probe(vk::PhysicalDevice handle) {
   return adapter;
 }
 
-vk::Device create_logical_device(const Adapter& adapter, const Features& features) {
+vk::UniqueDevice create_logical_device(const Adapter& adapter, const Features& features) {
   const bool with_bfloat16 =
       features.cooperative_matrix && adapter.capabilities.matrix_units.bfloat16.rows > 0;
   FeatureChain chain(features.float_atomics, features.cooperative_matrix, with_bfloat16);
@@ -197,11 +197,11 @@ vk::Device create_logical_device(const Adapter& adapter, const Features& feature
   const float priority = 1;
   const vk::DeviceQueueCreateInfo queue{
       .queueFamilyIndex = adapter.queue_family, .queueCount = 1, .pQueuePriorities = &priority};
-  return adapter.handle.createDevice({.pNext = &chain.core,
-                                      .queueCreateInfoCount = 1,
-                                      .pQueueCreateInfos = &queue,
-                                      .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
-                                      .ppEnabledExtensionNames = extensions.data()});
+  return adapter.handle.createDeviceUnique({.pNext = &chain.core,
+                                            .queueCreateInfoCount = 1,
+                                            .pQueueCreateInfos = &queue,
+                                            .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
+                                            .ppEnabledExtensionNames = extensions.data()});
 }
 
 }  // namespace torch_vk::vulkan

@@ -10,6 +10,6 @@ namespace torch_vk::vulkan {
 // Nothing if the device is below the floor.
 std::optional<Adapter> probe(vk::PhysicalDevice handle);
 
-vk::Device create_logical_device(const Adapter& adapter, const Features& features);
+vk::UniqueDevice create_logical_device(const Adapter& adapter, const Features& features);
 
 }  // namespace torch_vk::vulkan

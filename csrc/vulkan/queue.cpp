@@ -11,10 +11,9 @@ constexpr uint32_t kLongestBatch = 1024;
 // A batch with this share of the budget is worth starting at once.
 constexpr double kWorthSubmitting = 0.05;
 // i915 cancels work that has been pending for 20 s.
-constexpr double kMostBudgetsInFlight = 32;
+constexpr double kMostBudgetsInFlight = 16;
 constexpr size_t kMostBatchesInFlight = 64;
 constexpr uint64_t kSpillBytes = 256 << 10;
-constexpr uint64_t kWaitSliceNanoseconds = 50'000'000;
 
 void record_barrier(vk::CommandBuffer commands, bool also_for_host) {
   using enum vk::AccessFlagBits;
@@ -27,23 +26,13 @@ void record_barrier(vk::CommandBuffer commands, bool also_for_host) {
   commands.pipelineBarrier(kStages, also_for_host ? kStages | Stage::eHost : kStages, {}, barrier, {}, {});
 }
 
-vk::UniqueSemaphore create_timeline(vk::Device device) {
-  const vk::SemaphoreTypeCreateInfo type{.semaphoreType = vk::SemaphoreType::eTimeline};
-  return device.createSemaphoreUnique({.pNext = &type});
-}
-
-[[noreturn]] void report_loss() {
-  throw std::runtime_error(
-      "vk: the device was lost, and its tensors with it. Restart the process to use it again.");
-}
-
 }  // namespace
 
 Queue::Queue(const Context& context)
     : context_(context),
       device_(*context.device),
       queue_(device_.getQueue(context.adapter.queue_family, 0)),
-      timeline_(create_timeline(device_)),
+      timeline_(context),
       fault_(context, sizeof(Fault), Placement::kDownload),
       queries_(context),
       batch_length_(kShortestBatch) {
@@ -55,13 +44,8 @@ Queue::~Queue() { VULKAN_HPP_DEFAULT_DISPATCHER.vkQueueWaitIdle(queue_); }
 template <class Action>
 auto Queue::guarded(const Action& action) {
   const std::scoped_lock lock(mutex_);
-  if (lost_) report_loss();
-  try {
-    return action();
-  } catch (const vk::DeviceLostError&) {
-    lost_ = true;
-    report_loss();
-  }
+  timeline_.refuse_if_lost();
+  return action();
 }
 
 void Queue::launch(const Dispatch& dispatch) {
@@ -71,12 +55,14 @@ void Queue::launch(const Dispatch& dispatch) {
   const auto piece = static_cast<uint64_t>(affordable);
   const bool spills = kHeaderWords * 4 + dispatch.arguments.size_bytes() > limits.max_push_bytes;
 
-  guarded([&] {
-    std::array<uint64_t, 32> push{0, fault_.address()};
-    if (!spills) std::memcpy(&push[2], dispatch.arguments.data(), dispatch.arguments.size_bytes());
-    const uint32_t push_bytes = kHeaderWords * 4 + (spills ? 8 : dispatch.arguments.size_bytes());
-    for (uint64_t first = 0; first < dispatch.groups; first += piece) {
-      const uint64_t groups = std::min(piece, dispatch.groups - first);
+  std::array<uint64_t, 32> push{0, fault_.address()};
+  if (!spills) std::memcpy(&push[2], dispatch.arguments.data(), dispatch.arguments.size_bytes());
+  const uint32_t push_bytes = kHeaderWords * 4 + (spills ? 8 : dispatch.arguments.size_bytes());
+
+  for (uint64_t first = 0; first < dispatch.groups; first += piece) {
+    const uint64_t groups = std::min(piece, dispatch.groups - first);
+    timeline_.await(pace_, Interruptible::kYes);
+    guarded([&] {
       push[0] = first;
       if (spills) push[2] = spill(dispatch.arguments);
       const vk::CommandBuffer commands = begin_command(dispatch.accesses).commands;
@@ -86,22 +72,27 @@ void Queue::launch(const Dispatch& dispatch) {
       commands.pushConstants(*context_.layout, vk::ShaderStageFlagBits::eCompute, 0, push_bytes, push.data());
       commands.dispatch(groups, 1, 1);
       end_command(static_cast<double>(groups) * dispatch.group_cost, dispatch.pipeline->name);
-    }
-    ++launches_;
-  });
+    });
+  }
+  ++launches_;
 }
 
 uint64_t Queue::copy(Location to, Location from, uint64_t size) {
-  const std::array accesses{Access{to.address(), to.address() + size, true},
-                            Access{from.address(), from.address() + size, false}};
-  return guarded([&] {
-    const Batch& batch = begin_command(accesses);
-    const uint64_t number = batch.number;
-    batch.commands.copyBuffer(from.buffer->handle(), to.buffer->handle(),
-                              vk::BufferCopy{from.offset, to.offset, size});
-    end_command(static_cast<double>(size));
-    return number;
-  });
+  const uint64_t piece = round_up(static_cast<uint64_t>(context_.capabilities.batch_budget) / 8, 256);
+  uint64_t number = 0;
+  for (uint64_t done = 0; done < size; done += piece) {
+    const vk::BufferCopy region{from.offset + done, to.offset + done, std::min(piece, size - done)};
+    const std::array accesses{Access{to.address() + done, to.address() + done + region.size, true},
+                              Access{from.address() + done, from.address() + done + region.size, false}};
+    timeline_.await(pace_, Interruptible::kNo);
+    guarded([&] {
+      const Batch& batch = begin_command(accesses);
+      number = batch.number;
+      batch.commands.copyBuffer(from.buffer->handle(), to.buffer->handle(), region);
+      end_command(8 * static_cast<double>(region.size));
+    });
+  }
+  return number;
 }
 
 uint64_t Queue::flush() {
@@ -113,20 +104,31 @@ uint64_t Queue::flush() {
 }
 
 bool Queue::is_done(uint64_t batch) {
-  return guarded([&] { return device_.getSemaphoreCounterValue(*timeline_) >= batch; });
+  timeline_.refuse_if_lost();
+  return timeline_.finished() >= batch;
 }
 
-void Queue::wait(uint64_t batch) {
+bool Queue::has_long_work() {
+  return guarded([&] {
+    retire_finished();
+    double cost = 0;
+    for (const auto& batch : in_flight_) cost += batch->cost;
+    return cost > context_.capabilities.batch_budget;
+  });
+}
+
+void Queue::wait(uint64_t batch, Interruptible interruptible) {
   guarded([&] {
     if (batch > submitted_) submit();
   });
-  await(batch);  // without the lock, so that other threads go on recording
+  timeline_.await(batch, interruptible);  // without the lock, so that other threads go on recording
 }
 
 void Queue::while_idle(const std::function<void()>& action) {
+  wait(flush());
   guarded([&] {
-    submit();
-    await(submitted_);
+    submit();  // whatever other threads have recorded meanwhile
+    timeline_.await(submitted_, Interruptible::kNo);
     action();
   });
 }
@@ -166,12 +168,6 @@ double Queue::nanoseconds_between(const Timestamp& from, const Timestamp& to) {
 Queue::Batch& Queue::open_batch() {
   if (recording_) return *recording_;
   retire_finished();
-  while (
-      in_flight_.size() >= kMostBatchesInFlight ||
-      (!in_flight_.empty() && cost_in_flight_ > kMostBudgetsInFlight * context_.capabilities.batch_budget)) {
-    await(in_flight_.front()->number);
-    retire_finished();
-  }
   if (spare_.empty()) {
     auto fresh = std::make_unique<Batch>();
     fresh->pool = device_.createCommandPoolUnique({.queueFamilyIndex = context_.adapter.queue_family});
@@ -233,43 +229,36 @@ void Queue::submit() {
   const vk::TimelineSemaphoreSubmitInfo values{.signalSemaphoreValueCount = 1,
                                                .pSignalSemaphoreValues = &recording_->number};
   try {
+    record_barrier(recording_->commands, false);
+    timeline_.record_receipt(recording_->commands, recording_->number);
     record_barrier(recording_->commands, true);
     recording_->commands.end();
     queue_.submit(vk::SubmitInfo{.pNext = &values,
                                  .commandBufferCount = 1,
                                  .pCommandBuffers = &recording_->commands,
                                  .signalSemaphoreCount = 1,
-                                 .pSignalSemaphores = &*timeline_});
-  } catch (const vk::SystemError&) {
+                                 .pSignalSemaphores = &timeline_.semaphore()});
+  } catch (const vk::SystemError& error) {
     // Operators that have already returned will never run, so no later read could be trusted.
-    lost_ = true;
-    throw;
+    timeline_.report_loss(error.what());
   }
   hazards_.clear();
   submitted_ = recording_->number;
-  cost_in_flight_ += recording_->cost;
   in_flight_.push_back(std::move(recording_));
+
+  double allowance = kMostBudgetsInFlight * context_.capabilities.batch_budget;
+  const auto too_far_back = std::find_if(in_flight_.rbegin(), in_flight_.rend(), [&](const auto& batch) {
+    return (allowance -= batch->cost) < 0 || batch->number + kMostBatchesInFlight <= submitted_;
+  });
+  if (too_far_back != in_flight_.rend()) pace_ = (*too_far_back)->number;
 }
 
 void Queue::retire_finished() {
   if (in_flight_.empty()) return;
-  const uint64_t finished = device_.getSemaphoreCounterValue(*timeline_);
+  const uint64_t finished = timeline_.finished();
   while (!in_flight_.empty() && in_flight_.front()->number <= finished) {
-    cost_in_flight_ -= in_flight_.front()->cost;
     spare_.push_back(std::move(in_flight_.front()));
     in_flight_.pop_front();
-  }
-}
-
-void Queue::await(uint64_t batch) {
-  const vk::SemaphoreWaitInfo info{.semaphoreCount = 1, .pSemaphores = &*timeline_, .pValues = &batch};
-  try {
-    while (device_.waitSemaphores(info, kWaitSliceNanoseconds) == vk::Result::eTimeout) {
-      if (lost_) report_loss();
-    }
-  } catch (const vk::DeviceLostError&) {
-    lost_ = true;
-    report_loss();
   }
 }
 

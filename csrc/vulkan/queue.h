@@ -14,6 +14,7 @@
 #include "vulkan/errors.h"
 #include "vulkan/hazards.h"
 #include "vulkan/query_pool.h"
+#include "vulkan/timeline.h"
 
 namespace torch_vk::vulkan {
 
@@ -37,7 +38,8 @@ class Queue {
   uint64_t flush();
 
   bool is_done(uint64_t batch);
-  void wait(uint64_t batch);
+  bool has_long_work();
+  void wait(uint64_t batch, Interruptible interruptible = Interruptible::kYes);
   void while_idle(const std::function<void()>& action);
 
   // Whether unfinished work conflicts with the host making this access now.
@@ -49,6 +51,7 @@ class Queue {
   Timestamp timestamp();
   double nanoseconds_between(const Timestamp& from, const Timestamp& to);
 
+  void refuse_if_lost() const { timeline_.refuse_if_lost(); }
   uint64_t launch_count() const { return launches_; }
 
  private:
@@ -63,7 +66,7 @@ class Queue {
     uint64_t number = 0;
   };
 
-  // Runs `action` under the lock, and latches the loss of the device.
+  // Runs `action` under the lock, unless the device has been lost.
   template <class Action>
   auto guarded(const Action& action);
 
@@ -73,12 +76,11 @@ class Queue {
   uint64_t spill(std::span<const uint32_t> arguments);
   void submit();
   void retire_finished();
-  void await(uint64_t batch);
 
   const Context& context_;
   const vk::Device device_;
   const vk::Queue queue_;
-  vk::UniqueSemaphore timeline_;
+  Timeline timeline_;
   Buffer fault_;
   QueryPool queries_;
 
@@ -91,9 +93,9 @@ class Queue {
   const Pipeline* bound_ = nullptr;
   uint64_t submitted_ = 0;
   uint32_t batch_length_;
-  double cost_in_flight_ = 0;
+
   std::atomic<uint64_t> launches_ = 0;
-  std::atomic<bool> lost_ = false;
+  std::atomic<uint64_t> pace_ = 0;  // the batch that must finish before more is recorded
 };
 
 }  // namespace torch_vk::vulkan

@@ -10,7 +10,7 @@ void Staging::upload(Location to, uint64_t size, const ChunkCopy& produce) {
     if (chunk_used_ + length > kChunk) {
       const size_t next = (chunk_ + 1) % kChunks;
       queue_.flush();
-      queue_.wait(last_reader_[next]);
+      queue_.wait(last_reader_[next], Interruptible::kNo);
       chunk_ = next;
       chunk_used_ = 0;
     }
@@ -22,6 +22,8 @@ void Staging::upload(Location to, uint64_t size, const ChunkCopy& produce) {
 }
 
 void Staging::download(Location from, uint64_t size, const ChunkCopy& consume) {
+  // Long work is awaited here, where an interrupt can end the wait.
+  if (queue_.has_long_work()) queue_.wait(queue_.flush());
   const std::scoped_lock lock(download_mutex_);
   if (!download_ring_) download_ring_.emplace(context_, kChunks * kChunk, Placement::kDownload);
   const uint64_t count = round_up(size, kChunk) / kChunk;
@@ -34,7 +36,7 @@ void Staging::download(Location from, uint64_t size, const ChunkCopy& consume) {
           queue_.copy(staged(asked), {from.buffer, from.offset + asked * kChunk}, length(asked));
       queue_.flush();
     }
-    queue_.wait(writer[arrived % kChunks]);
+    queue_.wait(writer[arrived % kChunks], Interruptible::kNo);
     consume(staged(arrived).mapped(), arrived * kChunk, length(arrived));
   }
 }

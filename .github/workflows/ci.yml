@@ -1,0 +1,15 @@
+name: CI
+on: [push, pull_request]
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    strategy:
+      matrix:
+        target: [test, lint, sanitize, check-install]
+    # Debian, because SwiftShader comes from its Chromium package.
+    container: debian:12
+    steps:
+      - run: apt-get update && apt-get install --yes bzip2 ca-certificates curl g++ git libvulkan1 make mesa-vulkan-drivers
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: git config --global safe.directory '*' && make ${{ matrix.target }}

@@ -1,0 +1,68 @@
+#include "vulkan/timeline.h"
+
+#include <cstring>
+
+namespace torch_vk::vulkan {
+namespace {
+
+constexpr uint64_t kWaitSliceNanoseconds = 50'000'000;
+constexpr std::string_view kLoss =
+    "vk: the device was lost, and its tensors with it. Restart the process to use it again.";
+
+vk::UniqueSemaphore create_timeline(vk::Device device) {
+  const vk::SemaphoreTypeCreateInfo type{.semaphoreType = vk::SemaphoreType::eTimeline};
+  return device.createSemaphoreUnique({.pNext = &type});
+}
+
+}  // namespace
+
+Timeline::Timeline(const Context& context)
+    : device_(*context.device),
+      semaphore_(create_timeline(device_)),
+      receipt_(context, 4, Placement::kDownload) {
+  std::memset(receipt_.mapped(), 0, 4);
+}
+
+void Timeline::record_receipt(vk::CommandBuffer commands, uint64_t batch) const {
+  commands.fillBuffer(receipt_.handle(), 0, 4, static_cast<uint32_t>(batch));
+}
+
+uint64_t Timeline::finished() try {
+  const uint64_t batch = device_.getSemaphoreCounterValue(*semaphore_);
+  confirm(batch);
+  return batch;
+} catch (const vk::DeviceLostError& error) {
+  report_loss(error.what());
+}
+
+void Timeline::await(uint64_t batch, Interruptible interruptible) try {
+  refuse_if_lost();
+  if (batch <= confirmed_) return;
+  const vk::SemaphoreWaitInfo info{.semaphoreCount = 1, .pSemaphores = &*semaphore_, .pValues = &batch};
+  while (device_.waitSemaphores(info, kWaitSliceNanoseconds) == vk::Result::eTimeout) {
+    refuse_if_lost();
+    if (const auto check = interrupt_check.load(); check != nullptr && interruptible == Interruptible::kYes)
+      check();
+  }
+  confirm(batch);
+} catch (const vk::DeviceLostError& error) {
+  report_loss(error.what());
+}
+
+void Timeline::confirm(uint64_t batch) {
+  const uint32_t written = std::atomic_ref(*reinterpret_cast<uint32_t*>(receipt_.mapped())).load();
+  if (static_cast<int32_t>(written - static_cast<uint32_t>(batch)) < 0)
+    report_loss("the driver dropped work");
+  if (batch > confirmed_) confirmed_ = batch;
+}
+
+void Timeline::refuse_if_lost() const {
+  if (lost_) throw std::runtime_error(std::string(kLoss));
+}
+
+void Timeline::report_loss(const char* cause) {
+  lost_ = true;
+  throw std::runtime_error(std::string(kLoss) + " (" + cause + ")");
+}
+
+}  // namespace torch_vk::vulkan

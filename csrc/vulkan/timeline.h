@@ -1,0 +1,41 @@
+// How far a queue has come, by batch number, and whether its device has been lost.
+#pragma once
+
+#include <atomic>
+
+#include "vulkan/context.h"
+
+namespace torch_vk::vulkan {
+
+// Only a wait that holds no lock may be interruptible, because the check takes Python's.
+enum class Interruptible : bool { kNo, kYes };
+
+class Timeline {
+ public:
+  explicit Timeline(const Context& context);
+
+  // Called now and then during an interruptible wait, which it ends by throwing.
+  static inline std::atomic<void (*)()> interrupt_check = nullptr;
+
+  const vk::Semaphore& semaphore() const { return *semaphore_; }
+
+  // i915 can cancel work and still signal the semaphore, so each batch ends by writing its number.
+  void record_receipt(vk::CommandBuffer commands, uint64_t batch) const;
+
+  uint64_t finished();
+  void await(uint64_t batch, Interruptible interruptible);
+
+  void refuse_if_lost() const;
+  [[noreturn]] void report_loss(const char* cause);
+
+ private:
+  void confirm(uint64_t batch);
+
+  vk::Device device_;
+  vk::UniqueSemaphore semaphore_;
+  Buffer receipt_;
+  std::atomic<uint64_t> confirmed_ = 0;
+  std::atomic<bool> lost_ = false;
+};
+
+}  // namespace torch_vk::vulkan

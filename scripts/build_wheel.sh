@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Builds a wheel into dist/ that holds the shader compiler and is pinned to this PyTorch minor version.
+set -euo pipefail
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+python -m pip install --quiet auditwheel patchelf wheel
+python -m pip wheel --quiet --no-build-isolation --no-deps --config-settings build-dir=build/wheel --wheel-dir "$scratch/built" .
+
+python -m wheel unpack --dest "$scratch/unpacked" "$scratch"/built/*.whl
+minor=$(cut -d. -f1,2 "$scratch"/unpacked/*/torch_vk/built_for.txt)
+sed -i "s/^Requires-Dist: torch[<>].*/Requires-Dist: torch==$minor.*/" "$scratch"/unpacked/*/*.dist-info/METADATA
+python -m wheel pack --dest-dir "$scratch" "$scratch"/unpacked/*
+
+rm -f dist/*.whl
+auditwheel repair --exclude 'libtorch*' --exclude 'libc10*' --wheel-dir dist "$scratch"/*.whl

@@ -1,0 +1,78 @@
+#include <thread>
+
+#include "device_fixture.h"
+
+namespace torch_vk::vulkan {
+namespace {
+
+using QueueTest = DeviceTest;
+
+int observed = 0;
+
+TEST_F(QueueTest, LaunchesAreBatchedAndNeverWait) {
+  const uint64_t counter = new_counter();
+  observed = 0;
+  calls().vkQueueSubmit = [](auto... arguments) { return ++observed, real.vkQueueSubmit(arguments...); };
+  calls().vkWaitSemaphores = [](auto...) { return ADD_FAILURE() << "waited", VK_SUCCESS; };
+  for (int i = 0; i < 1000; ++i) count(counter);
+  EXPECT_LE(observed, 6);
+  calls() = real;
+  EXPECT_EQ(read(counter), 1000U);
+}
+
+TEST_F(QueueTest, BarriersComeOnlyBetweenConflicts) {
+  const std::array counters{new_counter(), new_counter(), new_counter()};
+  device.flush();
+  observed = 0;
+  calls().vkCmdPipelineBarrier = [](auto... arguments) {
+    ++observed, real.vkCmdPipelineBarrier(arguments...);
+  };
+  for (const uint64_t counter : counters) count(counter);
+  EXPECT_EQ(observed, 0);
+  count(counters[1]);
+  EXPECT_EQ(observed, 1);
+}
+
+TEST_F(QueueTest, ALongLaunchIsSplitAcrossSubmissions) {
+  const uint64_t counter = new_counter();
+  observed = 0;
+  calls().vkQueueSubmit = [](auto... arguments) { return ++observed, real.vkQueueSubmit(arguments...); };
+  count(counter, 1000, device.capabilities().batch_budget / 10);
+  EXPECT_EQ(observed, 100);
+  EXPECT_EQ(read(counter), 1000U * 1001 / 2);
+}
+
+TEST_F(QueueTest, MoreWorkgroupsThanOneDispatchTakes) {
+  const uint64_t counter = new_counter();
+  count(counter, 70'000);
+  EXPECT_EQ(read(counter), 70'000ULL * 70'001 / 2);
+}
+
+TEST_F(QueueTest, ThreadsShareTheQueueAndTheAllocator) {
+  std::array<std::jthread, 4> threads;
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (uint32_t round = 0; round < 40; ++round) {
+        const uint64_t counter = new_counter();
+        for (uint32_t i = 0; i < round; ++i) count(counter);
+        EXPECT_EQ(read(counter), round);
+        device.free(counter, 4);
+        if (round % 10 == 0) device.release_cached();
+      }
+    });
+  }
+}
+
+TEST_F(QueueTest, AnInterruptEndsAWaitAndLosesNothing) {
+  const uint64_t counter = new_counter();
+  count(counter);
+  calls().vkWaitSemaphores = [](auto...) { return VK_TIMEOUT; };
+  Device::set_interrupt_check([] { throw std::domain_error("interrupted"); });
+  EXPECT_THROW(read(counter), std::domain_error);
+  Device::set_interrupt_check(nullptr);
+  calls() = real;
+  EXPECT_EQ(read(counter), 1U);
+}
+
+}  // namespace
+}  // namespace torch_vk::vulkan
