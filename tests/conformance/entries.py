@@ -46,7 +46,7 @@ class Call:
                 return twin(prepare(value.detach()), device).requires_grad_(value.requires_grad)
             return device if isinstance(value, str | torch.device) and str(value) == "cpu" else value
 
-        self.entry = entry
+        self.entry, self.device = entry, device
         self.x, self.args, self.kwargs = tree_map(move, (case.input, case.args, case.kwargs))
         if entry.name == "tensor_split":
             self.args = case.args  # its indices must stay on the CPU
@@ -69,7 +69,9 @@ class Call:
     def into_out(self):
         fresh = self.entry(self.x, *self.args, **self.kwargs)
         out = tree_map_only(torch.Tensor, lambda t: with_gaps_and_offset(torch.zeros_like(t)), fresh)
-        return self(out=out if isinstance(out, torch.Tensor | list) else tuple(out))
+        written = self(out=out if isinstance(out, torch.Tensor | list) else tuple(out))
+        # Some CPU kernels ignore the strides of out=, so the reference is the functional form.
+        return self() if self.device == "cpu" else written
 
     def in_place(self):
         self(self.entry.inplace_variant)
