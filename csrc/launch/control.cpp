@@ -63,11 +63,16 @@ void loop(Value begin, Value end, c10::function_ref<void(Value)> body) { loop(be
 
 void loop(Value begin, Value end, Value step, c10::function_ref<void(Value)> body) {
   Variable counter(convert(begin, common_type({begin, end, step})));
-  loop_while([&] { return counter < end; },
-             [&] {
-               body(counter);
-               counter += step;
-             });
+  // Tested at the bottom. After a break at the top, lavapipe still runs the body once with no active thread,
+  // which costs time, and crashes on a load whose address was never set.
+  when(counter < end, [&] {
+    loop_while([] { return Value(true); },
+               [&] {
+                 body(counter);
+                 counter += step;
+                 break_if(!(counter < end));
+               });
+  });
 }
 
 void loop_while(c10::function_ref<Value()> condition, Statements body) {
