@@ -1,0 +1,84 @@
+// The two matrix products of attention, a tile at a time in less than 16 KiB of workgroup memory.
+//
+// A workgroup owns some rows, which are queries or keys, and meets the other kind tile by tile. It gives each
+// pair a weight, and adds the others' vectors by those weights to its rows' sums.
+#pragma once
+
+#include "launch/launch.h"
+
+namespace torch_vk::attention {
+
+constexpr int kThreadsDown = 8;
+
+// How a workgroup shares a tile.
+struct Spans {
+  // Becomes part of the launch's key.
+  Spans(Launch& launch, ScalarType type, int64_t rows, int64_t width);
+
+  // Then no workgroup memory and no barrier is used, which suits a software renderer.
+  bool solo() const { return across == 1; }
+  int tile_rows() const { return own * kThreadsDown; }
+  int tile_others() const { return other * across; }
+  int tile_columns() const { return column * across; }
+
+  ScalarType type;
+  bool rolled;  // emulated arithmetic is compiled only once in each product
+  int across;   // threads that share a row
+  // How many rows, others and columns of the sums one thread holds.
+  int own;
+  int other;
+  int column;
+};
+
+// Lives within a kernel. Rows, others and columns count from the start of their tiles.
+class Tiles {
+ public:
+  using Element = c10::function_ref<Value(Value vector, Value feature)>;
+
+  explicit Tiles(const Spans& spans);
+
+  // One number for each pair of the tile, or for each row and each of the threads that share it.
+  Scratch new_pairs() const;
+  Scratch new_lanes() const;
+
+  // This thread's rows, and its pairs in one of them, with their places in such arrays.
+  void each_row(c10::function_ref<void(Value row, Value lane)> body) const;
+  void each_pair(Value row, c10::function_ref<void(Value other, Value pair)> body) const;
+  // Merges what all threads of a row have left in `lanes`, before synchronize().
+  Value merge(const Scratch& lanes, Value row, Value (*combine)(Value, Value)) const;
+
+  void synchronize() const;
+  Value across() const { return across_; }
+
+  // Gives this thread's pairs their dot products.
+  void multiply(Value depth, Element own, Element other, const Scratch& pairs) const;
+
+  void accumulate(const Scratch& weights, Element other) const;
+  void rescale(const Scratch& lanes) const;
+  void each_sum(c10::function_ref<void(Value row, Value column, Value sum)> body) const;
+
+ private:
+  using Line = c10::function_ref<Value(Value)>;
+
+  void repeat(int count, c10::function_ref<void(Value)> body) const;
+  void rolled(int count, c10::function_ref<void(Value)> body) const;
+  Scratch zeros(int count) const;
+  Scratch per_row(int count) const;
+  void add_outer_product(const Scratch& sums, int columns, Line left, Line right) const;
+  void stage(int vectors, int features, c10::function_ref<void(Value vector, Value feature)> body) const;
+  Value row_at(Value i) const { return down_ + i * literal(kThreadsDown); }
+  Value across_at(Value j) const { return across_ + j * literal(spans_.across); }
+  Value place_at(Value row, int count, Value position) const {
+    return spans_.solo() ? position : row * literal(count) + position;
+  }
+  Value pair_at(Value row, Value other) const { return place_at(row, spans_.tile_others() + 1, other); }
+  Value lane_at(Value row) const { return place_at(row, spans_.across, across_); }
+
+  Spans spans_;
+  Value down_;
+  Value across_;
+  std::optional<Scratch> staging_;
+  Scratch sums_;
+};
+
+}  // namespace torch_vk::attention

@@ -1,0 +1,171 @@
+"""scaled_dot_product_attention, and the inference paths of the transformer modules."""
+
+import copy
+import math
+from functools import partial
+
+import pytest
+import torch
+from support import assert_same, check, sample
+from torch import nn
+from torch.nn.functional import scaled_dot_product_attention as attend
+
+slow = pytest.mark.slow
+
+
+def operands(queries=37, keys=45, depth=20, width=20, heads=(2, 2), batch=(2,), dtype=torch.float32):
+    return (
+        sample(*batch, heads[0], queries, depth, dtype=dtype, seed=1),
+        sample(*batch, heads[1], keys, depth, dtype=dtype, seed=2),
+        sample(*batch, heads[1], keys, width, dtype=dtype, seed=3),
+    )
+
+
+def on_device(tensors):
+    return [tensor.to("vk").requires_grad_(tensor.is_floating_point()) for tensor in tensors]
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("queries", "keys"), [(37, 45), (70, 33)])
+@pytest.mark.parametrize("heads", [(2, 2), (6, 2)])
+def test_causal_and_grouped(heads, queries, keys, causal):
+    check(
+        partial(attend, is_causal=causal, enable_gqa=True), *operands(queries, keys, heads=heads), grad=True
+    )
+
+
+@pytest.mark.parametrize("shape", [(37, 45), (2, 1, 1, 45), (2, 2, 37, 1)])
+def test_bool_masks_broadcast_and_may_hide_whole_rows(shape):
+    check(attend, *operands(), sample(*shape) > 0, grad=True)
+
+
+def test_float_mask_gets_its_gradient():
+    mask = sample(2, 1, 37, 45)
+    mask[:, :, 5] = mask[..., 7] = -math.inf
+    check(partial(attend, scale=-0.3), *operands(), mask, grad=True)
+
+
+@pytest.mark.parametrize("batch", [(), (2, 3)])
+def test_other_ranks_and_broadcast_keys(batch):
+    query = operands(batch=batch)[0]
+    check(attend, query, *operands(width=7, heads=(1, 1), batch=batch[1:])[1:], grad=True)
+
+
+def test_result_keeps_the_layout_of_the_query():
+    packed = sample(2, 37, 3, 2, 20).permute(2, 0, 3, 1, 4)
+    check(lambda packed: (out := attend(*packed), out.stride()), packed)
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 700), pytest.param(600, 300, marks=slow)])
+@pytest.mark.parametrize("causal", [False, True])
+def test_long_sweeps(queries, keys, causal, every_plan):
+    check(
+        partial(attend, is_causal=causal),
+        *operands(queries, keys, batch=(1,)),
+        grad=True,
+        rtol=1e-4,
+        atol=2e-5,
+    )
+
+
+@slow
+@pytest.mark.parametrize(("depth", "width"), [(1, 1), (64, 64), (130, 200)])
+def test_head_sizes(depth, width):
+    check(attend, *operands(depth=depth, width=width), grad=True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"),
+    [
+        (torch.bfloat16, 3e-2),
+        pytest.param(torch.float16, 4e-3, marks=slow),
+        pytest.param(torch.float64, 1e-12, marks=slow),
+    ],
+)
+def test_dtypes(dtype, tolerance):
+    check(partial(attend, is_causal=True), *operands(dtype=dtype), grad=True, rtol=tolerance, atol=tolerance)
+
+
+def test_dropout_uses_one_mask_both_ways():
+    def run(function, tensors):
+        torch.manual_seed(0)
+        out = function(*tensors)
+        return out, torch.autograd.grad(out, tensors, sample(*out.shape).to(out.device))
+
+    dropped = partial(attend, dropout_p=0.25)
+    query, key, value = operands()
+    weights = run(dropped, on_device([query, key, torch.eye(45).expand(2, 2, 45, 45)]))[0]
+    kept = weights.cpu() != 0
+    assert abs(kept.float().mean() - 0.75) < 0.02
+    assert not torch.equal(kept[0, 0], kept[1, 1])
+    expected = run(
+        lambda q, k, v: ((q @ k.mT / math.sqrt(20)).softmax(-1) * kept / 0.75) @ v,
+        [tensor.clone().requires_grad_() for tensor in (query, key, value)],
+    )
+    assert_same(run(dropped, on_device([query, key, value])), expected)
+
+
+def test_gradients_of_gradients():
+    def gradients(*tensors):
+        out = attend(*tensors, is_causal=True, enable_gqa=True)
+        return torch.autograd.grad(out.square().sum(), tensors, create_graph=True)
+
+    check(gradients, *operands(width=7, heads=(4, 2)), grad=True, rtol=1e-4, atol=1e-4)
+
+
+def test_function_transforms():
+    check(torch.func.vmap(torch.func.grad(lambda *tensors: attend(*tensors).sum())), *operands(width=7))
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_forward_takes_two_launches_at_most(masked, every_plan):
+    tensors = on_device([*operands(1, 700), *[sample(1, 700) > 0] * masked])
+    before = torch.vk.launch_count()
+    attend(*tensors)
+    assert torch.vk.launch_count() - before <= 2
+
+
+def test_scores_are_never_stored():
+    tensors = on_device(operands(1024, 1024, 4, 4, heads=(1, 1), batch=(1,)))
+    torch.vk.reset_peak_memory_stats()
+    before = torch.vk.memory_allocated()
+    attend(*tensors, is_causal=True).sum().backward()
+    assert torch.vk.max_memory_allocated() - before < 1024 * 1024
+
+
+def test_shapes_that_do_not_fit_raise():
+    query, key, value = on_device(operands())
+    with pytest.raises(RuntimeError):
+        attend(query, key[..., :-1], value)
+    with pytest.raises(RuntimeError):
+        attend(query, key, value, torch.ones(37, 44, device="vk"))
+
+
+def check_inference(module, function, *tensors):
+    twins = {"cpu": module.eval(), "vk": copy.deepcopy(module).to("vk")}
+    with torch.no_grad():
+        check(lambda *moved: function(twins[moved[0].device.type], *moved), *tensors)
+
+
+@pytest.mark.parametrize("need_weights", [False, True])
+def test_multi_head_attention_inference(need_weights):
+    torch.manual_seed(0)
+    padding = torch.arange(9) >= torch.tensor([[9], [4], [0]])
+    check_inference(
+        nn.MultiheadAttention(16, 4, batch_first=True),
+        lambda module, x, padding: module(x, x, x, padding, need_weights),
+        sample(3, 9, 16),
+        padding,
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+def test_transformer_encoder_inference():
+    torch.manual_seed(0)
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 4, 24, batch_first=True), 2)
+    x = sample(2, 9, 16)
+    check_inference(encoder, lambda module, x, mask: module(x, mask), x, torch.ones(9, 9).triu(1).bool())
+    # The CPU skips the padded positions, so only the others compare.
+    padding = torch.arange(9) >= torch.tensor([[9], [4]])
+    check_inference(encoder, lambda module, x, padding: module(x, None, padding)[~padding], x, padding)
