@@ -80,6 +80,7 @@ def check_complex(function, *operands, **bound):
 
 @pytest.mark.parametrize("dtype", COMPLEXES)
 @pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.once
 def test_function(name, dtype):
     check_complex(getattr(torch, name), torch.cat([special_values(dtype), whole_plane(dtype)]))
 

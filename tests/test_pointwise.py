@@ -6,6 +6,8 @@ import pytest
 import torch
 from support import check, sample
 
+pytestmark = pytest.mark.once
+
 HALVES = pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 SPECIAL = torch.tensor([0.0, -0.0, 0.1, -0.1, 1, -1, 2.5, -7, math.inf, -math.inf, math.nan])
 
