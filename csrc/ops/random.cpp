@@ -3,6 +3,8 @@
 
 #include <ATen/native/UnaryOps.h>
 
+#include <numbers>
+
 #include "backend/registration.h"
 #include "launch/map.h"
 
@@ -15,9 +17,9 @@ using Generator = std::optional<at::Generator>;
 using Sampler = Value (*)(const RandomBits& bits, ScalarType dtype, Value first, Value second);
 
 void sample(const char* name, const at::TensorBase& out, double first, double second,
-            const Generator& generator, Sampler sampler) {
-  const ScalarType dtype = out.scalar_type();
-  check_dtype(name, dtype, kFloats);
+            const Generator& generator, Sampler sampler, Dtypes accepted = kFloats) {
+  check_dtype(name, out.scalar_type(), accepted);
+  const ScalarType dtype = c10::isFloatingType(out.scalar_type()) ? out.scalar_type() : c10::kDouble;
   Map map(name, out);
   const Random random(map, generator);
   const Value a = map.cast_scalar(first, compute_type(dtype));
@@ -42,6 +44,39 @@ void normal(const at::TensorBase& self, double mean, double deviation, Generator
          });
 }
 
+void log_normal(at::TensorIteratorBase& iter, double mean, double deviation, Generator generator) {
+  sample("log_normal", iter.output_base(), mean, deviation, generator,
+         [](const RandomBits& bits, ScalarType dtype, Value centre, Value scale) {
+           return exp(centre + scale * bits.normal(dtype));
+         });
+}
+
+void exponential(at::TensorIteratorBase& iter, double rate, Generator generator) {
+  sample("exponential", iter.output_base(), rate, 0, generator,
+         [](const RandomBits& bits, ScalarType dtype, Value own_rate, Value /*unused*/) {
+           return bits.exponential(dtype) / own_rate;
+         });
+}
+
+void cauchy(at::TensorIteratorBase& iter, double median, double sigma, Generator generator) {
+  sample("cauchy", iter.output_base(), median, sigma, generator,
+         [](const RandomBits& bits, ScalarType dtype, Value centre, Value scale) {
+           // Half a step keeps the angle away from the pole.
+           const Value half_step = literal(dtype == c10::kDouble ? 0x1p-54 : 0x1p-25);
+           return centre +
+                  scale * tan(std::numbers::pi * (bits.uniform(compute_type(dtype)) - 0.5 + half_step));
+         });
+}
+
+void geometric(at::TensorIteratorBase& iter, double probability, Generator generator) {
+  sample(
+      "geometric", iter.output_base(), -std::log1p(-probability), 0, generator,
+      [](const RandomBits& bits, ScalarType dtype, Value rate, Value /*unused*/) {
+        return maximum(ceil(bits.exponential(dtype) / rate), 1);
+      },
+      kRealNumbers);
+}
+
 void bernoulli(const at::TensorBase& self, const at::TensorBase& probability, Generator generator) {
   check_dtype("bernoulli", self.scalar_type(), kOrdered);
   check_dtype("bernoulli", probability.scalar_type(), kFloats);
@@ -55,14 +90,13 @@ void bernoulli(const at::TensorBase& self, const at::TensorBase& probability, Ge
   });
 }
 
-// Compared as 64-bit integers, which is exact for the smallest probabilities too.
 void bernoulli_of_scalar(const at::TensorBase& self, double probability, Generator generator) {
   check_dtype("bernoulli", self.scalar_type(), kOrdered);
   Map map("bernoulli", self);
   const Random random(map, generator);
-  const Value limit = map.scalar(static_cast<uint64_t>(std::ldexp(probability, 63)), c10::kUInt64);
+  const Value limit = map.scalar(Random::limit_for(probability), c10::kUInt64);
   const Output y = map.output(self);
-  map.run([&] { y.store((random.draw().wide() >> 1) < limit); });
+  map.run([&] { y.store(random.draw().happens(limit)); });
 }
 
 // A range of 0 stands for 2^64.
@@ -73,10 +107,7 @@ void integers(at::TensorIteratorBase& iter, uint64_t range, int64_t base, Genera
   const Value count = map.raw_scalar(&range, c10::kUInt64);
   const Value first = map.scalar(base, c10::kLong);
   const Output y = map.output(iter.output_base());
-  map.run([&] {
-    const Value drawn = random.draw().wide();
-    y.store(first + convert(select(count == 0, drawn, drawn % count), c10::kLong));
-  });
+  map.run([&] { y.store(first + convert(random.draw().below(count), c10::kLong)); });
 }
 
 // From 0 up to the largest number below which the dtype holds every integer.
@@ -92,6 +123,10 @@ void representable_integers(at::TensorIteratorBase& iter, Generator generator) {
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   set_stub(native::uniform_stub, uniform);
   set_stub(native::normal_stub, normal);
+  set_stub(native::log_normal_stub, log_normal);
+  set_stub(native::exponential_stub, exponential);
+  set_stub(native::cauchy_stub, cauchy);
+  set_stub(native::geometric_stub, geometric);
   set_stub(native::bernoulli_tensor_stub, bernoulli);
   set_stub(native::bernoulli_scalar_stub, bernoulli_of_scalar);
   set_stub(native::random_from_to_stub, integers);
@@ -102,7 +137,8 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   shared_kernels(
       m, {"uniform_", "normal_", "normal.Tensor_float", "normal.Tensor_float_out", "normal.float_Tensor",
           "normal.float_Tensor_out", "normal.Tensor_Tensor", "normal.Tensor_Tensor_out", "bernoulli.out",
-          "bernoulli_.Tensor", "bernoulli_.float", "random_", "random_.from", "random_.to"});
+          "bernoulli_.Tensor", "bernoulli_.float", "random_", "random_.from", "random_.to", "log_normal_",
+          "exponential_", "cauchy_", "geometric_"});
 }
 
 }  // namespace torch_vk::random_ops

@@ -18,3 +18,11 @@ uvec4 random_bits(u64 seed, u64 offset, i64 position, u32 number) {
 }
 
 u64 u64_from_words(u32 low, u32 high) { return i64_from_bits(uvec2(low, high)); }
+
+// The whole part of a 128-bit fraction times `count`, where 0 stands for 2^64.
+u64 u64_scale_below(u64 low, u64 high, u64 count) {
+  uvec4 upper = wide_mul_full(i64_bits(high), i64_bits(count));
+  uvec2 middle = wide_add(upper.xy, wide_mul_full(i64_bits(low), i64_bits(count)).zw);
+  uvec2 whole = wide_add(upper.zw, uvec2(wide_less(middle, upper.xy), 0u));
+  return i64_from_bits(mix(whole, i64_bits(high), bvec2(wide_is_zero(i64_bits(count)))));
+}
