@@ -22,6 +22,14 @@ struct Divisor {
   std::pair<Value, Value> divmod(Value dividend) const;
 };
 
+// A number as an element of some dtype.
+struct alignas(16) RawElement : std::array<std::byte, 16> {};
+
+// Refuses a number that the dtype cannot hold, as the CPU does.
+RawElement checked_element(const c10::Scalar& number, ScalarType dtype);
+// Rounds or wraps instead.
+RawElement cast_element(const c10::Scalar& number, ScalarType dtype);
+
 struct Grid {
   int64_t groups;
   uint32_t workgroup_size;  // at most 256; part of the key
@@ -69,9 +77,13 @@ class Launch {
   Array writes(const Operand& operand) { return array(operand, true); }
   Pointer pointer(const Operand& operand, bool writes);
 
-  void dispatch(const Grid& grid, Traced<void()> formula);
+  void dispatch(const Grid& grid, Traced<void()> formula) { dispatch(grid, {}, formula); }
+  // The kernel reads the table by `table_word`. Its length is not part of the key.
+  void dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Traced<void()> formula);
 
  protected:
+  // Declares an access, and gives its address without passing it to the kernel. 0 for an empty tensor.
+  uint64_t access(const Operand& operand, bool writes);
   uint64_t last_address() const { return accesses_.back().begin; }
   size_t index_count() const { return indices_.size(); }
 

@@ -76,8 +76,9 @@ std::string Pointer::encode(Value value) const {
 
 std::string Pointer::access(const char* action, Value offset, int elements, const std::string& raw) const {
   const size_t size = c10::elementSize(dtype_);
-  const std::string base =
-      "uvec2(" + code().argument(word_, c10::kUInt32) + ", " + code().argument(word_ + 1, c10::kUInt32) + ")";
+  const std::string base = address_.defined() ? "i64_bits(" + address_.glsl() + ")"
+                                              : "uvec2(" + code().argument(word_, c10::kUInt32) + ", " +
+                                                    code().argument(word_ + 1, c10::kUInt32) + ")";
   offset = convert(offset, code().index_type());
   std::vector arguments{code().call(glsl_type(offset.type()) + "_advance",
                                     {base, offset.glsl(), std::to_string(std::countr_zero(size)) + "u"})};

@@ -33,6 +33,8 @@ class Pointer {
  public:
   Pointer() = default;
   Pointer(size_t word, const Operand& operand, bool empty);
+  // At a 64-bit address that the kernel has computed.
+  Pointer(Value address, ScalarType dtype) : address_(address), dtype_(dtype) {}
 
   bool defined() const { return dtype_ != ScalarType::Undefined; }
   ScalarType dtype() const { return dtype_; }
@@ -55,6 +57,7 @@ class Pointer {
   Value apply_lazy_bits(Value value) const;
 
   size_t word_ = 0;
+  Value address_;  // in place of the argument at word_
   ScalarType dtype_ = ScalarType::Undefined;
   bool conj_ = false;
   bool neg_ = false;

@@ -1,5 +1,7 @@
 #include "launch/pointwise.h"
 
+#include "launch/pointwise_batch.h"
+
 namespace torch_vk {
 namespace {
 
@@ -23,12 +25,16 @@ void Pointwise::operator()(at::TensorIteratorBase& iter, c10::ArrayRef<c10::Scal
   const ScalarType precise =
       c10::isIntegralType(common, /*includeBool=*/true) ? common : compute_type(common);
 
-  Map map(name, iter.output_base(0));
-  Values values;
+  c10::SmallVector<ScalarType, 4> input_dtypes;
   for (int i = 0; i < iter.ninputs(); ++i) {
     const bool unrounded = scalars == kSecondUnrounded && i == 1 && iter.is_scalar(iter.noutputs() + i);
-    values.push_back(map.input(iter.input_base(i), unrounded ? precise : common));
+    input_dtypes.push_back(unrounded ? precise : common);
   }
+  if (PointwiseBatch::takes(*this, iter, input_dtypes, arguments, precise)) return;
+
+  Map map(name, iter.output_base(0));
+  Values values;
+  for (int i = 0; i < iter.ninputs(); ++i) values.push_back(map.input(iter.input_base(i), input_dtypes[i]));
   for (const c10::Scalar& argument : arguments) values.push_back(map.scalar(argument, precise));
   c10::SmallVector<Output, 2> outputs;
   for (int i = 0; i < iter.noutputs(); ++i) outputs.push_back(map.output(iter.output_base(i)));
