@@ -58,9 +58,23 @@ from torch_vk.vk.streams import (
     stream,
 )
 
-# PyTorch looks these two up by name.
+__all__ = [
+    "Event", "Stream", "can_device_access_peer", "cpu_fallbacks", "current_device", "current_stream",
+    "default_generators", "default_stream", "device", "device_count", "device_of", "empty_cache",
+    "get_amp_supported_dtype", "get_device_capability", "get_device_name", "get_device_properties",
+    "get_per_process_memory_fraction", "get_rng_state", "get_rng_state_all", "init", "initial_seed",
+    "ipc_collect", "is_available", "is_bf16_supported", "is_current_stream_capturing", "is_initialized",
+    "is_tf32_supported", "launch_count", "manual_seed", "manual_seed_all", "max_memory_allocated",
+    "max_memory_reserved", "mem_get_info", "memory_allocated", "memory_reserved", "memory_stats",
+    "memory_summary", "reset_accumulated_memory_stats", "reset_max_memory_allocated",
+    "reset_peak_memory_stats", "seed", "seed_all", "set_device", "set_per_process_memory_fraction",
+    "set_rng_state", "set_rng_state_all", "set_stream", "stream", "synchronize",
+]  # fmt: skip
+
+# PyTorch looks these up by name.
 _lazy_init = init
 _is_in_bad_fork = _C.in_forked_child
+_initialized = True  # or checkpointing would not replay the generators, which exist from the start
 
 
 def cpu_fallbacks() -> dict[str, int]:
