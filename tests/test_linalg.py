@@ -10,7 +10,7 @@ from torch import linalg
 slow = pytest.mark.slow
 DTYPES = [
     torch.float32,
-    pytest.param(torch.complex64),
+    torch.complex64,
     *(pytest.param(d, marks=slow) for d in (torch.double, torch.cdouble)),
 ]
 each_dtype = pytest.mark.parametrize("dtype", DTYPES)
@@ -42,6 +42,8 @@ def test_solve_triangular(dtype, upper, left, unit):
     a, b = near_identity(2, 37, 37, dtype=dtype), sample(3, 1, 37, 2, dtype=dtype)
     check(solve, a, b)
     check(solve, a.mH, b)
+    check(solve, a[0], b[0, 0])
+    check(solve, a[0].mH._neg_view(), b[0, 0].conj())
 
 
 @each_dtype
@@ -53,6 +55,7 @@ def test_cholesky(dtype, n, upper):
     factor = linalg.cholesky(a, upper=upper)
     check(lambda b, factor: torch.cholesky_solve(b, factor, upper), sample(n, 2, dtype=dtype), factor)
     check(lambda factor: torch.cholesky_inverse(factor, upper), factor)
+    check(lambda factor: torch.cholesky_inverse(factor, upper), factor[:0])
 
 
 @pytest.mark.core

@@ -76,6 +76,7 @@ at::Tensor solve(const at::Tensor& sides, const at::Tensor& factors, bool upper)
 at::Tensor& invert(at::Tensor& matrices, at::Tensor& infos, bool upper) {
   check_factorable("cholesky_inverse", matrices);
   const at::Tensor a = as_matrices(matrices);
+  if (a.numel() == 0) return matrices;
   infos.view(-1).copy_(first_zero_on_diagonal(a));
   const at::Tensor inverse = new_matrices(a, a.size(1), a.size(1));
   set_identity(inverse);

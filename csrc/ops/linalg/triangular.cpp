@@ -1,6 +1,5 @@
 #include "ops/linalg/triangular.h"
 
-#include <ATen/native/BatchLinearAlgebra.h>
 #include <ATen/native/LinearAlgebraUtils.h>
 
 #include "backend/registration.h"
@@ -74,51 +73,39 @@ namespace torch_vk::triangular_ops {
 namespace {
 
 using namespace linalg;
-using at::native::TransposeType;
 
-// The stub's callers account for lazy conjugation and negation themselves.
-at::Tensor as_stored(const at::Tensor& tensor) {
-  at::Tensor view = tensor.alias();
-  view._set_conj(false);
-  view._set_neg(false);
-  return view;
-}
-
-void solve_in_place(const at::Tensor& matrix, const at::Tensor& sides, bool left, bool upper,
-                    TransposeType transpose, bool unitriangular) {
-  check_factorable("triangular_solve", matrix);
-  TORCH_CHECK(matrix.dtype() == sides.dtype(),
-              "triangular_solve: expected A and B to have the same dtype, but got ", matrix.scalar_type(),
-              " and ", sides.scalar_type());
-  at::Tensor a = batched_like(as_stored(matrix), sides);
-  const at::Tensor b = as_matrices(as_stored(sides));
-  if (transpose == TransposeType::ConjTranspose) a = a.conj();
-  const bool transposed = (transpose != TransposeType::NoTranspose) == left;
-  solve_triangular(transposed ? a.mT() : a, left ? b : b.mT(),
-                   upper != transposed ? Triangle::kUpper : Triangle::kLower,
+void solve_in_place(const at::Tensor& a, const at::Tensor& sides, bool upper, bool transpose,
+                    bool unitriangular) {
+  solve_triangular(batched_like(transpose ? a.mT() : a, sides), as_matrices(sides),
+                   upper != transpose ? Triangle::kUpper : Triangle::kLower,
                    unitriangular ? Diagonal::kOnes : Diagonal::kStored);
 }
 
-// PyTorch's kernel picks the stub by A's device alone.
-at::Tensor& solve_out(const at::Tensor& a, const at::Tensor& b, bool upper, bool left, bool unitriangular,
-                      at::Tensor& out) {
-  at::native::checkSameDevice("linalg.solve_triangular", b, a, "B");
-  at::native::checkSameDevice("linalg.solve_triangular", out, a);
-  return at::native::linalg_solve_triangular_out(a, b, upper, left, unitriangular, out);
+void triangular_solve(const at::Tensor& b, const at::Tensor& a, bool upper, bool transpose,
+                      bool unitriangular, const at::Tensor& x, const at::Tensor& copy_of_a) {
+  check_factorable("triangular_solve", a);
+  const at::Tensor solution = at::native::cloneBatchedColumnMajor(b.expand_as(x));
+  solve_in_place(a, solution, upper, transpose, unitriangular);
+  copy_of_a.copy_(a);
+  x.copy_(solution);
 }
 
 at::Tensor solve(const at::Tensor& a, const at::Tensor& b, bool upper, bool left, bool unitriangular) {
-  at::Tensor out = at::empty({0}, a.options());
-  return solve_out(a, b, upper, left, unitriangular, out);
+  const char* const name = "linalg.solve_triangular";
+  at::native::checkInputsSolver(a, b, left, name);
+  at::native::checkSameDevice(name, b, a, "B");
+  check_factorable(name, a);
+  const at::Tensor sides = std::get<0>(at::native::_linalg_broadcast_batch_dims(b, a, nullptr));
+  at::Tensor x = at::empty(sides.mT().sizes(), a.options()).transpose_(-2, -1).copy_(sides);
+  solve_in_place(a, left ? x : x.mT(), upper, !left, unitriangular);
+  return x;
 }
 
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
-  set_stub(at::native::triangular_solve_stub, solve_in_place);
-  structured<at::native::structured_triangular_solve_out, 2>(m, "triangular_solve");
-  m.impl("linalg_solve_triangular", solve);
-  m.impl("linalg_solve_triangular.out", solve_out);
+  structured<at::meta::structured_triangular_solve, 2>(m, "triangular_solve", triangular_solve);
+  unstructured(m, "linalg_solve_triangular", solve);
 }
 
 }  // namespace torch_vk::triangular_ops
