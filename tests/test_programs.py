@@ -1,4 +1,4 @@
-"""The command line, and what else needs a process of its own."""
+"""What needs a process of its own: unmodified programs, two devices and two ranks."""
 
 import json
 import os
@@ -8,10 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 
-from torch_vk import __main__ as command_line
-from torch_vk import report, self_check
+pytestmark = pytest.mark.once
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -31,29 +29,6 @@ def python(*arguments, status=0, cwd=None, **environment):
     return done
 
 
-def main(monkeypatch, *arguments):
-    monkeypatch.setattr(sys, "argv", ["torch_vk", *arguments])
-    return command_line.main()
-
-
-@pytest.mark.core
-def test_the_report_describes_the_device(monkeypatch, capsys):
-    assert main(monkeypatch, "--json") == 0
-    facts = json.loads(capsys.readouterr().out)
-    device = facts["devices"][0]
-    assert facts["versions"]["PyTorch"] == torch.__version__
-    assert device["name"] == torch.vk.get_device_name()
-    assert (device["dtypes"]["float64"] == "emulated") == ("float64" in device["emulated"])
-    assert bool(facts["advice"]) == (device["type"] == "cpu")
-    assert f"vk:0 {device['name']}" in report.as_text(facts) and "passed all" in report.as_text(facts)
-
-
-def test_the_report_shows_a_wrong_answer(monkeypatch, capsys):
-    monkeypatch.setattr(self_check, "CHECKS", [("sum", torch.float32, lambda x: x + x.is_vk, 1e-6)])
-    assert main(monkeypatch) == 1
-    assert "float32 sum: 561 of 561 values differ" in capsys.readouterr().out
-
-
 def test_the_report_gives_advice_when_there_is_no_driver(tmp_path):
     # Programs for the CPU must go on working there too.
     script = """
@@ -67,13 +42,6 @@ runpy.run_module("torch_vk", run_name="__main__")
     assert "Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize(("arguments", "message"), [([], "name a script"), (["absent.py"], "no such file")])
-def test_run_needs_a_program(monkeypatch, capsys, arguments, message):
-    with pytest.raises(SystemExit):
-        main(monkeypatch, "run", *arguments)
-    assert message in capsys.readouterr().err
-
-
 def test_run_puts_a_cuda_script_on_the_device():
     done = python("-m", "torch_vk", "run", PROGRAMS / "written_for_cuda.py", "-m", "--json", "-h")
     assert json.loads(done.stdout) == {"arguments": ["-m", "--json", "-h"], "devices": ["vk"]}
@@ -85,6 +53,7 @@ def test_run_a_module_that_compiles_and_spawns():
     assert json.loads(done.stdout) == {"arguments": ["--thorough"], "devices": ["vk"]}
 
 
+@pytest.mark.slow
 def test_run_keeps_the_exit_status_and_lists_fallbacks(tmp_path):
     (tmp_path / "neighbour.py").write_text(
         "import torch\n"
@@ -109,13 +78,18 @@ def test_two_devices():
 
 
 @pytest.mark.parametrize(
-    "backend", [["gloo"], pytest.param([], marks=pytest.mark.slow)], ids=["gloo", "default"]
+    ("launcher", "backend"),
+    [
+        pytest.param([], [], id="default"),
+        pytest.param([], ["gloo"], id="gloo", marks=pytest.mark.slow),
+        pytest.param(["-m", "torch_vk", "run"], ["nccl"], id="redirected", marks=pytest.mark.slow),
+    ],
 )
-def test_two_ranks_end_with_the_weights_of_one_process(backend, tmp_path):
+def test_two_ranks_end_with_the_weights_of_one_process(launcher, backend, tmp_path):
     # The ranks meet through files, so that the only sockets are Gloo's, on loopback.
     meeting = ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", f"--rdzv-endpoint={tmp_path / 'agents'}"]
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1", *meeting]
-    program = [PROGRAMS / "data_parallel.py", (tmp_path / "ranks").as_uri(), *backend]
+    program = [*launcher, PROGRAMS / "data_parallel.py", (tmp_path / "ranks").as_uri(), *backend]
     loopback = socket.if_indextoname(1)
     done = python(*torchrun, *program, GLOO_SOCKET_IFNAME=loopback, TORCH_DISABLE_SHARE_RDZV_TCP_STORE="1")
     assert "rank 0 agrees" in done.stdout and "rank 1 agrees" in done.stdout

@@ -8,6 +8,7 @@ from support import assert_same, check, sample
 from torch import func
 
 
+@pytest.mark.once
 def test_compile_with_default_arguments_agrees_with_eager():
     torch.manual_seed(0)
     eager = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh(), torch.nn.Linear(4, 4)).to("vk")
@@ -22,6 +23,7 @@ def test_compile_with_default_arguments_agrees_with_eager():
 
 
 @pytest.mark.parametrize("options", [{}, {"mode": "reduce-overhead"}, {"backend": "aot_eager"}], ids=str)
+@pytest.mark.once
 def test_compile_a_graph_that_moves_to_the_device_and_autocasts(options):
     def function(x):
         moved = x.to("vk")
@@ -53,6 +55,7 @@ def test_gradcheck_in_float64():
     assert torch.autograd.gradgradcheck(formula, x)
 
 
+@pytest.mark.slow
 def test_graphs_on_the_cpu_still_reach_inductor(monkeypatch):
     monkeypatch.setattr("torch._inductor.compile_fx.compile_fx", lambda *_, **__: lambda x: [x + 100])
     assert torch.compile(lambda x: x + 1)(torch.zeros(1)).item() == 100

@@ -6,7 +6,6 @@ take the paths that they have for CUDA, where most would reject an unknown name.
 
 import atexit
 import functools
-import inspect
 import multiprocessing.spawn
 import sys
 import threading
@@ -22,6 +21,7 @@ from torch.utils._device import DeviceContext
 from torch_vk import vk
 
 _ALIASES = ("cuda", "mps")
+_FOLDS_CONSTANTS = "torch._dynamo.variables.torch"  # makes calls on behalf of compiled code
 _LEGACY_TYPES = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")
 
 
@@ -53,7 +53,8 @@ def _replace_outside_torch(owner: Any, name: str, replacement: Callable[..., Any
 
     @functools.wraps(original, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
-        inside_torch = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0] == "torch"
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        inside_torch = caller.partition(".")[0] == "torch" and caller != _FOLDS_CONSTANTS
         return (original if inside_torch else replacement)(*args, **kwargs)
 
     setattr(owner, name, call)
@@ -76,7 +77,7 @@ def _legacy_type(name: str) -> _StandIn:
     on_cpu = getattr(torch, name)
     members = {
         "dtype": on_cpu.dtype,
-        "make": lambda *args: on_cpu(*args).to("vk"),
+        "make": lambda *args: on_cpu(*(it.cpu() if torch.is_tensor(it) else it for it in args)).to("vk"),
         "recognizes": lambda it: torch.is_tensor(it) and it.is_vk and it.dtype == on_cpu.dtype,
     }
     return _StandIn(name, (), members)
@@ -88,12 +89,25 @@ def _cuda(
     return tensor.to("vk" if device is None else _translate(device), non_blocking=non_blocking, **options)
 
 
+def _legacy_dtype(kind: Any) -> torch.dtype | None:
+    """The dtype of a type such as `torch.cuda.FloatTensor`, or of its name."""
+    if isinstance(kind, str) and kind.startswith("torch.cuda."):
+        kind = getattr(torch.cuda, kind.removeprefix("torch.cuda."))
+    return vars(kind).get("dtype") if isinstance(kind, _StandIn) else None
+
+
 def _type(tensor: torch.Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
-    if isinstance(dtype, str) and dtype.startswith("torch.cuda."):
-        dtype = getattr(torch.cuda, dtype.removeprefix("torch.cuda."))
-    if isinstance(dtype, _StandIn):
-        return tensor.to("vk", vars(dtype)["dtype"], non_blocking)
+    if legacy := _legacy_dtype(dtype):
+        return tensor.to("vk", legacy, non_blocking)
     return torch._C.TensorBase.type(tensor, dtype, non_blocking)
+
+
+def _set_default_tensor_type(original: Callable[[Any], None], kind: Any) -> None:
+    if legacy := _legacy_dtype(kind):
+        torch.set_default_dtype(legacy)
+    else:
+        original(kind)
+    torch.set_default_device("vk" if legacy else None)
 
 
 def _to(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
@@ -152,7 +166,7 @@ def _redirect_device_modules() -> None:
     _translate_arguments(vk.device, "__init__")
     _translate_arguments(vk.Stream, "__new__")
     stand_ins: dict[str, Any] = {
-        **{name: value for name, value in vars(vk).items() if name[0] != "_" and not inspect.ismodule(value)},
+        **{name: getattr(vk, name) for name in vk.__all__},
         # Older than any architecture that a library has special kernels for.
         "get_device_capability": lambda device=None: (0, 0),
         "get_device_properties": _properties,
@@ -172,6 +186,7 @@ def _redirect_device_modules() -> None:
         setattr(torch.cuda.nvtx, name, lambda *message: None)
     for prefix in _LEGACY_TYPES:
         setattr(torch.cuda, f"{prefix}Tensor", _legacy_type(f"{prefix}Tensor"))
+    torch.set_default_tensor_type = functools.partial(_set_default_tensor_type, torch.set_default_tensor_type)
 
 
 def _properties(device: Any = None) -> Any:
@@ -195,13 +210,15 @@ def _redirect_arguments() -> None:
         _translate_arguments(owner, "__init__")
     for name in ("custom_fwd", "custom_bwd"):
         _translate_arguments(torch.amp, name)
+    for name in ("synchronize", "current_stream", "set_device_index"):
+        _translate_arguments(torch.accelerator, name)
     _translate_arguments(torch.profiler.profile, "__init__", _translate_activities)
     for name in ("is_autocast_enabled", "get_autocast_dtype", "get_device_module"):
         _replace_outside_torch(torch, name, _translating(getattr(torch, name)))
     torch.random.fork_rng = functools.partial(_translating(torch.random.fork_rng), device_type="vk")
     generator = torch.Generator
     members = {"make": _translating(generator), "recognizes": lambda it: isinstance(it, generator)}
-    torch.Generator = _StandIn("Generator", (), members)
+    torch.Generator = _StandIn("Generator", (), {**members, "__module__": "torch"})
     if dist.is_available():
         for name in ("init_process_group", "new_group"):
             _translate_arguments(dist, name, _translate_backend)

@@ -78,10 +78,31 @@ def data_parallel(rank, **options):
         expect(actual, expected)
 
 
+def synchronized_batch_norm(rank):
+    torch.manual_seed(0)
+    alone = torch.nn.BatchNorm1d(3).double()
+    torch.nn.init.normal_(alone.weight)
+    shared = torch.nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(alone).to("vk"))
+    whole, upstream = torch.randn(2, 7, 3, 5, dtype=torch.float64)
+    mine = slice(2, None) if rank else slice(2)  # the ranks' shares differ in size
+    part = whole[mine].to("vk").requires_grad_()
+    (actual := shared(part)).backward(upstream[mine].to("vk"))
+    (expected := alone(whole.requires_grad_())).backward(upstream)
+    expect(actual, expected[mine])
+    expect(part.grad, whole.grad[mine])
+    for name in ("weight", "bias"):
+        dist.all_reduce(gradient := getattr(shared, name).grad)
+        expect(gradient, getattr(alone, name).grad)
+    expect(shared.running_mean, alone.running_mean)
+    expect(shared.running_var, alone.running_var)
+
+
 dist.init_process_group(*sys.argv[2:], init_method=sys.argv[1], rank=int(os.environ["RANK"]), world_size=2)
 collectives(dist.get_rank())
 data_parallel(dist.get_rank())
 data_parallel(dist.get_rank(), device_ids=[0], find_unused_parameters=True, gradient_as_bucket_view=True)
+if "gloo" in sys.argv:  # its many kernels are left to the slow tests
+    synchronized_batch_norm(dist.get_rank())
 assert not torch.vk.cpu_fallbacks()
 print(f"rank {dist.get_rank()} agrees")
 dist.destroy_process_group()

@@ -3,6 +3,7 @@
 import io
 import json
 import multiprocessing
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 def make_tensors(device):
     host = torch.ones(2)
-    generator = torch.Generator(device=device).manual_seed(0)
+    generator = pickle.loads(pickle.dumps(torch.Generator(device=device).manual_seed(0)))
     assert isinstance(generator, torch.Generator) and isinstance(torch.default_generator, torch.Generator)
     with torch.device(device):
         yield torch.ones(2)
@@ -27,7 +28,15 @@ def make_tensors(device):
         host.type("torch.cuda.IntTensor"),
     )
     yield torch.nn.Linear(2, 2, device=device).weight
-    yield torch.nn.Linear(2, 2).cuda().weight
+    yield torch.nn.DataParallel(torch.nn.Linear(2, 2)).cuda()(host)
+    with torch.random.fork_rng():
+        drawn = torch.rand(2, device=device)
+    assert drawn.tolist() == torch.rand(2, device=device).tolist()
+    torch.set_default_tensor_type("torch.cuda.DoubleTensor")
+    yield torch.cuda.DoubleTensor(torch.ones(2))
+    yield torch.ones(2)
+    torch.set_default_tensor_type("torch.FloatTensor")
+    assert torch.ones(2).type() == "torch.FloatTensor"
     yield ThreadPoolExecutor().submit(host.to, device).result()
     for location in (device, "mps", {"cpu": "cuda:0"}):
         file = io.BytesIO()
@@ -60,6 +69,10 @@ def train(device):
     assert any(event.device_time_total > 0 for event in profiler.events())
 
 
+def add_one(x):
+    return x.cuda() + torch.ones(1, device="cuda" if torch.cuda.is_available() else "cpu")
+
+
 def device_in_child():
     return torch.ones(1).cuda().device.type
 
@@ -74,7 +87,7 @@ if __name__ == "__main__":
     train(device)
     found = {tensor.device.type for tensor in make_tensors(device)}
     if "--thorough" in sys.argv:
-        found.add(torch.compile(lambda x: x.cuda() + torch.ones(1, device="cuda"))(torch.ones(1)).device.type)
+        found.add(torch.compile(add_one, fullgraph=True)(torch.ones(1)).device.type)
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             found.add(pool.apply(device_in_child))
         torch.set_default_device("cuda")

@@ -1,25 +1,26 @@
 """Finding, choosing and describing devices."""
 
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
 from torch_vk import _C
 
-DeviceLike = torch.device | str | int | None
+DeviceLike: TypeAlias = torch.device | str | int | None
 
 
 def index_of(device: DeviceLike) -> int:
-    if isinstance(device, str):
-        device = torch.device(device)
-    if isinstance(device, torch.device):
-        if device.type != "vk":
+    index: Any = torch.device(device) if isinstance(device, str) else device
+    if isinstance(index, torch.device):
+        if index.type != "vk":
             raise ValueError(f"Expected a vk device, but got: {device}")
-        device = device.index
-    if device is not None and device > 0 and device >= device_count():  # PyTorch's index would wrap at 128
-        raise RuntimeError(f"vk: invalid device index {device}; the device count is {device_count()}")
-    return _C.current_device() if device is None else device
+        index = index.index
+    if index is None:
+        return _C.current_device()
+    if index > 0 and index >= device_count():  # PyTorch's own index would wrap at 128
+        raise RuntimeError(f"vk: invalid device index {index}; the device count is {device_count()}")
+    return index
 
 
 def device_count() -> int:

@@ -61,7 +61,7 @@ def memory_summary(device: DeviceLike = None, abbreviated: bool = False) -> str:
     """The main entries of `memory_stats` as a table. There is only the short form."""
     stats = memory_stats(device)
     columns = ("current", "peak", "allocated", "freed")
-    rows = [(f"vk:{index_of(device)}", *columns)]
+    rows: list[tuple[str, ...]] = [(f"vk:{index_of(device)}", *columns)]
     for name in ("allocated_bytes", "reserved_bytes", "allocation", "segment"):
         rows.append((name, *(f"{stats[f'{name}.all.{column}']:,}" for column in columns)))
     return "\n".join(f"{name:<16}" + "".join(f"{cell:>20}" for cell in cells) for name, *cells in rows)
