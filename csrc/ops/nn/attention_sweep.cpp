@@ -108,19 +108,14 @@ void Sweep::multiply(const Tiles& tiles, const Array& of_queries, const Array& o
   const bool by_query = own_ == kQueries;
   tiles.multiply(
       of_keys.size(3),
-      [&](Value row, Value feature) {
-        return load(by_query ? of_queries : of_keys, own_, first_row_ + row, feature);
-      },
-      [&](Value other, Value feature) {
-        return load(by_query ? of_keys : of_queries, others(), first_other_ + other, feature);
-      },
+      [&](Value row) { return vector(by_query ? of_queries : of_keys, own_, first_row_ + row); },
+      [&](Value other) { return vector(by_query ? of_keys : of_queries, others(), first_other_ + other); },
       pairs);
 }
 
 void Sweep::accumulate(const Tiles& tiles, const Scratch& weights, const Array& of_others) const {
-  tiles.accumulate(weights, [&](Value other, Value column) {
-    return load(of_others, others(), first_other_ + other, first_column_ + column);
-  });
+  tiles.accumulate(
+      weights, [&](Value other) { return vector(of_others, others(), first_other_ + other, first_column_); });
 }
 
 Value Sweep::score(Value row, Value other, Value dot) const {
@@ -145,7 +140,7 @@ Value Sweep::dropped(Value row, Value other, Value weight) const {
 }
 
 Value Sweep::of_query(const Array& numbers, Value row, Value other) const {
-  return load(numbers, kQueries, number(kQueries, row, other), 0);
+  return vector(numbers, kQueries, number(kQueries, row, other))[0];
 }
 
 void Sweep::store_sums(const Tiles& tiles, const Array& result) const {
@@ -168,12 +163,10 @@ Values Sweep::coordinates(Side side, Value number, Value feature) const {
   return {sample_, head_ * group_.size + member, position, feature};
 }
 
-// Zero past the last vector. A feature past the last one repeats it, and only reaches sums that are not
-// stored.
-Value Sweep::load(const Array& array, Side side, Value number, Value feature) const {
-  const Values nearest =
-      coordinates(side, minimum(number, count(side) - 1), minimum(feature, array.size(3) - 1));
-  return select(number < count(side), array.load(nearest), 0);
+Vector Sweep::vector(const Array& array, Side side, Value number, Value first_feature) const {
+  const Value start = array.offset(coordinates(side, minimum(number, count(side) - 1), first_feature));
+  return {array.pointer(), start, array.offset({0, 0, 0, 1}), array.size(3) - 1 - first_feature,
+          number < count(side)};
 }
 
 void Sweep::store(const Array& result, Value row, Value column, Value element) const {

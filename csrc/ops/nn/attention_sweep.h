@@ -68,7 +68,7 @@ class Sweep : public Launch {
   Value number(Side side, Value row, Value other) const;
   Value count(Side side) const { return side == kQueries ? query_count_ : keys_.size(2); }
   Values coordinates(Side side, Value number, Value feature) const;
-  Value load(const Array& array, Side side, Value number, Value feature) const;
+  Vector vector(const Array& array, Side side, Value number, Value first_feature = 0) const;
   void store(const Array& result, Value row, Value column, Value element) const;
 
   Side own_;

@@ -22,7 +22,7 @@ Spans::Spans(Launch& launch, ScalarType type, int64_t rows, int64_t width)
       rolled(launch.emulates(type)),
       across(launch.option(launch.plans_for_gpu() ? 8 : 1)) {
   const int span = type == c10::kFloat ? 4 : 2;
-  const int columns = width <= 32 ? 32 : width <= 64 || span == 2 || solo() ? 64 : 128;
+  const int columns = width <= 16 ? 16 : width <= 32 ? 32 : width <= 64 || span == 2 || solo() ? 64 : 128;
   own = launch.option(solo() || rows <= kThreadsDown ? 1 : span);
   other = solo() ? 8 : span;
   column = launch.option(columns / across);
@@ -59,7 +59,7 @@ void Tiles::synchronize() const {
   if (!spans_.solo()) barrier();
 }
 
-void Tiles::multiply(Value depth, Element own, Element other, const Scratch& pairs) const {
+void Tiles::multiply(Value depth, Vectors own, Vectors other, const Scratch& pairs) const {
   const Scratch dots = zeros(spans_.own * spans_.other);
   if (staging_) {
     const auto own_at = [&](Value row, Value k) { return k * literal(spans_.tile_rows() + 1) + row; };
@@ -68,21 +68,27 @@ void Tiles::multiply(Value depth, Element own, Element other, const Scratch& pai
     };
     loop(0, depth, literal(kStagedFeatures), [&](Value first) {
       stage(spans_.tile_rows(), kStagedFeatures,
-            [&](Value row, Value k) { staging_->set(own_at(row, k), own(row, first + k)); });
+            [&](Value row, Value k) { staging_->set(own_at(row, k), own(row)[first + k]); });
       stage(spans_.tile_others(), kStagedFeatures,
-            [&](Value j, Value k) { staging_->set(other_at(j, k), other(j, first + k)); });
+            [&](Value j, Value k) { staging_->set(other_at(j, k), other(j)[first + k]); });
       barrier();
       loop(0, convert(minimum(depth - first, literal(kStagedFeatures)), c10::kInt), [&](Value k) {
         add_outer_product(
-            dots, spans_.other, [&](Value row) { return (*staging_)[own_at(row, k)]; },
-            [&](Value j) { return (*staging_)[other_at(j, k)]; });
+            dots, spans_.other, [&](Value i) { return (*staging_)[own_at(row_at(i), k)]; },
+            [&](Value j) { return (*staging_)[other_at(across_at(j), k)]; });
       });
       barrier();
     });
   } else {
+    const Vector mine = own(down_);
+    const Vector theirs = other(0);
+    const Scratch starts(Scratch::kThread, theirs.start.type(), spans_.other);
+    repeat(spans_.other, [&](Value j) { starts.set(j, other(j).start); });
     loop(0, depth, [&](Value k) {
+      const Value step = k * theirs.stride;
       add_outer_product(
-          dots, spans_.other, [&](Value row) { return own(row, k); }, [&](Value j) { return other(j, k); });
+          dots, spans_.other, [&](Value /*i*/) { return mine[k]; },
+          [&](Value j) { return theirs.pointer.load(starts[j] + step); });
     });
   }
   repeat(spans_.own, [&](Value i) {
@@ -92,22 +98,27 @@ void Tiles::multiply(Value depth, Element own, Element other, const Scratch& pai
   });
 }
 
-void Tiles::accumulate(const Scratch& weights, Element other) const {
+void Tiles::accumulate(const Scratch& weights, Vectors other) const {
   const auto add_vector = [&](Value j, Line vector) {
-    add_outer_product(sums_, spans_.column, [&](Value row) { return weights[pair_at(row, j)]; }, vector);
+    add_outer_product(sums_, spans_.column, [&](Value i) { return weights[pair_at(row_at(i), j)]; }, vector);
   };
-  if (!staging_)
-    return rolled(spans_.other,
-                  [&](Value j) { add_vector(j, [&](Value column) { return other(j, column); }); });
+  // A vector that does not exist has no weight, but the one that it repeats could be infinite.
+  if (!staging_) {
+    return rolled(spans_.other, [&](Value j) {
+      const Vector vector = other(j);
+      when(vector.exists, [&] { add_vector(j, [&](Value column) { return vector[column]; }); });
+    });
+  }
   const int width = spans_.tile_columns();
   const int step = std::min(spans_.tile_others(), kStagedElements / width);
   loop(0, literal(spans_.tile_others()), literal(step), [&](Value first) {
     stage(step, width, [&](Value k, Value column) {
-      staging_->set(k * literal(width) + column, other(first + k, column));
+      const Vector vector = other(first + k);
+      staging_->set(k * literal(width) + column, select(vector.exists, vector[column], 0));
     });
     barrier();
     rolled(step, [&](Value k) {
-      add_vector(first + k, [&](Value column) { return (*staging_)[k * literal(width) + column]; });
+      add_vector(first + k, [&](Value j) { return (*staging_)[k * literal(width) + across_at(j)]; });
     });
     barrier();
   });
@@ -151,9 +162,9 @@ Scratch Tiles::per_row(int count) const {
 
 void Tiles::add_outer_product(const Scratch& sums, int columns, Line left, Line right) const {
   const Scratch lefts(Scratch::kThread, spans_.type, spans_.own);
-  repeat(spans_.own, [&](Value i) { lefts.set(i, left(row_at(i))); });
+  repeat(spans_.own, [&](Value i) { lefts.set(i, left(i)); });
   repeat(columns, [&](Value j) {
-    const Value factor = right(across_at(j));
+    const Value factor = right(j);
     repeat(spans_.own, [&](Value i) {
       const Value place = i * literal(columns) + j;
       sums.set(place, multiply_add(lefts[i], factor, sums[place]));

@@ -30,10 +30,21 @@ struct Spans {
   int column;
 };
 
+// The features of one query or key. Reads past the end of either range repeat the last element.
+struct Vector {
+  Pointer pointer;
+  Value start, stride, last_feature;
+  Value exists;
+
+  Value operator[](Value feature) const {
+    return pointer.load(start + minimum(feature, last_feature) * stride);
+  }
+};
+
 // Lives within a kernel. Rows, others and columns count from the start of their tiles.
 class Tiles {
  public:
-  using Element = c10::function_ref<Value(Value vector, Value feature)>;
+  using Vectors = c10::function_ref<Vector(Value number)>;
 
   explicit Tiles(const Spans& spans);
 
@@ -51,14 +62,14 @@ class Tiles {
   Value across() const { return across_; }
 
   // Gives this thread's pairs their dot products.
-  void multiply(Value depth, Element own, Element other, const Scratch& pairs) const;
+  void multiply(Value depth, Vectors own, Vectors other, const Scratch& pairs) const;
 
-  void accumulate(const Scratch& weights, Element other) const;
+  void accumulate(const Scratch& weights, Vectors other) const;
   void rescale(const Scratch& lanes) const;
   void each_sum(c10::function_ref<void(Value row, Value column, Value sum)> body) const;
 
  private:
-  using Line = c10::function_ref<Value(Value)>;
+  using Line = c10::function_ref<Value(Value)>;  // by the thread's own count of its rows, or columns
 
   void repeat(int count, c10::function_ref<void(Value)> body) const;
   void rolled(int count, c10::function_ref<void(Value)> body) const;
