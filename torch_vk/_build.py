@@ -4,7 +4,13 @@ from pathlib import Path
 
 
 def check_torch_version(running: str) -> None:
-    built = Path(__file__).with_name("built_for.txt").read_text().strip()
+    record = Path(__file__).with_name("built_for.txt")
+    if not record.exists():
+        raise ImportError(
+            f"{record.parent} holds only the sources of torch-vk. Run `make setup` there, or start Python "
+            "in another folder to use an installed copy."
+        )
+    built = record.read_text().strip()
     if built.split(".")[:2] != running.split(".")[:2]:
         raise ImportError(
             f"torch-vk was built for PyTorch {built}, but {running} is installed. Rebuild it from its "
