@@ -25,7 +25,8 @@ def gpu_plan():
 
 @pytest.mark.parametrize(
     ("rows", "depth", "columns"),
-    [(1, 130, 37), (37, 130, 2), (3, 5, 7), (19, 21, 23), (35, 2100, 33), (2, 70000, 2), (17, 0, 18)],
+    [(1, 130, 37), (37, 130, 2), (3, 5, 7), (19, 21, 23), (2, 70000, 2)]
+    + [pytest.param(*shape, marks=slow) for shape in [(35, 2100, 33), (17, 0, 18)]],
 )
 def test_shapes_and_transposes(every_plan, rows, depth, columns):
     bias = whole(columns, seed=2)
@@ -43,8 +44,11 @@ def test_batches(dtype):
 
 @pytest.mark.parametrize(
     "dtype",
-    [torch.float16, torch.int8]
-    + [pytest.param(d, marks=slow) for d in (torch.bfloat16, torch.float64, torch.complex128, torch.int64)],
+    [torch.float16]
+    + [
+        pytest.param(d, marks=slow)
+        for d in (torch.int8, torch.bfloat16, torch.float64, torch.complex128, torch.int64)
+    ],
 )
 def test_tiles_and_matrix_units(gpu_plan, dtype):
     check(torch.bmm, whole(2, 45, 70, dtype=dtype), whole(2, 70, 39, dtype=dtype, seed=1))
@@ -69,6 +73,10 @@ def test_int_mm():
     check(torch._int_mm, sample(17, 40, dtype=torch.int8), sample(40, 24, dtype=torch.int8, seed=1))
     with pytest.raises(RuntimeError, match="_int_mm: expected"):
         torch._int_mm(torch.ones(2, 2, device="vk"), torch.ones(2, 2, device="vk"))
+
+
+def test_int8_weights():
+    check(torch._weight_int8pack_mm, whole(3, 64), whole(16, 64, dtype=torch.int8), sample(16))
 
 
 @pytest.mark.parametrize("use_gelu", [False, True])
@@ -135,6 +143,17 @@ def test_residues_in_blocks(dtype):
         torch.mm, sample(65, 1100, dtype=dtype), sample(67, 1100, dtype=dtype, seed=1).mH, atol=1e-12, rtol=0
     )
     check(torch.mm, sample(1030, 64, dtype=dtype), sample(64, 65, dtype=dtype, seed=1))
+
+
+@slow
+@pytest.mark.parametrize(("batches", "depth"), [(1, 33001), (300, 64)])
+def test_residues_keep_to_their_workspace(batches, depth):
+    left, right = doubles(batches, 64, depth), doubles(batches, depth, 64, seed=1)
+    moved = left.to("vk"), right.to("vk")
+    torch.vk.reset_peak_memory_stats()
+    product = torch.bmm(*moved)
+    assert torch.vk.max_memory_allocated() - torch.vk.memory_allocated() < 250 * 2**20
+    assert_same(product, left @ right, rtol=0, atol=1e-15 * depth)
 
 
 @slow

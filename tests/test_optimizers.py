@@ -90,6 +90,7 @@ def test_norm(every_plan, order):
     assert launches(lambda: torch._foreach_norm(moved, order)) == 2
 
 
+@slow
 def test_other_reductions():
     check(lambda xs: torch._foreach_norm(xs, 3), tensors())
     check(lambda xs: torch._foreach_norm(xs, 2, torch.float32), tensors(torch.float16, shapes=[(7,), (900,)]))
@@ -132,6 +133,7 @@ def test_optimizers(kind, settings, fused, dtype):
     check(run, [*tensors(dtype), sample(4, 6, dtype=dtype).T, sample(4, 6, dtype=dtype)[:, ::2]])
 
 
+@slow
 def test_fused_bfloat16_with_a_tensor_rate():
     def run(parameters, rate):
         return train(lambda ps: optim.AdamW(ps, lr=rate, fused=True), parameters)

@@ -220,7 +220,7 @@ def test_poisson_refuses_a_negative_rate():
         torch.poisson(blank().fill_(-1)).cpu()
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("dtype", [torch.float32, pytest.param(torch.bfloat16, marks=slow)])
 def test_dropout(dtype):
     x = sample(10, 20, 10, 10, dtype=dtype).to("vk", memory_format=torch.channels_last).requires_grad_()
     y, mask = torch.native_dropout(x, 0.25, True)

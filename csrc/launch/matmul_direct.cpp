@@ -34,10 +34,12 @@ void multiply_by_dots(Launch& launch, const Product& product) {
   const Matmul::Shape& shape = product.shape;
   const ScalarType type = product.sum_type();
   // Neighbouring threads read neighbouring memory of the larger factor, along k or across it.
-  const bool rows_first = shape.rows > shape.columns && shape.columns <= 4;
-  const bool along_k = rows_first ? shape.left_along_k : shape.right_along_k;
+  const bool tall = shape.rows > shape.columns && shape.columns <= 4;
+  const bool along_k = tall ? shape.left_along_k : shape.right_along_k;
   const bool teams_pay = along_k && shape.depth >= 64 && !launch.emulates(type);
   const int64_t team_size = teams_pay ? Teams::size_for(launch, shape.depth) : 1;
+  // Teams that read the same line of it run side by side, so that it stays in the cache.
+  const bool rows_first = team_size > 1 ? !tall : tall;
   const Parts parts(launch, product, product.results() * team_size, launch.plans_for_gpu() ? 1 << 16 : 256);
 
   Launch stage = launch;

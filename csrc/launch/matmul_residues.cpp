@@ -1,136 +1,19 @@
 // Emulated float64 products through exact products of small integers. docs/matmul.md explains the scheme.
 #include "backend/allocator.h"
 #include "launch/code.h"
-#include "launch/matmul_kernels.h"
-#include "launch/team.h"
+#include "launch/matmul_lines.h"
 
 namespace torch_vk::matmul {
 namespace {
 
-constexpr int kModuli = 19;  // MODULUS_COUNT in kernels/residues.glsl
-// The last plane holds each magnitude's top seven bits, for the guard.
-constexpr int kPlanes = kModuli + 1;
 // Sums of this many products of residues are whole numbers up to 2^24, which float32 holds.
 constexpr int64_t kExactInFloat = 1024;
-// An element this many binades below its line's largest keeps too few bits to survive cancellation.
-constexpr int kFarBelow = 32;
 constexpr int kLargestExponent = 1023;
-constexpr int kResidueThreads = 128;
-
-struct Span {
-  int64_t first;
-  int64_t count;
-};
 
 void for_each_span(int64_t total, int64_t most, c10::function_ref<void(Span)> visit) {
   const int64_t even = std::min(most, ceil_div(ceil_div(total, ceil_div(total, most)), 16) * 16);
   for (int64_t first = 0; first < total; first += even) visit({first, std::min(even, total - first)});
 }
-
-// Runs `formula` for each element of a block of three dims.
-void for_each_element(Launch& stage, const std::array<int64_t, 3>& sizes, double repeats,
-                      Traced<void(Value, Value, Value)> formula) {
-  const int64_t total = sizes[0] * sizes[1] * sizes[2];
-  const Value count = stage.index(total);
-  const Divisor middle = stage.divisor(sizes[1]);
-  const Divisor inner = stage.divisor(sizes[2]);
-  stage.option(formula.identity());
-  stage.dispatch({ceil_div(total, kResidueThreads), kResidueThreads, repeats}, [&] {
-    when(global_index() < count, [&] {
-      const auto [line, last] = inner.divmod(global_index());
-      const auto [first, second] = middle.divmod(line);
-      formula(first, second, last);
-    });
-  });
-}
-
-// The rows of the left factor or the columns of the right one, as real lines along k. A complex product is
-// a real one of twice the depth and twice the columns, whose right factor has blocks [re im; -im re].
-class Lines {
- public:
-  Lines(const Launch& launch, const Product& product, bool right)
-      : launch_(launch),
-        product_(product),
-        right_(launch_.option(right)),
-        parts_(c10::isComplexType(product.dtype) ? 2 : 1),
-        count_(right ? product.shape.columns * parts_ : product.shape.rows),
-        scales_(new_tensor({product.shape.batches, count_, 3}, c10::kInt, launch.device())) {
-    measure();
-  }
-
-  // For each line: its largest exponent, how many elements lose bits, and how many lose most of them.
-  const at::Tensor& scales() const { return scales_; }
-
-  // As [batch and plane][line][k].
-  at::Tensor split(Span batches, Span lines, Span depth, ScalarType dtype) const {
-    // Tiles for matrix units are read along k; a float32 kernel reads the right factor across it.
-    const bool along_k = !right_ || dtype == c10::kChar;
-    const int64_t outer = along_k ? lines.count : depth.count;
-    const int64_t inner = along_k ? depth.count : lines.count;
-    at::Tensor planes = new_tensor({batches.count * kPlanes, outer, inner}, dtype, launch_.device());
-    Launch stage = launch_;
-    const Array scales = stage.reads(scales_);
-    const Array out = stage.writes(planes);
-    const Values first = stage.indices({batches.first, lines.first, depth.first});
-    for_each_element(stage, {batches.count, outer, inner}, 1, [&](Value batch, Value slow, Value fast) {
-      const Value line = first[1] + (along_k ? slow : fast);
-      const Value x = element(first[0] + batch, line, first[2] + (along_k ? fast : slow));
-      const Value units = call(c10::kUInt64, "residue_units", {x, scales.load({first[0] + batch, line, 0})});
-      const Value negative = signbit(x);
-      for (int plane = 0; plane < kPlanes; ++plane) {
-        const Value small = plane < kModuli ? call(c10::kInt, "residue_of", {units, negative, literal(plane)})
-                                            : convert(units >> 57, c10::kInt);
-        out.store({batch * kPlanes + literal(plane), slow, fast}, small);
-      }
-    });
-    return along_k ? planes : planes.mT();
-  }
-
- private:
-  Value element(Value batch, Value line, Value k) const {
-    const ScalarType type = product_.sum_type();
-    if (parts_ == 1)
-      return convert(right_ ? product_.right(batch, k, line) : product_.left(batch, line, k), type);
-    const Value z =
-        convert(right_ ? product_.right(batch, k >> 1, line >> 1) : product_.left(batch, line, k >> 1), type);
-    if (!right_) return select(k & 1, imag(z), real(z));
-    return select((k ^ line) & 1, select(k & 1, -imag(z), imag(z)), real(z));
-  }
-
-  void measure() const {
-    const int64_t depth = product_.shape.depth * parts_;
-    Launch stage = launch_;
-    const Teams teams(stage, product_.shape.batches * count_, Teams::size_for(stage, depth));
-    const Divisor lines = stage.divisor(count_);
-    const Value end = stage.index(depth);
-    const Array out = stage.writes(scales_);
-    stage.dispatch(teams.grid(depth), [&] {
-      const std::pair<Value, Value> place = lines.divmod(teams.job());
-      const auto at = [&](Value k) { return element(place.first, place.second, k); };
-      const auto exponent = [](Value x) { return call(c10::kInt, "residue_exponent", x); };
-      const Value scale =
-          teams.fold(Fold(c10::kInt, maximum), 0, end, [&](Value k) { return Values{exponent(at(k))}; })[0];
-      const Fold counting = Fold::sum({c10::kInt, c10::kInt});
-      const Values counts = teams.fold(counting, 0, end, [&](Value k) {
-        const Value x = at(k);
-        const Value loses = call(c10::kBool, "residue_loses_bits", {x, scale});
-        return counting.lift({loses, loses && exponent(x) < scale - kFarBelow});
-      });
-      when(teams.is_leader(), [&] {
-        out.store({place.first, place.second, 0}, scale);
-        out.store({place.first, place.second, 1}, counts[0]);
-        out.store({place.first, place.second, 2}, counts[1]);
-      });
-    });
-  }
-
-  Launch launch_;
-  const Product& product_;
-  bool right_;
-  int64_t parts_;
-  int64_t count_;
-  at::Tensor scales_;
-};
 
 void multiply_planes(const char* name, const at::Tensor& left, const at::Tensor& right,
                      const at::Tensor& sums, bool adds) {
@@ -206,17 +89,7 @@ void finish_block(const Launch& launch, const Product& product, const Lines& lef
       });
 }
 
-}  // namespace
-
-bool residues_pay(const Launch& launch, const Product& product) {
-  const Matmul::Shape& shape = product.shape;
-  const int64_t parts = c10::isComplexType(product.dtype) ? 2 : 1;
-  return c10::toRealValueType(product.dtype) == c10::kDouble && launch.emulates(product.dtype) &&
-         std::min({shape.rows, shape.columns, shape.depth}) >= 64 &&
-         product.results() * shape.depth >= 1 << 21 && shape.depth * parts <= longest_sum(launch);
-}
-
-void multiply_by_residues(Launch& launch, const Product& product) {
+void multiply_in_blocks(Launch& launch, const Product& product) {
   const Matmul::Shape& shape = product.shape;
   const ScalarType small = has_matrix_units(launch, c10::kChar) ? c10::kChar : c10::kFloat;
   launch.option(small);
@@ -249,6 +122,46 @@ void multiply_by_residues(Launch& launch, const Product& product) {
       });
     });
   });
+}
+
+}  // namespace
+
+bool residues_pay(const Launch& launch, const Product& product) {
+  const Matmul::Shape& shape = product.shape;
+  return c10::toRealValueType(product.dtype) == c10::kDouble && launch.emulates(product.dtype) &&
+         std::min({shape.rows, shape.columns, shape.depth}) >= 64 &&
+         product.results() * shape.depth >= 1 << 21;
+}
+
+void multiply_by_residues(Launch& launch, const Product& product) {
+  const int64_t least_parts = ceil_div(product.shape.depth, longest_sum(launch));
+  if (launch.option(least_parts == 1)) return multiply_in_blocks(launch, product);
+
+  // A sum too long for the moduli is cut into parts, which pass as further batches, padded with zeros.
+  const Parts parts(launch, product, 1, least_parts);
+  const Divisor batches = launch.divisor(product.shape.batches);
+  const auto padded = [&](Value matrix, Value k, c10::function_ref<Value(Value batch, Value k)> element) {
+    const std::pair<Value, Value> place = batches.divmod(matrix);
+    const Value whole_k = parts.begin(place.first) + k;
+    return value_if(whole_k < parts.end(place.first), [&] { return element(place.second, whole_k); }, 0);
+  };
+  const auto left = [&](Value matrix, Value row, Value k) {
+    return padded(matrix, k, [&](Value batch, Value whole_k) { return product.left(batch, row, whole_k); });
+  };
+  const auto right = [&](Value matrix, Value k, Value column) {
+    return padded(matrix, k,
+                  [&](Value batch, Value whole_k) { return product.right(batch, whole_k, column); });
+  };
+  const auto store = [&](Value matrix, Value row, Value column, Value sum) {
+    const auto [part, batch] = batches.divmod(matrix);
+    parts.store(part, batch, row, column, sum);
+  };
+  Matmul::Shape shape = product.shape;
+  shape.batches *= parts.count();
+  shape.depth = parts.length();
+  Launch stage = launch;
+  multiply_in_blocks(stage, {shape, product.dtype, left, right, store});
+  parts.merge(launch);
 }
 
 }  // namespace torch_vk::matmul
