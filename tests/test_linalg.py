@@ -105,6 +105,14 @@ def test_singular_matrices():
         linalg.solve(a.to("vk"), a.to("vk"))
 
 
+@each_dtype
+def test_dependent_rows_cancel_exactly(dtype):
+    repeated = sample(50, 4, 4, dtype=dtype)
+    repeated[:, 3] = repeated[:, 0]
+    assert linalg.lu_factor_ex(repeated.to("vk")).info.tolist() == [4] * 50
+    check(lambda a: linalg.lu_factor_ex(a).info, torch.tensor([[1, 2], [3, 6]], dtype=dtype))
+
+
 def test_bad_operands():
     a = torch.eye(2, device="vk")
     with pytest.raises(RuntimeError, match="pivots must lie between"):

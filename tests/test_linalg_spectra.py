@@ -61,7 +61,7 @@ def check_svd(a, full_matrices=False):
 
 
 @each_dtype
-@pytest.mark.parametrize("n", [1, 2, 3, 21, 37])
+@pytest.mark.parametrize("n", [1, 2, 3, 5, 21, 37])
 def test_hard_matrices(dtype, n):
     check_eigh(hard_matrices(n, dtype))
     check_svd(hard_matrices(n, dtype))
@@ -92,6 +92,7 @@ def test_near_the_ends_of_the_range(scale):
     check_svd(a)
 
 
+@pytest.mark.core
 def test_diagonal_matrices_are_exact():
     a = torch.diag(torch.tensor([3, 0, -1e-25, 0.1, 3]))
     assert_same(linalg.eigvalsh(a.to("vk")), a.diag().sort().values, exact=True)

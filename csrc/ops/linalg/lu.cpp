@@ -64,6 +64,8 @@ void exchange_rows(const char* name, const at::Tensor& matrices, const at::Tenso
 }
 
 // Clears the first column of a panel below its first row, leaving the multipliers there.
+// Dependent rows should cancel to exact zeros, as they mostly do on the CPU: so nothing is fused, and equal
+// elements give 1, which complex division does not promise.
 void eliminate(const at::Tensor& panel) {
   Cells cells("lu_factor", panel.device(), panel.size(0), panel.size(1) - 1);
   const Array a = cells.writes(panel);
@@ -72,11 +74,11 @@ void eliminate(const at::Tensor& panel) {
         const Value row = below + 1;
         const Value pivot = a.load({batch, 0, 0});
         const Value x = a.load({batch, row, 0});
-        const Value multiplier = select(pivot == 0, x, x / pivot);
+        const Value multiplier = select(pivot == 0, x, select(x == pivot, 1, x / pivot));
         a.store({batch, row, 0}, multiplier);
         loop(1, a.size(2), [&](Value column) {
           a.store({batch, row, column},
-                  multiply_add(-multiplier, a.load({batch, 0, column}), a.load({batch, row, column})));
+                  a.load({batch, row, column}) - multiplier * a.load({batch, 0, column}));
         });
       },
       panel.size(2));
