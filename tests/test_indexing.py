@@ -35,6 +35,23 @@ def test_bags_that_are_empty_long_or_all_padding(mode):
     )
 
 
+def test_a_sum_ignores_indices_after_the_last_offset():
+    table, weights = (
+        torch.ones(3, 1, device="vk", requires_grad=True),
+        torch.ones(3, device="vk", requires_grad=True),
+    )
+    rows = torch.arange(3, device="vk")
+    sums = F.embedding_bag(
+        rows, table, rows, mode="sum", per_sample_weights=weights, include_last_offset=True
+    )
+    sums.sum().backward()
+    assert (sums.tolist(), table.grad.tolist(), weights.grad.tolist()) == (
+        [[1], [1]],
+        [[1], [1], [0]],
+        [1, 1, 0],
+    )
+
+
 def test_weighted_bags():
     arguments = (sample(9, 4), indices(9, 3, 5), sample(3, 5))
     check(lambda w, i, s: F.embedding_bag(i, w, mode="sum", per_sample_weights=s), *arguments, grad=True)
@@ -85,6 +102,12 @@ def test_filling_by_a_mask_is_one_launch():
     before = torch.vk.launch_count()
     x[mask] = value
     assert torch.vk.launch_count() - before == 1
+
+
+def test_an_assigned_number_may_overflow_a_half_type():
+    check(
+        lambda x: (x.__setitem__(x > 0, -1e9), x.__setitem__((0, 1), 1e9)), sample(4, 5, dtype=torch.float16)
+    )
 
 
 @pytest.mark.parametrize("size", [2, 30])

@@ -12,6 +12,11 @@ def test_variance_with_a_large_offset(every_plan):
     check(lambda x: torch.var_mean(x, 1), sample(3, 1500) + 3e6)
 
 
+def test_float64_variance_does_not_feel_an_offset():
+    steps = sample(300, dtype=torch.int64).double()
+    assert_same((steps + 2.0**50).to("vk").var(), steps.var())
+
+
 @pytest.mark.parametrize("scale", [1e-30, 1e25])
 def test_deviation_whose_square_leaves_float32(scale):
     check(lambda x: x.std(1), sample(3, 40) * scale, rtol=1e-6, atol=0)
@@ -55,6 +60,13 @@ def test_running_extremes_take_the_last_tie_and_keep_nan(every_plan):
     x = sample(2, 700).round()
     x[1, [300, 600]] = NAN
     check(lambda x: x.cummax(1), x)
+
+
+def test_a_running_product_stays_zero_or_infinite(every_plan):
+    x = torch.tensor([[-9.0], [0.1], [9.0]]).repeat(1, 900)
+    x[:, 0] = torch.tensor([0, INF, 0])
+    x[2, 700] = INF
+    check(lambda x: x.cumprod(1), x, exact=True)
 
 
 def test_logcumsumexp_over_a_wide_range():

@@ -1,5 +1,6 @@
 #include "backend/registration.h"
 
+#include <ATen/MemoryOverlap.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
 namespace torch_vk {
@@ -48,6 +49,7 @@ class OutByCopy final : public c10::OperatorKernel {
     for (size_t i = 0; i < outs.size(); ++i) {
       const at::Tensor& result = results[i].toTensor();
       if (result.defined()) {
+        at::assert_no_internal_overlap(outs[i].toTensor());
         prepare_out(outs[i].toTensor(), result.sizes(), result.options());
         outs[i].toTensor().copy_(result);
       }

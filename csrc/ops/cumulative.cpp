@@ -6,22 +6,34 @@
 namespace torch_vk::cumulative_ops {
 namespace {
 
-void accumulate(const char* name, const Fold& fold, const at::Tensor& self, int64_t dim,
-                const at::Tensor& out) {
-  check_dtype(name, out.scalar_type(), kNumbers);
-  Scan scan(name, self, dim);
+void cumsum(const at::Tensor& self, int64_t dim, std::optional<ScalarType> /*dtype*/, const at::Tensor& out) {
+  Scan scan("cumsum", self, dim);
+  check_dtype(scan.name(), out.scalar_type(), kNumbers);
   const Value x = scan.input(self, out.scalar_type());
   const Output y = scan.output(out);
-  scan.run(fold, [&] { return Values{x}; }, [&](const Values& so_far) { y.store(so_far[0]); });
+  scan.run(
+      Fold::sum(out.scalar_type()), [&] { return Values{x}; },
+      [&](const Values& so_far) { y.store(so_far[0]); });
 }
 
-void cumsum(const at::Tensor& self, int64_t dim, std::optional<ScalarType> /*dtype*/, const at::Tensor& out) {
-  accumulate("cumsum", Fold::sum(out.scalar_type()), self, dim, out);
+Value is_ordinary(Value x) { return x != 0 && isfinite(x); }
+
+// Of two (product, whether all its factors were ordinary) pairs. Taken one by one, ordinary factors change
+// only the sign of a zero or an infinity, though their own product may have overflowed or vanished.
+Values multiply_in_order(const Values& a, const Values& b) {
+  const Value factor = b[0].is_float() ? select(b[1] && !is_ordinary(a[0]), copysign(1, b[0]), b[0]) : b[0];
+  return {a[0] * factor, a[1] && b[1]};
 }
 
 void cumprod(const at::Tensor& self, int64_t dim, std::optional<ScalarType> /*dtype*/,
              const at::Tensor& out) {
-  accumulate("cumprod", {out.scalar_type(), [](Value a, Value b) { return a * b; }}, self, dim, out);
+  Scan scan("cumprod", self, dim);
+  check_dtype(scan.name(), out.scalar_type(), kNumbers);
+  const Value x = scan.input(self, out.scalar_type());
+  const Output y = scan.output(out);
+  scan.run(
+      {{out.scalar_type(), c10::kBool}, multiply_in_order}, [&] { return Values{x, is_ordinary(x)}; },
+      [&](const Values& so_far) { y.store(so_far[0]); });
 }
 
 // Of two (value, position) pairs. NaN beats every number; among equals the last wins.
@@ -56,13 +68,15 @@ Values add_exponentials(const Values& a, const Values& b) {
   return {top, select(second, b[1], a[1]) + (1 + select(second, a[1], b[1])) * ratio};
 }
 
-// Takes the logarithm at each step, as the CPU does, because that decides the imaginary part's branch.
+// Here (top, rest) stands for exp(top + rest). The CPU takes a logarithm at each step, and that decides
+// the imaginary part's branch.
 Values add_complex_exponentials(const Values& a, const Values& b) {
-  const Value second = real(b[0]) >= real(a[0]);
-  const Value top = select(second, b[0], a[0]);
-  const Value other = select(second, a[0], b[0]);
-  const Value both_infinite = isinf(real(top)) && real(top) == real(other);
-  return {select(both_infinite, top, top + log1p(exp(other - top)))};
+  const Value lead = (b[0] - a[0]) + (b[1] - a[1]);
+  const Value second = real(lead) >= 0;
+  const Value rest = select(second, b[1], a[1]);
+  const Value both_infinite = isinf(real(a[0])) && real(a[0]) == real(b[0]);
+  return {select(second, b[0], a[0]),
+          select(both_infinite, rest, rest + log1p(exp(select(second, -lead, lead))))};
 }
 
 at::Tensor logcumsumexp(const at::Tensor& self, int64_t dim) {
@@ -73,9 +87,9 @@ at::Tensor logcumsumexp(const at::Tensor& self, int64_t dim) {
   const Value x = scan.input(self);
   const Output y = scan.output(out);
   scan.run(
-      self.is_complex() ? Fold(dtype, add_complex_exponentials) : Fold({dtype, dtype}, add_exponentials),
-      [&] { return x.is_complex() ? Values{x} : Values{x, 0}; },
-      [&](const Values& total) { y.store(x.is_complex() ? total[0] : total[0] + log1p(total[1])); });
+      {{dtype, dtype}, self.is_complex() ? add_complex_exponentials : add_exponentials},
+      [&] { return Values{x, 0}; },
+      [&](const Values& total) { y.store(total[0] + (x.is_complex() ? total[1] : log1p(total[1]))); });
   return out;
 }
 

@@ -37,8 +37,8 @@ class Lookup {
 struct Bags {
   Tensor table;
   Tensor indices;
-  Tensor owners;  // the bag of each index
-  Tensor sizes;   // without padding
+  Tensor owners;  // the bag of each index, or -1
+  Tensor sizes;   // without padding; not counted for sums
   int64_t padding;
 
   Runs runs() const { return {kName, {indices.numel(), table.size(1)}, 0, owners.unsqueeze(1)}; }
@@ -90,7 +90,6 @@ void check_weights(const Tensor& weights, const Tensor& table, const Tensor& ind
               ": per_sample_weights must be a vector with the table's dtype and one element for each index");
 }
 
-// The last bag always ends with the indices, as on CUDA.
 std::tuple<Tensor, Tensor, Tensor, Tensor> embedding_bag(const Tensor& table, const Tensor& indices,
                                                          const Tensor& given_offsets, bool /*by_frequency*/,
                                                          int64_t mode, bool /*sparse*/,
@@ -112,9 +111,12 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> embedding_bag(const Tensor& table, co
   const int64_t count = offsets.numel() - (has_last_offset ? 1 : 0);
   const Tensor flat = indices.reshape(-1);
   check_offsets(kName, offsets, flat.numel(), Covers::kTheStart);
-  const Tensor owners = segment_of_each(kName, offsets.narrow(0, 0, count), flat.numel(), count);
-  const Tensor sizes = count > 0 ? tally(kName, owners, count, (flat != padding).to(offsets.scalar_type()))
-                                 : at::empty({0}, offsets.options());
+  // On the CPU only a sum stops at the last offset; other bags run on to the end of the indices.
+  const Tensor owners =
+      segment_of_each(kName, mode == kSum ? offsets : offsets.narrow(0, 0, count), flat.numel(), count);
+  const Tensor sizes = mode == kSum || count == 0
+                           ? at::zeros({count}, offsets.options())
+                           : tally(kName, owners, count, (flat != padding).to(offsets.scalar_type()));
 
   const Bags bags{table, flat, owners, sizes, padding};
   const Tensor out = at::zeros({count, table.size(1)}, table.options());
@@ -136,8 +138,10 @@ Tensor table_backward(const Tensor& grad, const Tensor& indices, const Tensor& o
       Scatter{kName, table, 0, winners, grad.masked_fill(sizes.unsqueeze(1) == 0, 0)}.add();
     return table;
   }
+  const Tensor shares = mode == kMean ? grad / sizes.clamp_min(1).unsqueeze(1) : grad;
+  // An index in no bag gets the added row of zeros.
   const Tensor rows =
-      select_slices(kName, mode == kMean ? grad / sizes.clamp_min(1).unsqueeze(1) : grad, 0, owners);
+      select_slices(kName, at::constant_pad_nd(shares, {0, 0, 0, 1}), 0, owners, Negatives::kWrap);
   if (weights && weights->defined()) rows.mul_(weights->unsqueeze(1));
   return at::embedding_dense_backward(rows, indices, table_rows, padding, by_frequency);
 }
@@ -156,7 +160,10 @@ Tensor weights_backward(const Tensor& grad, const Tensor& table, const Tensor& i
   const Output y = reduce.output(reduce.kept(out));
   reduce.run(
       Fold::sum(grad.scalar_type()),
-      [&] { return Values{select(row.is_padding(), 0, row.element() * bag.element())}; },
+      [&] {
+        return Values{value_if(
+            !row.is_padding() && bag.index() >= 0, [&] { return row.element() * bag.element(); }, 0)};
+      },
       [&](const Values& total) { y.store(total[0]); });
   return out;
 }

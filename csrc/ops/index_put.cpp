@@ -108,8 +108,8 @@ at::Tensor& index_put(at::Tensor& self, const Indices& given, const at::Tensor& 
                       "index_put: index is out of bounds for dimension with size 0");
   }
 
-  const at::Tensor offsets = offsets_of(target, first, indices);
   if (target.numel() == 0) return self;
+  const at::Tensor offsets = offsets_of(target, first, indices);
   int64_t extent = 1;
   for (int64_t dim = first; dim < first + count; ++dim) extent += (target.size(dim) - 1) * target.stride(dim);
   const at::Tensor line = target.as_strided(spliced(target.sizes(), first, count, extent),

@@ -39,7 +39,9 @@ inline Value filler_of(Map& map, const at::Tensor& filler, const at::Tensor& tar
   TORCH_CHECK(filler.dim() == 0, map.name(),
               "_ only supports a 0-dimensional value tensor, but got tensor with ", filler.dim(),
               " dimension(s).");
-  if (filler.is_cpu()) return filler_of(map, filler.item(), target);
+  // Whether a complex number fits a real tensor depends on its value.
+  if (filler.is_cpu() || (filler.is_complex() && !target.is_complex()))
+    return filler_of(map, filler.item(), target);
   return map.input(filler.is_alias_of(target) ? filler.clone() : filler, target.scalar_type());
 }
 

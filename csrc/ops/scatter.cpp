@@ -33,7 +33,7 @@ Scatter scatter_of(const char* name, const Tensor& self, int64_t dim, const Tens
 
 Scatter scatter_of(const char* name, const Tensor& self, int64_t dim, const Tensor& index,
                    const c10::Scalar& value) {
-  return scatter_of(name, self, dim, index, at::scalar_tensor(value, self.options()).expand(index.sizes()));
+  return scatter_of(name, self, dim, index, at::full({}, value, self.options()).expand(index.sizes()));
 }
 
 template <class Source>

@@ -14,10 +14,9 @@ void vector_norm(const at::Tensor& self, const c10::Scalar& order, at::OptionalI
                  bool /*keepdim*/, std::optional<ScalarType> dtype, const at::Tensor& out) {
   enum Kind : uint8_t { kCount, kOne, kTwo, kExtreme, kOther };
   const double p = order.toDouble();
-  if (self.numel() == 0) {
-    out.fill_(p < 0 ? kInfinity : 0);
-    return;
-  }
+  TORCH_CHECK(
+      p >= 0 || self.numel() > 0 || out.numel() == 0, "norm: the ", p,
+      " norm of an empty dimension cannot be computed, because the operation does not have an identity");
   const ScalarType type = c10::toRealValueType(compute_type(out.scalar_type()));
   Reduce reduce("linalg_vector_norm", self, reduced_dims(self, dims));
   // Of one element, every norm but the count is its magnitude, and squaring it could overflow.
@@ -56,7 +55,7 @@ void norm(const at::Tensor& self, at::OptionalScalarRef order, c10::IntArrayRef 
 void renorm_factor(at::TensorIteratorBase& iter, double max_norm) {
   Map map("renorm", iter.output_base());
   const Value norm = map.input(iter.input_base());
-  const Value limit = map.cast_scalar(max_norm, iter.dtype());
+  const Value limit = map.cast_scalar(max_norm, iter.input_dtype());
   const Output y = map.output(iter.output_base());
   map.run([&] { y.store(select(norm > limit, limit / (norm + 1e-7), 1)); });
 }
