@@ -101,7 +101,7 @@ def test_generators_repeat_and_resume():
     assert torch.equal(*(torch.rand(9, device="vk", generator=it) for it in (generator, twin)))
     torch.manual_seed(3)
     assert torch.vk.initial_seed() == 3
-    with torch.random.fork_rng(device_type="vk"):
+    with torch.random.fork_rng([0], device_type="vk"):
         torch.rand(9, device="vk")
     assert torch.equal(torch.rand(9, device="vk"), first)
 

@@ -77,12 +77,13 @@ def test_two_devices():
     python(PROGRAMS / "two_devices.py", VK_DRIVER_FILES=f"{lavapipe}{os.pathsep}{swiftshader}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("launcher", "backend"),
     [
         pytest.param([], [], id="default"),
-        pytest.param([], ["gloo"], id="gloo", marks=pytest.mark.slow),
-        pytest.param(["-m", "torch_vk", "run"], ["nccl"], id="redirected", marks=pytest.mark.slow),
+        pytest.param([], ["gloo"], id="gloo"),
+        pytest.param(["-m", "torch_vk", "run"], ["nccl"], id="redirected"),
     ],
 )
 def test_two_ranks_end_with_the_weights_of_one_process(launcher, backend, tmp_path):

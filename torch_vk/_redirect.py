@@ -7,6 +7,7 @@ take the paths that they have for CUDA, where most would reject an unknown name.
 import atexit
 import functools
 import multiprocessing.spawn
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -170,6 +171,7 @@ def _redirect_device_modules() -> None:
         # Older than any architecture that a library has special kernels for.
         "get_device_capability": lambda device=None: (0, 0),
         "get_device_properties": _properties,
+        "device_count": _device_count,
         "current_allocated_memory": vk.memory_allocated,
         "driver_allocated_memory": vk.memory_reserved,
         "recommended_max_memory": lambda: vk.mem_get_info()[1],
@@ -187,6 +189,11 @@ def _redirect_device_modules() -> None:
     for prefix in _LEGACY_TYPES:
         setattr(torch.cuda, f"{prefix}Tensor", _legacy_type(f"{prefix}Tensor"))
     torch.set_default_tensor_type = functools.partial(_set_default_tensor_type, torch.set_default_tensor_type)
+
+
+def _device_count() -> int:
+    """One for each process. Libraries use all devices, but a second is often a weak integrated GPU."""
+    return min(vk.device_count(), int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
 
 
 def _properties(device: Any = None) -> Any:

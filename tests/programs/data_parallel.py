@@ -101,7 +101,7 @@ dist.init_process_group(*sys.argv[2:], init_method=sys.argv[1], rank=int(os.envi
 collectives(dist.get_rank())
 data_parallel(dist.get_rank())
 data_parallel(dist.get_rank(), device_ids=[0], find_unused_parameters=True, gradient_as_bucket_view=True)
-if "gloo" in sys.argv:  # its many kernels are left to the slow tests
+if "gloo" in sys.argv:  # once is enough, as it compiles many kernels
     synchronized_batch_norm(dist.get_rank())
 assert not torch.vk.cpu_fallbacks()
 print(f"rank {dist.get_rank()} agrees")

@@ -7,7 +7,7 @@ import torch
 from torch.profiler import profile
 from torch.testing import assert_close
 
-import torch_vk  # noqa: F401
+import torch_vk
 
 assert torch.vk.device_count() == 2
 assert torch.vk.get_device_name(0) != torch.vk.get_device_name(1)
@@ -54,3 +54,6 @@ with pytest.raises(ValueError, match="different devices"):
 with profile() as profiler:
     first * first, second * second
 assert [event.device_index for event in profiler.events() if event.name.startswith("vk::")] == [0, 1]
+
+torch_vk.redirect()
+assert torch.cuda.device_count() == 1 and host.to("cuda:1").device == second.device
