@@ -40,6 +40,10 @@ def test_depthwise_with_a_multiplier():
     check_layer(F.conv2d, sample(2, 4, 9, 8), sample(8, 1, 3, 3), 8, groups=4, dilation=(1, 2), **UNEVEN)
 
 
+def test_stride_longer_than_the_image():
+    check_layer(F.conv2d, sample(2, 6, 5, 4), sample(6, 6, 3, 2), 6, stride=(9, 50), padding=1)
+
+
 def test_one_dim():
     check_layer(F.conv1d, sample(2, 6, 11), sample(4, 6, 3), 4, stride=2, padding=3)
 

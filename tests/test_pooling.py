@@ -107,5 +107,28 @@ def test_gradient_of_sliding_views(dim, size, step):
 def test_distances(p):
     points = sample(6, 5)
     points[4] = points[1]
-    check(partial(torch.cdist, p=p), sample(2, 1, 4, 5), points.expand(3, 6, 5).clone(), grad=True)
+    # Below p = 1, a gradient is a sum of terms of about 60 that cancel.
+    bounds = {"rtol": 1e-6, "atol": 3e-5} if p == 0.5 else {}
+    check(partial(torch.cdist, p=p), sample(2, 1, 4, 5), points.expand(3, 6, 5).clone(), grad=True, **bounds)
     check(partial(torch.pdist, p=p), points, grad=True)
+
+
+def test_cropping_everything_gives_a_zero_gradient():
+    x = IMAGES.to("vk").requires_grad_()
+    F.pad(x, (1, 1, -7, 0), "reflect").sum().backward()
+    assert torch.equal(x.grad.cpu(), torch.zeros_like(IMAGES))
+
+
+def test_distances_without_pairs_or_features():
+    check(torch.cdist, sample(3, 0), sample(2, 0), grad=True)
+    check(torch.cdist, sample(3, 2), sample(0, 2), grad=True)
+    check(torch.pdist, sample(1, 4))
+
+
+def test_adaptive_pooling_without_channels():
+    check(partial(F.adaptive_avg_pool2d, output_size=3), sample(0, 4, 6), grad=True)
+
+
+def test_replicating_into_nothing_raises():
+    with pytest.raises(RuntimeError, match="replication_pad"):
+        F.pad(IMAGES.to("vk"), (1, 1, -7, 0), "replicate")

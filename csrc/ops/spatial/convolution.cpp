@@ -40,8 +40,8 @@ class Layer {
                   output_padding);
       output_sizes_.push_back(transposed ? (size - 1) * it.stride + overhang + output_padding[axis]
                                          : div_rtn(size - overhang, it.stride) + 1);
-      TORCH_CHECK(output_sizes_.back() > 0, kName, ": Output size is too small for an input of shape ",
-                  input.sizes());
+      TORCH_CHECK(output_sizes_.back() >= (transposed ? 0 : 1), kName,
+                  ": Output size is too small for an input of shape ", input.sizes());
     }
   }
 

@@ -101,14 +101,16 @@ void image_directly(const Convolution& it) {
 // and each phase is a product of its own, so no zeros are multiplied.
 void image_by_product(const Convolution& it) {
   const size_t rank = it.windows.size();
+  const auto period_of = [](const Window& window) { return window.dilation == 1 ? window.stride : 1; };
   c10::DimVector phases{it.groups};
   c10::DimVector elements{it.image.size(0)};
   c10::DimVector taps{it.outputs()};
   for (size_t axis = 0; axis < rank; ++axis) {
     const Window& window = it.windows[axis];
-    phases.push_back(window.dilation == 1 ? window.stride : 1);
-    elements.push_back(ceil_div(it.image.sizes()[axis + 2], phases.back()));
-    taps.push_back(ceil_div(window.taps, phases.back()));
+    const int64_t size = it.image.sizes()[axis + 2];
+    phases.push_back(std::min(period_of(window), size));
+    elements.push_back(ceil_div(size, period_of(window)));
+    taps.push_back(ceil_div(window.taps, period_of(window)));
   }
   Matmul matmul(
       "convolution", it.image.device(),
@@ -120,7 +122,7 @@ void image_by_product(const Convolution& it) {
   const Unravel element_of(matmul, elements);
   const Unravel tap_of = unravel_taps(matmul, taps, it.response);
   c10::SmallVector<Divisor, 3> periods;
-  for (size_t axis = 0; axis < rank; ++axis) periods.push_back(matmul.divisor(phases[axis + 1]));
+  for (const Window& window : it.windows) periods.push_back(matmul.divisor(period_of(window)));
 
   const auto element = [&](const Values& phase, Value column) {
     Place place{element_of(column), true};

@@ -217,7 +217,7 @@ at::Tensor input_gradient(const Sampling& it, const at::Tensor& grad) {
          [&] { element.store({at[0], 0, at[2]}, place_in_channel(sampler.input, tap.place.coordinates)); });
   });
   const at::Tensor out = at::zeros(it.input.sizes(), shares.options());
-  Scatter{kName, out.flatten(2), 2, elements, shares}.run([](Value a, Value b) { return a + b; });
+  Scatter{kName, out.flatten(2), 2, elements, shares}.add();
   return out.to(grad.scalar_type());
 }
 

@@ -104,8 +104,9 @@ template <Mode kMode, int kRank>
 at::Tensor forward(const at::Tensor& self, c10::IntArrayRef padding) {
   at::native::padding::check_valid_input<kRank>(self, padding);
   const c10::DimVector sizes = padded_sizes(kMode, self, padding);
-  TORCH_CHECK(std::ranges::max(last(sizes, kRank)) > 0 && std::ranges::min(sizes) >= 0, name_of(kMode),
-              ": an input of shape ", self.sizes(), " is too small for padding ", padding);
+  const auto [least, most] = std::ranges::minmax(last(sizes, kRank));
+  TORCH_CHECK(most > 0 && least >= (kMode == kReflect ? 0 : 1), name_of(kMode), ": an input of shape ",
+              self.sizes(), " is too small for padding ", padding);
   at::Tensor out = like_input(self, sizes, kRank);
   pad<kMode>(self, padding, out);
   return out;

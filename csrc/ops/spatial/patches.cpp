@@ -114,6 +114,10 @@ at::Tensor shuffle_pixels(const at::Tensor& self, int64_t factor) {
       .contiguous(self.dim() == 4 ? self.suggest_memory_format() : c10::MemoryFormat::Contiguous);
 }
 
+at::Tensor channel_shuffle(const at::Tensor& self, int64_t groups) {
+  return at::native::channel_shuffle(self, groups).contiguous(self.suggest_memory_format());
+}
+
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
@@ -122,7 +126,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("unfold_backward", unfold_backward);
   m.impl("pixel_shuffle", shuffle_pixels<at::native::math_pixel_shuffle>);
   m.impl("pixel_unshuffle", shuffle_pixels<at::native::math_pixel_unshuffle>);
-  shared_kernels(m, {"channel_shuffle"});
+  m.impl("channel_shuffle", channel_shuffle);
 }
 
 }  // namespace torch_vk::patches_ops

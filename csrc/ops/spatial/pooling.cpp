@@ -103,7 +103,7 @@ void adaptive_max_pool_backward(const at::Tensor& grad, const at::Tensor& /*self
 template <size_t kRank>
 at::Tensor adaptive_avg_pool(const at::Tensor& self, Sizes sizes) {
   const char* name = kRank == 2 ? "adaptive_avg_pool2d" : "adaptive_avg_pool3d";
-  check_images(name, self, kRank, /*needs_channels=*/kRank == 3);
+  check_images(name, self, kRank, /*needs_channels=*/kRank == 3 && self.dim() == 5);
   TORCH_CHECK(sizes.size() == kRank, name, ": output_size must be ", kRank, " numbers");
   TORCH_CHECK(std::ranges::min(sizes) >= 0, name,
               ": elements of output_size must be greater than or equal to 0");
@@ -116,7 +116,7 @@ at::Tensor adaptive_avg_pool(const at::Tensor& self, Sizes sizes) {
 template <size_t kRank>
 at::Tensor adaptive_avg_pool_backward(const at::Tensor& grad, const at::Tensor& self) {
   const char* name = kRank == 2 ? "adaptive_avg_pool2d_backward" : "adaptive_avg_pool3d_backward";
-  check_images(name, grad, kRank);
+  check_images(name, grad, kRank, /*needs_channels=*/grad.dim() == kRank + 2);
   at::Tensor out = fresh(self, self.sizes(), self.scalar_type(), kRank == 2);
   Pool{name, kRank}.average_backward(grad, out);
   return out;

@@ -85,7 +85,7 @@ at::Tensor fractional_max_pool_backward(const at::Tensor& grad, const at::Tensor
   TORCH_CHECK(counts.size() == kRank, name, ": output_size must be ", kRank, " numbers");
   check_tensor(name, "a gradient", grad, with_last(self.sizes(), counts), self.scalar_type());
   at::Tensor out = new_tensor(self.sizes(), self.scalar_type(), self.device());
-  within_channels(name, kRank, grad, indices, out).run([](Value a, Value b) { return a + b; });
+  within_channels(name, kRank, grad, indices, out).add();
   return out;
 }
 
