@@ -8,6 +8,15 @@ KNOWN_GAPS = {}
 
 # Looser bounds: name -> (dtypes, how many times the usual bound, and the reason).
 SLACK = {
+    "linalg.householder_product": (
+        "float32 float64",
+        50,
+        "the gradient inverts nearly singular reflectors; the CPU's own float32 one is off by 9e-6",
+    ),
+    **dict.fromkeys(
+        ["linalg.lstsq", "linalg.lstsq.grad_oriented"],
+        ("float32", 8, "the gradient's rounding grows with the square of the condition number"),
+    ),
     **dict.fromkeys(
         [f"special.{name}" for name in ("airy_ai", "bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1")],
         ("float64", 3e7, "the CPU is up to 3e-6 from the true value (docs/accuracy.md)"),
@@ -20,6 +29,12 @@ SLACK = {
         ["pow", "__rpow__"],
         ("float32", 8, "in complex64, the CPU's own rounding of exponent * log(base) exceeds the bound"),
     ),
+    "nn.functional.ctc_loss": (
+        "float32",
+        4,
+        "on both devices, log probabilities near -150 round by 1e-5 at each step",
+    ),
+    "native_layer_norm": ("float32", 8, "the CPU leaves 3e-5 in a gradient that is exactly zero"),
     "special.i0e": ("bfloat16", 8, "the CPU misrounds some results, and the gradient is a small difference"),
 }
 
@@ -37,6 +52,12 @@ ARBITRARY = re.compile(
 
 def is_out_of_scope(name):
     return bool(OUT_OF_SCOPE.fullmatch(name))
+
+
+def drops_attention_weights(entry, case):
+    if entry.name == "nn.functional.multi_head_attention_forward":
+        return case.args[9] > 0
+    return entry.name == "nn.functional.scaled_dot_product_attention" and case.kwargs.get("dropout_p", 0) > 0
 
 
 def has_arbitrary_values(entry):
