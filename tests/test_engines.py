@@ -100,3 +100,8 @@ def test_matmul_shapes_and_transposes(m, k, n, every_plan):
 def test_matmul_in_every_number_type(dtype):
     a, b = sample(2, 19, 21, dtype=dtype), sample(2, 21, 18, dtype=dtype, seed=1)
     check(lambda x, y: x @ y.conj(), a, b)
+
+
+def test_threads_that_leave_a_loop_early_keep_their_results():
+    check(torch.amin, sample(257).abs() + 1, exact=True)
+    check(torch.sum, torch.ones(600), exact=True)

@@ -65,8 +65,10 @@ void loop(Value begin, Value end, Value step, c10::function_ref<void(Value)> bod
   Variable counter(convert(begin, common_type({begin, end, step})));
   // Tested at the bottom. After a break at the top, lavapipe still runs the body once with no active thread,
   // which costs time, and crashes on a load whose address was never set.
+  // The test at the top never fails, but must stay: with a single exit at the bottom, SwiftShader lets later
+  // rounds overwrite the variables of threads that have left.
   when(counter < end, [&] {
-    loop_while([] { return Value(true); },
+    loop_while([&] { return counter < end; },
                [&] {
                  body(counter);
                  counter += step;
