@@ -107,6 +107,8 @@ HARD_PRODUCTS = {
 
 @pytest.mark.parametrize("case", HARD_PRODUCTS)
 def test_emulated_float64_is_as_accurate_as_the_cpu(case):
+    if case == "subnormal" and "float64" not in torch.vk.get_device_capability()["emulated"]:
+        pytest.skip("a driver that is trusted unchecked may flush subnormal numbers")
     left, right = HARD_PRODUCTS[case](doubles(SIDE, SIDE), doubles(SIDE, SIDE, seed=1))
     results = [(left.to("vk") @ right.to("vk")).cpu(), left @ right]
     errors = [0, 0]

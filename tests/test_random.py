@@ -211,7 +211,7 @@ def test_multinomial(dtype):
 @pytest.mark.parametrize("replacement", [False, True])
 @pytest.mark.parametrize("row", [[1, -1, 1], [1, math.nan, 1], [1, math.inf, 1], [0, 0, 0]])
 def test_multinomial_refuses_bad_weights(row, replacement):
-    with pytest.raises(RuntimeError, match="multinomial: (probability tensor|invalid)"):
+    with pytest.raises(RuntimeError, match=r"multinomial: (probability tensor|invalid)"):
         torch.tensor([[1.0, 1, 1], row], device="vk").multinomial(2, replacement).cpu()
 
 
