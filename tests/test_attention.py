@@ -10,6 +10,8 @@ from support import assert_same, check, sample
 from torch import nn
 from torch.nn.functional import scaled_dot_product_attention as attend
 
+import torch_vk
+
 slow = pytest.mark.slow
 
 
@@ -57,7 +59,8 @@ def test_result_keeps_the_layout_of_the_query():
     check(lambda packed: (out := attend(*packed), out.stride()), packed)
 
 
-@pytest.mark.parametrize(("queries", "keys"), [(1, 700), pytest.param(600, 300, marks=slow)])
+@slow
+@pytest.mark.parametrize(("queries", "keys"), [(1, 700), (600, 300)])
 @pytest.mark.parametrize("causal", [False, True])
 def test_long_sweeps(queries, keys, causal, every_plan):
     check(
@@ -69,21 +72,25 @@ def test_long_sweeps(queries, keys, causal, every_plan):
     )
 
 
+def test_tiles_that_no_query_sees():
+    check(partial(attend, is_causal=True), *operands(9, 100), grad=True)
+
+
 @slow
 @pytest.mark.parametrize(("depth", "width"), [(1, 1), (64, 64), (130, 200)])
-def test_head_sizes(depth, width):
+@pytest.mark.parametrize("for_gpu", [False, True])
+def test_head_sizes(depth, width, for_gpu):
+    torch_vk._C.set_test_settings(plan_for_gpu=for_gpu)
     check(attend, *operands(depth=depth, width=width), grad=True)
 
 
+@slow
 @pytest.mark.parametrize(
-    ("dtype", "tolerance"),
-    [
-        (torch.bfloat16, 3e-2),
-        pytest.param(torch.float16, 4e-3, marks=slow),
-        pytest.param(torch.float64, 1e-12, marks=slow),
-    ],
+    ("dtype", "tolerance"), [(torch.bfloat16, 3e-2), (torch.float16, 4e-3), (torch.float64, 1e-12)]
 )
-def test_dtypes(dtype, tolerance):
+@pytest.mark.parametrize("for_gpu", [False, True])
+def test_dtypes(dtype, tolerance, for_gpu):
+    torch_vk._C.set_test_settings(plan_for_gpu=for_gpu)
     check(partial(attend, is_causal=True), *operands(dtype=dtype), grad=True, rtol=tolerance, atol=tolerance)
 
 
@@ -114,28 +121,34 @@ def test_gradients_of_gradients():
     check(gradients, *operands(width=7, heads=(4, 2)), grad=True, rtol=1e-4, atol=1e-4)
 
 
+@slow
 def test_function_transforms():
     check(torch.func.vmap(torch.func.grad(lambda *tensors: attend(*tensors).sum())), *operands(width=7))
 
 
-@pytest.mark.parametrize("masked", [False, True])
-def test_forward_takes_two_launches_at_most(masked, every_plan):
-    tensors = on_device([*operands(1, 700), *[sample(1, 700) > 0] * masked])
+@pytest.mark.parametrize("for_gpu", [False, True])
+def test_masked_decoding_takes_two_launches_at_most(for_gpu):
+    torch_vk._C.set_test_settings(plan_for_gpu=for_gpu)
+    tensors = [*operands(1, 700, heads=(12, 1)), sample(2, 1, 1, 700) > 0]
+    moved = on_device(tensors)
     before = torch.vk.launch_count()
-    attend(*tensors)
+    out = attend(*moved)
     assert torch.vk.launch_count() - before <= 2
+    assert_same(out, attend(*tensors))
 
 
 def test_scores_are_never_stored():
-    tensors = on_device(operands(1024, 1024, 4, 4, heads=(1, 1), batch=(1,)))
+    tensors = on_device(operands(1024, 1024, heads=(1, 1), batch=(1,)))
     torch.vk.reset_peak_memory_stats()
     before = torch.vk.memory_allocated()
     attend(*tensors, is_causal=True).sum().backward()
     assert torch.vk.max_memory_allocated() - before < 1024 * 1024
 
 
-def test_shapes_that_do_not_fit_raise():
+def test_arguments_that_do_not_fit_raise():
     query, key, value = on_device(operands())
+    with pytest.raises(RuntimeError, match="is_causal"):
+        attend(query, key, value, torch.ones(37, 45, device="vk"), is_causal=True)
     with pytest.raises(RuntimeError):
         attend(query, key[..., :-1], value)
     with pytest.raises(RuntimeError):

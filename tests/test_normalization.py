@@ -68,6 +68,16 @@ def test_batch_norm_running_statistics_and_layout(training, layout):
     check(norm, sample(3, 6, 4, 5).contiguous(memory_format=layout), *parameters(), grad=True)
 
 
+@pytest.mark.parametrize("name", ["_batch_norm_with_update", "_batch_norm_no_update"])
+def test_batch_norm_as_tracing_calls_it(name):
+    weight, bias = parameters()
+    check(getattr(torch.ops.aten, name), sample(3, 6, 7), weight, bias, bias, weight.abs(), 0.1, 1e-5)
+
+
+def test_batch_norm_of_a_constant_without_eps():
+    check(torch.native_batch_norm, torch.ones(3, 2), None, None, None, None, True, 0.1, 0.0)
+
+
 def test_batch_norm_update_stats():
     check(lambda *args: torch.batch_norm_update_stats(*args, 0.25), sample(2, 6, LONG), *parameters())
 
@@ -114,4 +124,14 @@ def test_one_launch(name):
 
 
 def test_softmax_is_one_launch():
-    assert launches(lambda x: x.softmax(0), sample(LONG, 3)) == 1
+    assert launches(lambda x: x.softmax(0), sample(10_000, 3)) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("softmax", [torch.softmax, torch.log_softmax, torch._safe_softmax])
+def test_softmax_of_a_very_long_row(softmax):
+    def scaled(x):
+        y = softmax(x if x.device.type == "vk" else x.double(), 0)
+        return (y if softmax is torch.log_softmax else y * len(x)).float()
+
+    check(scaled, sample(2**20 + 3), grad=True, rtol=1e-5, atol=1e-4)

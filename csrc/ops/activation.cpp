@@ -80,7 +80,7 @@ Value zero_within(Value passed, Value x, Value limit) {
   return select(abs(x) <= cast(limit, formula_dtype()), 0, passed);
 }
 
-Value softshrink(Value x, Value limit) { return select(abs(x) <= limit, 0, x - copysign(limit, x)); }
+Value softshrink(Value x, Value limit) { return select(abs(x) <= limit, x * 0, x - copysign(limit, x)); }
 
 Value hardswish_backward(Value grad, Value x) {
   return select(x <= -3, 0, select(x < 3, grad * (x / 3 + 0.5), grad));

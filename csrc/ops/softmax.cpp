@@ -1,4 +1,4 @@
-// Softmax and its relatives, each in one launch.
+// Softmax and its relatives, each in one launch unless a row is very long.
 #include "ops/softmax.h"
 
 #include "backend/registration.h"
@@ -30,11 +30,38 @@ Value unless(Value hidden, Value x, Value otherwise) {
   return hidden.defined() ? select(hidden, otherwise, x) : x;
 }
 
+at::Tensor unless(const at::Tensor& hidden, const at::Tensor& x, double otherwise) {
+  return hidden.defined() ? x.masked_fill(hidden, otherwise) : x;
+}
+
+// One workgroup would then run into the watchdog, or into an old driver's limit on loops.
+bool needs_stages(const Rows& rows) {
+  return rows.length() > (rows.capabilities().cuts_long_loops ? 1 << 14 : 1 << 20);
+}
+
+at::Tensor forward_in_stages(Kind kind, const at::Tensor& x, int64_t dim) {
+  const at::Tensor peak = x.amax(dim, true);
+  at::Tensor shifted = x - peak;
+  if (kind == kLog) return shifted.sub_(shifted.exp().sum(dim, true).log_());
+  shifted.exp_();
+  return unless(kind == kSafe ? peak == -kInfinity : at::Tensor(), shifted.div_(shifted.sum(dim, true)), 0);
+}
+
+at::Tensor backward_in_stages(Kind kind, const at::Tensor& grad, const at::Tensor& y, const at::Tensor& mask,
+                              int64_t dim) {
+  if (kind == kLog) return grad - y.exp().mul_(grad.sum(dim, true));
+  return unless(mask, y * (grad - unless(mask, grad * y, 0).sum(dim, true)), 0);
+}
+
 // `mask` may be absent. It is true for the elements that take no part.
 void forward(Kind kind, const at::Tensor& self, ScalarType dtype, const at::Tensor& mask, int64_t dim,
              const at::Tensor& out) {
   Rows rows(kind == kLog ? "log_softmax" : "softmax", self, dim_set(dim, self.dim()));
   check_dtype(rows.name(), dtype, kFloats);
+  if (needs_stages(rows)) {
+    out.copy_(forward_in_stages(kind, unless(mask, self.to(dtype).to(compute_type(dtype)), -kInfinity), dim));
+    return;
+  }
   rows.option(kind);
   const Value given = rows.input(self, dtype);
   const Value hidden = rows.input(mask);
@@ -54,6 +81,11 @@ void backward(Kind kind, const at::Tensor& grad_output, const at::Tensor& output
               int64_t dim, const at::Tensor& grad_input) {
   Rows rows(kind == kLog ? "log_softmax_backward" : "softmax_backward", output, dim_set(dim, output.dim()));
   check_dtype(rows.name(), output.scalar_type(), kFloats);
+  if (needs_stages(rows)) {
+    const ScalarType precise = compute_type(output.scalar_type());
+    grad_input.copy_(backward_in_stages(kind, grad_output.to(precise), output.to(precise), mask, dim));
+    return;
+  }
   const Value y = rows.input(output);
   const Value grad = rows.input(grad_output);
   const Value hidden = rows.input(mask);

@@ -43,6 +43,7 @@ class Channels {
     norm.mean = view(saved.first);
     norm.rstd = view(saved.second);
     tracking.momentum = momentum;
+    tracking.flat_rstd = 0;
     normalize(norm, eps, out, tracking);
     return saved;
   }
@@ -81,6 +82,15 @@ Three batch_norm(const Tensor& input, const Optional& weight, const Optional& bi
   channels.use_running_statistics(eps);
   normalize_by_given(channels.norm, out);
   return {out, channels.new_vector(/*filled=*/false), channels.new_vector(/*filled=*/false)};
+}
+
+// The fourth result is a workspace that only cuDNN uses.
+template <bool kTraining, class Running>
+std::tuple<Tensor, Tensor, Tensor, Tensor> with_reserve(const Tensor& input, const Optional& weight,
+                                                        const Optional& bias, Running mean, Running variance,
+                                                        double momentum, double eps) {
+  return std::tuple_cat(batch_norm(input, weight, bias, mean, variance, kTraining, momentum, eps),
+                        std::tuple(new_tensor(0, c10::kByte, input.device())));
 }
 
 std::tuple<Tensor, Tensor> update_stats(const Tensor& input, const Optional& running_mean,
@@ -125,13 +135,8 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
       m, "_native_batch_norm_legit.no_stats",
       [](const Tensor& input, const Optional& weight, const Optional& bias, bool training, double momentum,
          double eps) { return batch_norm(input, weight, bias, {}, {}, training, momentum, eps); });
-  unstructured(m, "_batch_norm_with_update",
-               [](const Tensor& input, const Optional& weight, const Optional& bias, Tensor& mean,
-                  Tensor& variance, double momentum, double eps) {
-                 const Tensor reserve = new_tensor(0, c10::kByte, input.device());
-                 return std::tuple_cat(batch_norm(input, weight, bias, mean, variance, true, momentum, eps),
-                                       std::tuple(reserve));
-               });
+  unstructured(m, "_batch_norm_with_update", with_reserve<true, Tensor&>);
+  m.impl("_batch_norm_no_update", with_reserve<false, const Optional&>);
   m.impl("batch_norm_update_stats", update_stats);
   m.impl("native_batch_norm_backward", backward);
   m.impl("batch_norm_backward",

@@ -157,7 +157,9 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   unstructured(m, "huber_loss",
                [](const Tensor& self, const Tensor& target, int64_t reduction, double delta) {
                  TORCH_CHECK(delta > 0, "huber_loss does not support non-positive values for delta.");
-                 return forward({kHuber, self, target, reduction, delta});
+                 // Alone among these losses, it keeps the prediction's dtype.
+                 return forward({kHuber, self, target, reduction, delta})
+                     .to(self.is_floating_point() ? self.dtype() : target.dtype());
                });
   unstructured(m, "huber_loss_backward", backward_with<kHuber>);
   unstructured(m, "binary_cross_entropy",

@@ -50,6 +50,7 @@ class Moments {
         count_(rows.scalar(rows.length(), type_)),
         eps_(rows.cast_scalar(eps, type_)),
         momentum_(rows.cast_scalar(tracking.momentum, type_)),
+        flat_rstd_(rows.scalar(tracking.flat_rstd, type_)),
         old_mean_(rows.input(tracking.running_mean)),
         old_variance_(rows.input(tracking.running_variance)),
         mean_(rows.output(norm.mean)),
@@ -74,7 +75,8 @@ class Moments {
       row.mean = rough_mean + error;
       row.variance = maximum(row.variance - square(error), 0);
     }
-    row.rstd = 1 / sqrt(row.variance + eps_);
+    const Value spread = sqrt(row.variance + eps_);
+    row.rstd = select(spread == 0, flat_rstd_, 1 / spread);
     return row;
   }
 
@@ -90,7 +92,7 @@ class Moments {
 
  private:
   ScalarType type_;
-  Value count_, eps_, momentum_, old_mean_, old_variance_;
+  Value count_, eps_, momentum_, flat_rstd_, old_mean_, old_variance_;
   Output mean_, rstd_, variance_, running_mean_, running_variance_;
 };
 

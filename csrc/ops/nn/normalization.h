@@ -23,6 +23,7 @@ struct Tracking {
   at::Tensor running_variance = {};
   double momentum = 0;
   at::Tensor variance = {};
+  double flat_rstd = kInfinity;  // where the variance and eps are both zero
 };
 
 // Writes mean and rstd, and `out` if there is one.

@@ -51,7 +51,7 @@ bool fuses(const Tensor& query, const Tensor& key, const Tensor& value, const Op
   if (mask) {
     const bool dtype_fits =
         mask->dtype() == c10::kBool || mask->dtype() == c10::kFloat || mask->dtype() == query.dtype();
-    if (!is_plain(*mask) || !dtype_fits || mask->device() != query.device() || (causal && query.dim() != 4) ||
+    if (!is_plain(*mask) || !dtype_fits || mask->device() != query.device() || causal ||
         !at::is_expandable_to(mask->sizes(), with_last(query.sizes(), keys))) {
       return false;
     }
