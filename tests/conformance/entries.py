@@ -89,7 +89,8 @@ def compare(entry, case, dtype, form, prepare=lambda tensor: tensor):
 
     actual = form(Call(entry, case, "vk", prepare))
     second = in_float32 if dtype in HALVES else None
-    assert_agree(entry, actual, expected, second, values=not gaps.has_arbitrary_values(entry))
+    arbitrary = gaps.has_arbitrary_values(entry) or gaps.drops_attention_weights(entry, case)
+    assert_agree(entry, actual, expected, second, values=not arbitrary)
 
 
 def expect_error(entry, case):
