@@ -69,6 +69,12 @@ def test_a_running_product_stays_zero_or_infinite(every_plan):
     check(lambda x: x.cumprod(1), x, exact=True)
 
 
+def test_a_running_product_returns_from_beyond_float32():
+    check(
+        lambda x: x.cumprod(0), torch.tensor([2.0**100] * 2 + [0.5] * 300 + [2.0**-90, 2.0**127]), exact=True
+    )
+
+
 def test_logcumsumexp_over_a_wide_range():
     x = sample(3, 700) * 200
     x[1, :400] = -INF

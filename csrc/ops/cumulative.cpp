@@ -16,14 +16,16 @@ void cumsum(const at::Tensor& self, int64_t dim, std::optional<ScalarType> /*dty
       [&](const Values& so_far) { y.store(so_far[0]); });
 }
 
-Value is_ordinary(Value x) { return x != 0 && isfinite(x); }
-
-// Of two (product, whether all its factors were ordinary) pairs. Taken one by one, ordinary factors change
-// only the sign of a zero or an infinity, though their own product may have overflowed or vanished.
-Values multiply_in_order(const Values& a, const Values& b) {
-  const Value factor = b[0].is_float() ? select(b[1] && !is_ordinary(a[0]), copysign(1, b[0]), b[0]) : b[0];
-  return {a[0] * factor, a[1] && b[1]};
+// A real float as (mantissa, power of two), so that the product of one part of a row cannot overflow or
+// vanish where the running product does not.
+Values normalized(Value x, Value power) {
+  if (!x.is_float()) return {x, 0};
+  constexpr int kMostPower = 1 << 29;
+  const Value total = power + call(c10::kInt, glsl_type(x.type()) + "_frexp_exponent", x);
+  return {call("frexp_mantissa", x), clamp(total, -kMostPower, kMostPower)};
 }
+
+Values multiply_normalized(const Values& a, const Values& b) { return normalized(a[0] * b[0], a[1] + b[1]); }
 
 void cumprod(const at::Tensor& self, int64_t dim, std::optional<ScalarType> /*dtype*/,
              const at::Tensor& out) {
@@ -32,8 +34,8 @@ void cumprod(const at::Tensor& self, int64_t dim, std::optional<ScalarType> /*dt
   const Value x = scan.input(self, out.scalar_type());
   const Output y = scan.output(out);
   scan.run(
-      {{out.scalar_type(), c10::kBool}, multiply_in_order}, [&] { return Values{x, is_ordinary(x)}; },
-      [&](const Values& so_far) { y.store(so_far[0]); });
+      {{out.scalar_type(), c10::kInt}, multiply_normalized}, [&] { return normalized(x, 0); },
+      [&](const Values& so_far) { y.store(x.is_float() ? ldexp(so_far[0], so_far[1]) : so_far[0]); });
 }
 
 // Of two (value, position) pairs. NaN beats every number; among equals the last wins.

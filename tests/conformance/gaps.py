@@ -34,6 +34,7 @@ SLACK = {
         4,
         "on both devices, log probabilities near -150 round by 1e-5 at each step",
     ),
+    "cov": ("float32 bfloat16", 4, "with two observations the weights' gradient is zero, and both leave noise"),
     "native_layer_norm": ("float32", 8, "the CPU leaves 3e-5 in a gradient that is exactly zero"),
     "special.i0e": ("bfloat16", 8, "the CPU misrounds some results, and the gradient is a small difference"),
 }
