@@ -27,6 +27,8 @@ struct Workspace {
   at::Tensor bands;
   at::Tensor reals;
   at::Tensor links;
+
+  int64_t widest_block(int64_t level) const { return ceil_div(bands.size(2), int64_t{1} << level); }
 };
 
 // A single row counts as a second half.
@@ -94,5 +96,14 @@ class Level {
   Divisor rows_;
   Value level_;
 };
+
+// Each row has one eigenvalue, and one element of each eigenvector of its block.
+struct Solved {
+  at::Tensor values;   // (batch, n)
+  at::Tensor vectors;  // (batch, n, the widest block)
+};
+
+// From the sorted poles and weights: the blocks' eigenvalues, and their eigenvectors in that basis.
+Solved solve_rank_one_update(const Workspace& space, int64_t level);
 
 }  // namespace torch_vk::linalg
