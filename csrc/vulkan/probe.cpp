@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "vulkan/matrix_units.h"
 #include "vulkan/quirks.h"

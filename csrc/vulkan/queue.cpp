@@ -1,6 +1,7 @@
 #include "vulkan/queue.h"
 
 #include <cstring>
+#include <utility>
 
 namespace torch_vk::vulkan {
 namespace {
