@@ -26,6 +26,13 @@ def test_cells(cell, gates, bias, dtype):
     check(step, *(sample(*shape, dtype=dtype, seed=i) / 3 for i, shape in enumerate(shapes)), grad=True)
 
 
+def test_forward_mode_gradients():
+    def tangents(x, state, *weights):
+        return torch.func.jvp(lambda x: torch.gru_cell(x, state, *weights), (x,), (x,))
+
+    check(tangents, sample(2, 3), sample(2, 5), sample(15, 3), sample(15, 5))
+
+
 @pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU])
 def test_packed_bidirectional_layers(layer):
     def run(module, device):

@@ -15,6 +15,7 @@ namespace native = at::native;
 constexpr double kRootHalf = std::numbers::sqrt2 / 2;
 constexpr double kNormalPeak = std::numbers::inv_sqrtpi * kRootHalf;
 constexpr double kGeluCubic = 0.044715;
+constexpr double kHardsigmoidSlope = 1.0F / 6;  // the CPU rounds it to float32 in every dtype
 
 Value normal_cdf(Value x) { return 0.5 * (1 + erf(x * kRootHalf)); }
 
@@ -215,7 +216,7 @@ void register_piecewise(torch::Library& m) {
                                           [](Value x) { return clamp(x + 3, 0, 6) / 6; });
   pointwise<meta::structured_hardsigmoid_backward>(
       m, "hardsigmoid_backward", kFloats,
-      [](Value grad, Value x) { return select(abs(x) < 3, grad * (1.0 / 6), 0); });
+      [](Value grad, Value x) { return select(abs(x) < 3, grad * kHardsigmoidSlope, 0); });
   pointwise(native::hardswish_stub,
             {"hardswish", kFloats, [](Value x) { return x * clamp(x + 3, 0, 6) / 6; }});
   pointwise(native::hardswish_backward_stub, {"hardswish_backward", kFloats, hardswish_backward});

@@ -1,4 +1,6 @@
 // The gates of LSTM and GRU cells, each in one launch. PyTorch does the matrix products.
+#include <ATen/core/dispatch/Dispatcher.h>
+
 #include "backend/registration.h"
 #include "launch/map.h"
 
@@ -64,9 +66,9 @@ void store_all(const std::vector<Output>& outputs, const Values& values) {
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i].store(values[i]);
 }
 
-Value through_sigmoid(Value grad, Value y) { return grad * conj((1 - y) * y); }
+Value through_sigmoid(Value grad, Value y) { return grad * ((1 - y) * y); }
 
-Value through_tanh(Value grad, Value y) { return grad * conj(1 - y * y); }
+Value through_tanh(Value grad, Value y) { return grad * (1 - y * y); }
 
 Tensor bias_gradient(const Tensor& grad_gates, bool has_bias) {
   return has_bias ? grad_gates.sum(0) : Tensor();
@@ -112,11 +114,10 @@ std::tuple<Tensor, Tensor, Tensor> lstm_cell_backward(const Optional& grad_hy, c
     const Value squashed = tanh(memory);
     const Value grad_hidden = given_hidden.defined() ? given_hidden : 0;
     const Value grad =
-        through_tanh(grad_hidden * conj(emit), squashed) + (given_memory.defined() ? given_memory : 0);
-    store_all(gates,
-              {through_sigmoid(grad * conj(news), admit), through_sigmoid(grad * conj(old_memory), keep),
-               through_tanh(grad * conj(admit), news), through_sigmoid(grad_hidden * conj(squashed), emit)});
-    grad_old_memory.store(grad * conj(keep));
+        through_tanh(grad_hidden * emit, squashed) + (given_memory.defined() ? given_memory : 0);
+    store_all(gates, {through_sigmoid(grad * news, admit), through_sigmoid(grad * old_memory, keep),
+                      through_tanh(grad * admit, news), through_sigmoid(grad_hidden * squashed, emit)});
+    grad_old_memory.store(grad * keep);
   });
   return {grad_gates, grad_cx, bias_gradient(grad_gates, has_bias)};
 }
@@ -156,18 +157,53 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> gru_cell_backward(const Tenso
   cell.run([&] {
     const auto [reset, keep, news, old_state, recalled] =
         std::tie(saved[0], saved[1], saved[2], saved[3], saved[4]);
-    const Value grad_news = through_tanh(grad * conj(1 - keep), news);
-    const Value grad_reset = through_sigmoid(grad_news * conj(recalled), reset);
-    const Value grad_keep = through_sigmoid(grad * conj(old_state - news), keep);
+    const Value grad_news = through_tanh(grad * (1 - keep), news);
+    const Value grad_reset = through_sigmoid(grad_news * recalled, reset);
+    const Value grad_keep = through_sigmoid(grad * (old_state - news), keep);
     store_all(to_input, {grad_reset, grad_keep, grad_news});
-    store_all(to_hidden, {grad_reset, grad_keep, grad_news * conj(reset)});
-    grad_old_state.store(grad * conj(keep));
+    store_all(to_hidden, {grad_reset, grad_keep, grad_news * reset});
+    grad_old_state.store(grad * keep);
   });
   return {grad_input_gates, grad_hidden_gates, grad_hx, bias_gradient(grad_input_gates, has_bias),
           bias_gradient(grad_hidden_gates, has_bias)};
 }
 
+std::vector<Tensor> split_gates(const c10::IValue& products, const c10::IValue& bias, int64_t count) {
+  const Tensor offsets = bias.toOptional<Tensor>().value_or(Tensor());
+  return (offsets.defined() ? products.toTensor() + offsets : products.toTensor()).tensor_split(count, -1);
+}
+
+// Both cells take input gates, hidden gates, a state and two biases.
+template <int64_t kGates>
+void differentiable_cell(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  constexpr size_t kArguments = 5;
+  // PyTorch's derivatives of the fused cells cover neither complex numbers nor forward mode.
+  const bool fuses = std::ranges::none_of(torch::jit::last(*stack, kArguments), [](const c10::IValue& given) {
+    return given.isTensor() && given.toTensor().defined() &&
+           (given.toTensor().is_complex() || given.toTensor()._fw_grad(0).defined());
+  });
+  if (fuses) return op.callBoxedForDispatchKey(c10::DispatchKey::Autograd, *stack);
+  const std::vector<c10::IValue> given = torch::jit::pop(*stack, kArguments);
+  const std::vector<Tensor> input = split_gates(given[0], given[3], kGates);
+  const std::vector<Tensor> hidden = split_gates(given[1], given[4], kGates);
+  const Tensor& state = given[2].toTensor();
+  const auto gate = [&](size_t i) { return (input[i] + hidden[i]).sigmoid(); };
+  if constexpr (kGates == 4) {
+    const Tensor memory = gate(1) * state + gate(0) * (input[2] + hidden[2]).tanh();
+    torch::jit::push(*stack, gate(3) * memory.tanh(), memory);
+  } else {
+    const Tensor news = (input[2] + gate(0) * hidden[2]).tanh();
+    torch::jit::push(*stack, news + gate(1) * (state - news));
+  }
+  torch::jit::push(*stack, state.new_empty({0}));  // the workspace
+}
+
 }  // namespace
+
+TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, m) {
+  m.impl("_thnn_fused_lstm_cell", torch::CppFunction::makeFromBoxedFunction<&differentiable_cell<4>>());
+  m.impl("_thnn_fused_gru_cell", torch::CppFunction::makeFromBoxedFunction<&differentiable_cell<3>>());
+}
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("_thnn_fused_lstm_cell", lstm_cell);
