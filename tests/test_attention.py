@@ -72,6 +72,14 @@ def test_long_sweeps(queries, keys, causal, every_plan):
     )
 
 
+def test_graphs_traced_on_the_cpu():
+    check(
+        partial(torch.ops.aten._scaled_dot_product_flash_attention_for_cpu, is_causal=True),
+        *operands(),
+        grad=True,
+    )
+
+
 def test_tiles_that_no_query_sees():
     check(partial(attend, is_causal=True), *operands(9, 100), grad=True)
 

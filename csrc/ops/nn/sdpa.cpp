@@ -144,6 +144,23 @@ Gradients fused_backward(const Tensor& grad, const Tensor& query, const Tensor& 
   return {grads[0], grads[1], grads[2], {}};
 }
 
+// Graphs that were traced on the CPU name these two.
+std::tuple<Tensor, Tensor> flash(const Tensor& query, const Tensor& key, const Tensor& value, double dropout,
+                                 bool causal, const Optional& mask, std::optional<double> scale) {
+  TORCH_CHECK(dropout == 0, "scaled_dot_product_flash_attention_for_cpu: dropout is not supported");
+  return attention::forward({query, key, value, mask.value_or(Tensor()), causal, scale});
+}
+
+std::tuple<Tensor, Tensor, Tensor> flash_backward(const Tensor& grad, const Tensor& query, const Tensor& key,
+                                                  const Tensor& value, const Tensor& out,
+                                                  const Tensor& logsumexp, double /*dropout*/, bool causal,
+                                                  const Optional& mask, std::optional<double> scale) {
+  if (!grad.defined()) return {};
+  const Problem problem{query, key, value, mask.value_or(Tensor()), causal, scale};
+  const auto grads = attention::backward(problem, grad, out, logsumexp, {true, true, true});
+  return {grads[0], grads[1], grads[2]};
+}
+
 // Autograd records what these two call.
 void register_composites(torch::Library& m) {
   m.impl("scaled_dot_product_attention", attend);
@@ -157,6 +174,8 @@ TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, m) { register_composites(m); }
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   register_composites(m);
   m.impl("_scaled_dot_product_fused_attention_overrideable", fused);
+  m.impl("_scaled_dot_product_flash_attention_for_cpu", flash);
+  m.impl("_scaled_dot_product_flash_attention_for_cpu_backward", flash_backward);
   m.impl("_fused_sdp_choice", choose_backend);
 }
 
