@@ -47,6 +47,7 @@ test: setup $(SWIFTSHADER_ICD)
 	$(NATIVE) $(PYTEST)
 	$(FLOOR) $(PYTEST) -m 'not slow and not once'
 	$(if $(SWIFTSHADER),$(SWIFTSHADER) $(PYTEST) -m 'core and not slow and not once')
+	$(FLOOR) $(CONFORMANCE) --shard 1/60 --samples 8
 
 test-slow: setup $(SWIFTSHADER_ICD)
 	$(PYTEST) -m slow

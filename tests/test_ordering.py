@@ -1,4 +1,4 @@
-"""Random programs over aliasing views against the CPU, and threads. Validation cannot see a missing barrier."""
+"""Random programs over aliasing views, and threads. Validation cannot see a missing barrier."""
 
 from concurrent.futures import ThreadPoolExecutor
 

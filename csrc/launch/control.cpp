@@ -63,28 +63,28 @@ void loop(Value begin, Value end, c10::function_ref<void(Value)> body) { loop(be
 
 void loop(Value begin, Value end, Value step, c10::function_ref<void(Value)> body) {
   Variable counter(convert(begin, common_type({begin, end, step})));
-  // Tested at the bottom. After a break at the top, lavapipe still runs the body once with no active thread,
-  // which costs time, and crashes on a load whose address was never set.
-  // The test at the top never fails, but must stay: with a single exit at the bottom, SwiftShader lets later
-  // rounds overwrite the variables of threads that have left.
-  when(counter < end, [&] {
-    loop_while([&] { return counter < end; },
-               [&] {
-                 body(counter);
-                 counter += step;
-                 break_if(!(counter < end));
-               });
-  });
+  loop_while([&] { return counter < end; },
+             [&] {
+               body(counter);
+               counter += step;
+             });
 }
 
+// Tested at the bottom. After a break at the top, lavapipe still runs the body once with no active thread,
+// which costs time, and crashes on a load whose address was never set.
+// The test at the top never fails, but must stay: with a single exit at the bottom, SwiftShader lets later
+// rounds overwrite the variables of threads that have left.
 void loop_while(c10::function_ref<Value()> condition, Statements body) {
-  const double before = code().cost();
-  const auto opening = code().block("while (true)", [&] {
-    break_if(!condition());
-    body();
+  when(condition(), [&] {
+    const double before = code().cost();
+    const auto opening = code().block("while (true)", [&] {
+      break_if(!condition());
+      body();
+      break_if(!condition());
+    });
+    constexpr double kMostUnrolled = 60;
+    if (code().cost() - before > kMostUnrolled) opening->insert(0, "[[dont_unroll]] ");
   });
-  constexpr double kMostUnrolled = 60;
-  if (code().cost() - before > kMostUnrolled) opening->insert(0, "[[dont_unroll]] ");
 }
 
 void break_if(Value condition) { code().line("if (" + test_of(condition) + ") break;"); }

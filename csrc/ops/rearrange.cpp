@@ -78,6 +78,7 @@ void triangle(const at::Tensor& self, int64_t diagonal, const at::Tensor& out) {
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("flip", flip);
+  out_by_copy(m, "narrow_copy");
   m.impl("roll", roll);
   structured<meta::structured_tril>(m, "tril", triangle<false>);
   structured<meta::structured_triu>(m, "triu", triangle<true>);

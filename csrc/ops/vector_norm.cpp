@@ -53,9 +53,11 @@ void norm(const at::Tensor& self, at::OptionalScalarRef order, c10::IntArrayRef 
 }
 
 void renorm_factor(at::TensorIteratorBase& iter, double max_norm) {
+  const ScalarType type =
+      c10::toRealValueType(iter.input_dtype());  // a complex tensor's norms come as complex
   Map map("renorm", iter.output_base());
-  const Value norm = map.input(iter.input_base());
-  const Value limit = map.cast_scalar(max_norm, iter.input_dtype());
+  const Value norm = map.input(iter.input_base(), type);
+  const Value limit = map.cast_scalar(max_norm, type);
   const Output y = map.output(iter.output_base());
   map.run([&] { y.store(select(norm > limit, limit / (norm + 1e-7), 1)); });
 }

@@ -32,9 +32,7 @@ def polynomial(
     origin: mpf = 0,
 ) -> str:
     coefficients = fit(function, *span, tolerance, origin)
-    return f"// {meaning}\n" + horner(
-        f"f32_{name}_series", "float", [literal(c) for c in coefficients]
-    )
+    return f"// {meaning}\n" + horner(f"f32_{name}_series", "float", [literal(c) for c in coefficients])
 
 
 def odd_tail(name: str, function: Function, limit: mpf, tolerance: float) -> str:
@@ -63,9 +61,7 @@ def exp_table() -> list[str]:
 
 def log_table() -> list[str]:
     span = (mp.sqrt(0.5) - 1, mp.sqrt(2) - 1)
-    meaning = (
-        "log(1 + x) = x + x^2 * series(x), for 1 + x between the roots of 1/2 and 2"
-    )
+    meaning = "log(1 + x) = x + x^2 * series(x), for 1 + x between the roots of 1/2 and 2"
     return [polynomial("log", meaning, lambda x: (mp.log1p(x) - x) / x**2, span, 6e-8)]
 
 
@@ -85,9 +81,7 @@ def pair_log_table() -> list[str]:
 def trig_table() -> list[str]:
     limit = mp.pi / 4
     bits = int(mp.ldexp(2 / mp.pi, 7 * 32))
-    words = [
-        f"0x{bits >> (32 * index) & 0xFFFFFFFF:08X}u" for index in reversed(range(7))
-    ]
+    words = [f"0x{bits >> (32 * index) & 0xFFFFFFFF:08X}u" for index in reversed(range(7))]
     return [
         (
             "// The bits of 2 / pi after the point, the highest first.\n"

@@ -18,8 +18,8 @@ BOUNDS = {
 def close_elements(entry, actual, expected):
     if not (expected.is_floating_point() or expected.is_complex()):
         return actual == expected
-    dtype = expected.dtype.to_real()
-    rtol, atol = (bound * gaps.slack(entry, dtype) for bound in BOUNDS[dtype])
+    rtol, atol = (bound * gaps.slack(entry, expected.dtype) for bound in BOUNDS[expected.dtype.to_real()])
+    atol = max(atol, gaps.noise(entry, expected.dtype))
     wide = torch.complex128 if expected.is_complex() else torch.float64
     actual, expected = actual.to(wide), expected.to(wide)
     if not isinstance(entry, UnaryUfuncInfo | BinaryUfuncInfo) and expected.numel():
@@ -67,6 +67,14 @@ def top_elements(result, x, args, kwargs):
     dim = args[1] if len(args) > 1 else -1
     return [part.sort(dim).values for part in picked(result, x, args, kwargs, 1)]
 
+
+def pooled_over_ties(x, gradient):
+    """Any one of several equal elements may receive the gradient, so equals are summed."""
+    values, group = x.detach().cpu().double().flatten().unique(return_inverse=True)
+    return torch.zeros_like(values).index_add(0, group, gradient.cpu().double().flatten()).to(gradient.dtype)
+
+
+BREAKS_TIES = {"sort", "msort", "topk", "kthvalue", "median", "nanmedian", "mode"}
 
 # Results that are unique only up to sign or order are compared through what defines them.
 INVARIANTS = {

@@ -9,7 +9,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from conformance import gaps
-from conformance.agreement import INVARIANTS, assert_agree
+from conformance.agreement import BREAKS_TIES, INVARIANTS, assert_agree, pooled_over_ties
 
 HALVES = (torch.float16, torch.bfloat16)
 ENTRIES = {entry.full_name: entry for entry in op_db if not gaps.is_out_of_scope(entry.full_name)}
@@ -64,14 +64,19 @@ class Call:
         # Weights that half precision holds exactly, so that a run in float32 has the same ones.
         weights = [(sample(*t.shape, dtype=torch.int8) / 128).to(t.device, t.dtype) for t in outputs]
         inputs = differentiable((self.x, self.args, self.kwargs))
-        return torch.autograd.grad(outputs, inputs, weights, materialize_grads=True) if outputs else ()
+        gradients = torch.autograd.grad(outputs, inputs, weights, materialize_grads=True) if outputs else ()
+        return (
+            pooled_over_ties(self.x, *gradients)
+            if gradients and self.entry.name in BREAKS_TIES
+            else gradients
+        )
 
     def into_out(self):
         fresh = self.entry(self.x, *self.args, **self.kwargs)
         out = tree_map_only(torch.Tensor, lambda t: with_gaps_and_offset(torch.zeros_like(t)), fresh)
         written = self(out=out if isinstance(out, torch.Tensor | list) else tuple(out))
         # Some CPU kernels ignore the strides of out=, so the reference is the functional form.
-        return self() if self.device == "cpu" else written
+        return self() if self.device == "cpu" else out if written is None else written
 
     def in_place(self):
         self(self.entry.inplace_variant)

@@ -9,34 +9,56 @@ KNOWN_GAPS = {}
 # Looser bounds: name -> (dtypes, how many times the usual bound, and the reason).
 SLACK = {
     "linalg.householder_product": (
-        "float32 float64",
+        "float32 float64 complex64 complex128",
         50,
         "the gradient inverts nearly singular reflectors; the CPU's own float32 one is off by 9e-6",
     ),
     **dict.fromkeys(
         ["linalg.lstsq", "linalg.lstsq.grad_oriented"],
-        ("float32", 8, "the gradient's rounding grows with the square of the condition number"),
+        ("float32 complex64", 8, "the gradient's rounding grows with the square of the condition number"),
     ),
     **dict.fromkeys(
         [f"special.{name}" for name in ("airy_ai", "bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1")],
         ("float64", 3e7, "the CPU is up to 3e-6 from the true value (docs/accuracy.md)"),
     ),
     **dict.fromkeys(
-        [*(f"polygamma.polygamma_n_{n}" for n in range(5)), "special.polygamma.special_polygamma_n_0"],
+        [
+            "digamma",
+            *(f"polygamma.polygamma_n_{n}" for n in range(5)),
+            "special.polygamma.special_polygamma_n_0",
+        ],
         ("float64", 1e3, "the CPU's trigamma is up to 5e-10 from the true value (docs/accuracy.md)"),
     ),
     **dict.fromkeys(
         ["pow", "__rpow__"],
-        ("float32", 8, "in complex64, the CPU's own rounding of exponent * log(base) exceeds the bound"),
+        ("complex64", 8, "the CPU's own rounding of exponent * log(base) exceeds the bound"),
     ),
     "nn.functional.ctc_loss": (
         "float32",
         4,
         "on both devices, log probabilities near -150 round by 1e-5 at each step",
     ),
-    "cov": ("float32 bfloat16", 4, "with two observations the weights' gradient is zero, and both leave noise"),
-    "native_layer_norm": ("float32", 8, "the CPU leaves 3e-5 in a gradient that is exactly zero"),
+    "logcumsumexp": (
+        "complex64",
+        1e3,
+        "a sample holds 10000, where float32's step of 1e-3 enters an exponent",
+    ),
+    "nn.functional.linear_cross_entropy.chunked_none": (
+        "float16",
+        4,
+        "PyTorch's gradient rounds at several steps",
+    ),
     "special.i0e": ("bfloat16", 8, "the CPU misrounds some results, and the gradient is a small difference"),
+}
+
+# Results that cancel to rounding noise on both devices: name -> (dtypes, the absolute error, and the reason).
+NOISE = {
+    "cov": ("float32 complex64 bfloat16", 1e-4, "with two observations the weights' gradient is zero"),
+    "native_layer_norm": ("float32", 1e-4, "the CPU leaves 3e-5 in a gradient that is exactly zero"),
+    **dict.fromkeys(
+        ["native_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update"],
+        ("bfloat16", 1e-3, "a batch of two has almost no gradient, and its saved statistics have 8 bits"),
+    ),
 }
 
 # Sparse operators, and those that exist only for CUDA.
@@ -70,6 +92,14 @@ def is_known(name, dtype_name):
     return dtypes == "all" or dtype_name in dtypes.split()
 
 
+def allowance(table, entry, dtype, otherwise):
+    dtypes, amount, _ = table.get(entry.full_name, ("", otherwise, ""))
+    return amount if str(dtype).removeprefix("torch.") in dtypes.split() else otherwise
+
+
 def slack(entry, dtype):
-    dtypes, factor, _ = SLACK.get(entry.full_name, ("", 1, ""))
-    return factor if str(dtype).removeprefix("torch.") in dtypes.split() else 1
+    return allowance(SLACK, entry, dtype, 1)
+
+
+def noise(entry, dtype):
+    return allowance(NOISE, entry, dtype, 0)
