@@ -84,11 +84,9 @@ class TraceSession final : public libkineto::IActivityProfilerSession {
       if (!clocks.contains(index)) {
         clocks.emplace(index, vulkan_device(index));
         const std::string label = "vk:" + std::to_string(index);
-        logger.handleDeviceInfo({.id = index,
-                                 .sortIndex = libkineto::kExceedMaxPid + index,
-                                 .name = vulkan_device(index).capabilities().name,
-                                 .label = label},
-                                start);
+        logger.handleDeviceInfo(
+            {index, libkineto::kExceedMaxPid + index, vulkan_device(index).capabilities().name, label},
+            start);
       }
       const bool is_copy = command.kernel.empty();
       buffer_->emplace_activity(buffer_->span,

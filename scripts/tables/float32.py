@@ -160,7 +160,7 @@ def lgamma_table() -> list[str]:
         polynomial(
             f"lgamma_{word}",
             f"lgamma({zero} + x) = x * series(x), for |x| up to 1/2",
-            lambda x, zero=zero: mp.loggamma(zero + x) / x,
+            partial(lambda zero, x: mp.loggamma(zero + x) / x, zero),
             (-0.5, 0.5),
             1e-8,
         )
