@@ -77,7 +77,8 @@ class Agent:
 def evaluate(agent: Agent, seed: int, episodes: int = 10) -> float:
     environments = gym.make_vec("CartPole-v1", episodes, vectorization_mode="sync")
     observations, _ = environments.reset(seed=seed)
-    totals, running = np.zeros(episodes), np.ones(episodes, dtype=bool)
+    totals = np.zeros(episodes)
+    running: np.ndarray = np.ones(episodes, dtype=bool)
     while running.any():
         observations, rewards, terminated, truncated, _ = environments.step(agent.act(observations))
         totals += rewards * running

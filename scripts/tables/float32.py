@@ -1,5 +1,7 @@
 """Writes the constants and polynomials of the float32 functions: `python scripts/tables/float32.py`."""
 
+from functools import partial
+
 from fitting import Function, fit, horner, write_table
 from mpmath import mp, mpf
 
