@@ -35,6 +35,18 @@ list(PREPEND CMAKE_PREFIX_PATH "${python_folder}/.." "$ENV{VULKAN_SDK}")
 find_path(VULKAN_HEADERS vulkan/vulkan.hpp REQUIRED)
 find_path(SHADERC_HEADERS shaderc/shaderc.hpp REQUIRED)
 find_library(SHADERC NAMES shaderc_shared shaderc REQUIRED)
+# Debian's shaderc leaves the symbols of glslang and SPIRV-Tools to static libraries beside it.
+cmake_path(GET SHADERC PARENT_PATH shaderc_folder)
+if(LINUX AND EXISTS "${shaderc_folder}/libglslang.a")
+  set(SHADERC "")
+  foreach(part shaderc_combined glslang MachineIndependent GenericCodeGen OSDependent OGLCompiler SPIRV
+               SPIRV-Tools-opt SPIRV-Tools)
+    file(GLOB archive "${shaderc_folder}/lib${part}.a")
+    list(APPEND SHADERC ${archive})
+  endforeach()
+  list(JOIN SHADERC "," SHADERC)
+  set(SHADERC "$<LINK_GROUP:RESCAN,${SHADERC}>")
+endif()
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE shaders CONFIGURE_DEPENDS shaders/*.glsl)
