@@ -135,7 +135,7 @@ Tensor reduce_segments(const Segments& segments, const Tensor& data, ReductionTy
   if (reduction == ReductionType::MAX) return segments.fold(data, maximum, initial.value_or(-kInfinity));
   if (reduction == ReductionType::MIN) return segments.fold(data, minimum, initial.value_or(kInfinity));
   if (reduction == ReductionType::PROD) return segments.fold(data, times, initial.value_or(1));
-  const Tensor sums = segments.fold(data, plus, initial.value_or(0));
+  Tensor sums = segments.fold(data, plus, initial.value_or(0));
   if (reduction == ReductionType::SUM) return sums;
   // The mean of nothing is the initial value, or else NaN.
   return sums / segments.lengths().clamp_min(initial ? 1 : 0);

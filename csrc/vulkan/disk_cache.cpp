@@ -74,7 +74,8 @@ void DiskCache::store(std::string_view key, const std::vector<uint32_t>& words) 
   file.close();
   if (file) fs::rename(draft, folder_ / name, ignored);
   fs::remove(draft, ignored);
-  if ((untrimmed_ += payload.size()) > most_bytes_ / 8) trim();
+  untrimmed_ += payload.size();
+  if (untrimmed_ > most_bytes_ / 8) trim();
 }
 
 // Removes the oldest entries, until there is room for all that can be stored before the next trim.

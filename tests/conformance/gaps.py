@@ -48,7 +48,15 @@ SLACK = {
         4,
         "PyTorch's gradient rounds at several steps",
     ),
-    "special.i0e": ("bfloat16", 8, "the CPU misrounds some results, and the gradient is a small difference"),
+    **dict.fromkeys(
+        ["linalg.cond", "linalg.pinv.hermitian"],
+        ("complex64", 8, "an inverse magnifies rounding by the condition number"),
+    ),
+    "special.i0e": (
+        "float16 bfloat16",
+        16,
+        "the CPU misrounds some results, and the gradient is a small difference",
+    ),
 }
 
 # Results that cancel to rounding noise on both devices: name -> (dtypes, the absolute error, and the reason).

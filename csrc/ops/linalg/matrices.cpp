@@ -13,27 +13,11 @@ c10::DimVector with_one_batch_dim(c10::IntArrayRef sizes, size_t rank) {
   return flat;
 }
 
-void for_each_cell(Launch& launch, const Matmul::Shape& shape, int64_t repeats,
-                   c10::function_ref<void(Value, Value, Value)> formula) {
-  constexpr uint32_t kWorkgroupSize = 64;
-  const int64_t cells = shape.batches * shape.rows * shape.columns;
-  const Divisor rows = launch.divisor(shape.rows);
-  const Divisor columns = launch.divisor(shape.columns);
-  const Value count = launch.index(cells);
-  launch.dispatch({ceil_div(cells, kWorkgroupSize), kWorkgroupSize, static_cast<double>(repeats)}, [&] {
-    when(global_index() < count, [&] {
-      const auto [strip, row] = rows.divmod(global_index());
-      const auto [batch, column] = columns.divmod(strip);
-      formula(batch, row, column);
-    });
-  });
-}
-
 void multiply_into(const at::Tensor& target, const at::Tensor& left, const at::Tensor& right, bool subtract) {
-  Product product("linalg", target.device(),
-                  {target.size(0), target.size(1), target.size(2), left.size(2), left.stride(2) == 1,
-                   right.stride(1) == 1},
-                  target.scalar_type());
+  Matmul product("linalg", target.device(),
+                 {target.size(0), target.size(1), target.size(2), left.size(2), left.stride(2) == 1,
+                  right.stride(1) == 1},
+                 target.scalar_type());
   const Array a = product.reads(left);
   const Array b = product.reads(right);
   const Array c = product.writes(target);
@@ -78,21 +62,17 @@ void set_identity(const at::Tensor& a) { a.zero_().diagonal(0, 1, 2).fill_(1); }
 
 void Cells::run_traced(Traced<void(Value, Value, Value)> formula, int64_t repeats) {
   option(formula.identity());
-  for_each_cell(*this, shape_, repeats, formula);
-}
-
-void Product::run(Factor left, Factor right, Epilogue store) {
-  const bool narrow = std::min(extents_.rows, extents_.columns) < 8;
-  if (extents_.depth > (narrow ? 256 : 16)) {
-    Matmul::run(left, right, store);
-    return;
-  }
-  for (const void* formula : {left.identity(), right.identity(), store.identity()}) option(formula);
-  const Value depth = index(extents_.depth);
-  for_each_cell(*this, extents_, extents_.depth, [&](Value batch, Value row, Value column) {
-    Variable sum(convert(0, dtype_));
-    loop(0, depth, [&](Value k) { sum = multiply_add(left(batch, row, k), right(batch, k, column), sum); });
-    store(batch, row, column, sum);
+  constexpr uint32_t kWorkgroupSize = 64;
+  const int64_t cells = shape_.batches * shape_.rows * shape_.columns;
+  const Divisor rows = divisor(shape_.rows);
+  const Divisor columns = divisor(shape_.columns);
+  const Value count = index(cells);
+  dispatch({ceil_div(cells, kWorkgroupSize), kWorkgroupSize, static_cast<double>(repeats)}, [&] {
+    when(global_index() < count, [&] {
+      const auto [strip, row] = rows.divmod(global_index());
+      const auto [batch, column] = columns.divmod(strip);
+      formula(batch, row, column);
+    });
   });
 }
 

@@ -55,19 +55,6 @@ class Cells : public Launch {
   Matmul::Shape shape_;
 };
 
-// The matmul engine, or one thread for each result where its tiles would be mostly empty.
-class Product : public Matmul {
- public:
-  Product(const char* name, c10::Device device, const Shape& shape, ScalarType dtype)
-      : Matmul(name, device, shape, dtype), extents_(shape), dtype_(dtype) {}
-
-  void run(Factor left, Factor right, Epilogue store);
-
- private:
-  Shape extents_;
-  ScalarType dtype_;
-};
-
 // These read views of the target's own tensor without a copy, and autocast does not reach them.
 at::Tensor product(const at::Tensor& left, const at::Tensor& right);
 void subtract_product(const at::Tensor& target, const at::Tensor& left, const at::Tensor& right);

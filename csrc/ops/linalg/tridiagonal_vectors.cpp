@@ -64,9 +64,9 @@ class Join {
     at::Tensor joined = new_matrices(inner, n_, width_);
     const int64_t halves_per_matrix = int64_t{2} << level_;
     const int64_t side = halves_.vectors.size(2);
-    Product product("eigh", inner.device(),
-                    {inner.size(0) * halves_per_matrix, side, width_, side, false, false},
-                    inner.scalar_type());
+    Matmul product("eigh", inner.device(),
+                   {inner.size(0) * halves_per_matrix, side, width_, side, false, false},
+                   inner.scalar_type());
     const Level at(product, space_, level_);
     const Divisor halves = product.divisor(halves_per_matrix);
     const Array basis = product.reads(halves_.vectors);

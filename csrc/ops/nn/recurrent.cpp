@@ -33,6 +33,7 @@ class Cell : public Map {
 
   std::vector<Output> outputs(const Tensor& blocks, int64_t count) {
     std::vector<Output> handles;
+    handles.reserve(count);
     for (int64_t i = 0; i < count; ++i) handles.push_back(output(block(blocks, i, count)));
     return handles;
   }

@@ -81,7 +81,7 @@ struct Resize {
     const auto format =
         source.dim() == 4 ? c10::MemoryFormat::ChannelsLast : c10::MemoryFormat::ChannelsLast3d;
     const bool small = source.dim() == 4 && result.size(2) + result.size(3) <= 128;
-    return !small && !(source.is_contiguous(format) && source.size(1) > 3);
+    return !small && (!source.is_contiguous(format) || source.size(1) <= 3);
   }
 
   void pick_nearest() const {
