@@ -83,4 +83,6 @@ if(TORCH_VK_TESTS)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
   add_executable(vulkan_tests ${test_sources})
   target_link_libraries(vulkan_tests PRIVATE vulkan_layer GTest::gtest_main)
+  # conda's GoogleTest needs the newer libstdc++ beside it, which only the run finds.
+  target_link_options(vulkan_tests PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--allow-shlib-undefined>)
 endif()

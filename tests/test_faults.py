@@ -95,6 +95,7 @@ print("went on")
 def test_ctrl_c_interrupts_a_wait():
     script = """
 import signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 x = torch.ones(500, 500, device="vk")
 (x @ x).sum().item()
 wide = x[0, 0].expand(2**13, 2**15)
