@@ -6,7 +6,7 @@ import re
 # One that starts to agree fails the run, so this list only shrinks.
 KNOWN_GAPS = {}
 
-# Looser bounds: name -> (dtypes, how many times the usual bound, and the reason).
+# Looser bounds: name -> (dtypes of results, how many times the usual bound, and the reason).
 SLACK = {
     "linalg.householder_product": (
         "float32 float64 complex64 complex128",
@@ -50,7 +50,14 @@ SLACK = {
     ),
     **dict.fromkeys(
         ["linalg.cond", "linalg.pinv.hermitian"],
-        ("complex64", 8, "an inverse magnifies rounding by the condition number"),
+        ("float32 complex64", 8, "an inverse magnifies rounding by the condition number"),
+    ),
+    **dict.fromkeys(
+        [
+            "nn.functional.scaled_dot_product_attention",
+            "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu",
+        ],
+        ("float32", 4, "the samples' scores reach 100, whose float32 step of 8e-6 enters an exponent"),
     ),
     "special.i0e": (
         "float16 bfloat16",
