@@ -71,7 +71,8 @@ void Device::set_interrupt_check(void (*check)()) { Timeline::interrupt_check = 
 
 Device::Device(int index) : parts_(std::make_unique<Parts>(adapter_at(index))) {}
 
-Device::~Device() = default;
+// Pending work uses memory and pipelines, which go before the queue does.
+Device::~Device() { VULKAN_HPP_DEFAULT_DISPATCHER.vkDeviceWaitIdle(*parts_->context.device); }
 
 const Capabilities& Device::capabilities() const { return parts_->context.capabilities; }
 

@@ -6,11 +6,18 @@
 namespace torch_vk::vulkan {
 namespace {
 
-// After a wait, batches start short so that the device starts early, and grow to save submissions.
-constexpr uint32_t kShortestBatch = 32;
-constexpr uint32_t kLongestBatch = 1024;
-// A batch with this share of the budget is worth starting at once.
-constexpr double kWorthSubmitting = 0.05;
+// When a batch is submitted although nobody waits for it.
+struct Batching {
+  uint32_t shortest;  // after a wait; lengths then double, to save submissions
+  uint32_t longest;
+  double share_of_budget;
+};
+
+// A GPU should start early. A software renderer would only take the host's own cores.
+Batching batching_for(const Capabilities& capabilities) {
+  return capabilities.type == DeviceType::kSoftware ? Batching{8192, 8192, 0.5} : Batching{32, 1024, 0.05};
+}
+
 // i915 cancels work that has been pending for 20 s.
 constexpr double kMostBudgetsInFlight = 16;
 constexpr size_t kMostBatchesInFlight = 64;
@@ -36,7 +43,7 @@ Queue::Queue(const Context& context)
       timeline_(context),
       fault_(context, sizeof(Fault), Placement::kDownload),
       queries_(context),
-      batch_length_(kShortestBatch) {
+      batch_length_(batching_for(context.capabilities).shortest) {
   std::memset(fault_.mapped(), 0, sizeof(Fault));
 }
 
@@ -99,7 +106,7 @@ uint64_t Queue::copy(Location to, Location from, uint64_t size) {
 uint64_t Queue::flush() {
   return guarded([&] {
     submit();
-    batch_length_ = kShortestBatch;
+    batch_length_ = batching_for(context_.capabilities).shortest;
     return submitted_;
   });
 }
@@ -205,11 +212,12 @@ void Queue::end_command(double cost, const std::string& kernel) {
       tracer({device, kernel, std::move(began), queries_.write(recording_->commands, recording_->number)});
     }
   }
+  const Batching batching = batching_for(context_.capabilities);
   recording_->cost += cost;
   if (++recording_->command_count >= batch_length_) {
-    batch_length_ = std::min(2 * batch_length_, kLongestBatch);
+    batch_length_ = std::min(2 * batch_length_, batching.longest);
     submit();
-  } else if (recording_->cost >= kWorthSubmitting * context_.capabilities.batch_budget) {
+  } else if (recording_->cost >= batching.share_of_budget * context_.capabilities.batch_budget) {
     submit();
   }
 }
