@@ -10,9 +10,14 @@ build() {
   cmake --build "build/$1" --parallel "$jobs" --target "${@:3}"
 }
 
+# The sanitizers intercept dlopen, which then ignores the run path that leads to the environment's loader.
+run() {
+  LD_LIBRARY_PATH=$(python -c 'import sys; print(sys.prefix)')/lib env "$@"
+}
+
 build address -fsanitize=address,undefined vulkan_tests _C
 export ASAN_OPTIONS=detect_leaks=0 # Python and the drivers keep their memory until exit
-build/address/vulkan_tests --gtest_brief=1
+run build/address/vulkan_tests --gtest_brief=1
 
 # A copy of the package, so that the checkout keeps its ordinary library.
 site=build/address/site
@@ -20,8 +25,8 @@ mkdir -p $site
 cp -r torch_vk $site
 cmake --install build/address --prefix $site
 runtime="$(c++ -print-file-name=libasan.so) $(ldd $site/torch_vk/_C*.so | awk '/libstdc\+\+/ {print $3}')"
-LD_PRELOAD=$runtime PYTHONPATH=$PWD/$site pytest -n "$jobs" -m 'core and not slow and not once'
+run LD_PRELOAD="$runtime" PYTHONPATH="$PWD/$site" pytest -n "$jobs" -m 'core and not slow and not once'
 
 build thread -fsanitize=thread vulkan_tests
 # The driver is not instrumented, so its own synchronisation is invisible.
-TSAN_OPTIONS=ignore_noninstrumented_modules=1 build/thread/vulkan_tests --gtest_brief=1
+run TSAN_OPTIONS=ignore_noninstrumented_modules=1 build/thread/vulkan_tests --gtest_brief=1
