@@ -24,7 +24,7 @@ site=build/address/site
 mkdir -p $site
 cp -r torch_vk $site
 cmake --install build/address --prefix $site
-runtime="$(c++ -print-file-name=libasan.so) $(ldd $site/torch_vk/_C*.so | awk '/libstdc\+\+/ {print $3}')"
+runtime="$(c++ -print-file-name=libasan.so) $(run ldd $site/torch_vk/_C*.so | awk '/libstdc\+\+/ {print $3}')"
 run LD_PRELOAD="$runtime" PYTHONPATH="$PWD/$site" pytest -n "$jobs" -m 'core and not slow and not once'
 
 build thread -fsanitize=thread vulkan_tests
