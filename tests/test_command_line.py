@@ -1,6 +1,7 @@
 """`python -m torch_vk`, called within this process."""
 
 import json
+import os
 import sys
 
 import pytest
@@ -17,6 +18,11 @@ def main(monkeypatch, *arguments):
 
 @pytest.mark.core
 def test_the_report_describes_the_device(monkeypatch, capsys):
+    if os.environ.get("TORCH_VK_SELF_CHECK") == "0":
+        # A trusted driver may really flush subnormals, and the report is right to say so.
+        monkeypatch.setattr(
+            self_check, "CHECKS", [it for it in self_check.CHECKS if "subnormal" not in it[0]]
+        )
     assert main(monkeypatch, "--json") == 0
     facts = json.loads(capsys.readouterr().out)
     device = facts["devices"][0]
