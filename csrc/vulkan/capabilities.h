@@ -32,6 +32,7 @@ struct Arithmetic {
   bool exact_divide_64 = false;
   bool fused_fma_32 = false;
   bool fused_fma_64 = false;
+  int shuffle_width = 1;  // so many neighbouring threads can swap values without a barrier
 };
 
 // SPIR-V execution modes that the driver accepts at one float width.
@@ -52,6 +53,13 @@ struct MatrixShape {
 struct MatrixUnits {
   uint32_t subgroup_size = 0;
   MatrixShape float16, bfloat16, int8;
+};
+
+// When a batch is submitted although nobody waits for it.
+struct Batching {
+  uint32_t shortest = 32;  // commands, after a wait; lengths then double, to save submissions
+  uint32_t longest = 1024;
+  double share_of_budget = 0.05;
 };
 
 struct Capabilities {
@@ -79,6 +87,7 @@ struct Capabilities {
   double batch_budget = 0;    // simple operations that safely fit in one submission
   bool cheap_precise = true;  // whether `precise` float32 arithmetic runs at full speed
   bool cheap_barriers = true;
+  Batching batching;
   bool cuts_long_loops = false;
 };
 

@@ -6,18 +6,6 @@
 namespace torch_vk::vulkan {
 namespace {
 
-// When a batch is submitted although nobody waits for it.
-struct Batching {
-  uint32_t shortest;  // after a wait; lengths then double, to save submissions
-  uint32_t longest;
-  double share_of_budget;
-};
-
-// A GPU should start early. A software renderer would only take the host's own cores.
-Batching batching_for(const Capabilities& capabilities) {
-  return capabilities.type == DeviceType::kSoftware ? Batching{8192, 8192, 0.5} : Batching{32, 1024, 0.05};
-}
-
 // i915 cancels work that has been pending for 20 s.
 constexpr double kMostBudgetsInFlight = 16;
 constexpr size_t kMostBatchesInFlight = 64;
@@ -43,11 +31,9 @@ Queue::Queue(const Context& context)
       timeline_(context),
       fault_(context, sizeof(Fault), Placement::kDownload),
       queries_(context),
-      batch_length_(batching_for(context.capabilities).shortest) {
+      batch_length_(context.capabilities.batching.shortest) {
   std::memset(fault_.mapped(), 0, sizeof(Fault));
 }
-
-Queue::~Queue() { VULKAN_HPP_DEFAULT_DISPATCHER.vkQueueWaitIdle(queue_); }
 
 template <class Action>
 auto Queue::guarded(const Action& action) {
@@ -106,7 +92,7 @@ uint64_t Queue::copy(Location to, Location from, uint64_t size) {
 uint64_t Queue::flush() {
   return guarded([&] {
     submit();
-    batch_length_ = batching_for(context_.capabilities).shortest;
+    batch_length_ = context_.capabilities.batching.shortest;
     return submitted_;
   });
 }
@@ -212,7 +198,7 @@ void Queue::end_command(double cost, const std::string& kernel) {
       tracer({device, kernel, std::move(began), queries_.write(recording_->commands, recording_->number)});
     }
   }
-  const Batching batching = batching_for(context_.capabilities);
+  const Batching& batching = context_.capabilities.batching;
   recording_->cost += cost;
   if (++recording_->command_count >= batch_length_) {
     batch_length_ = std::min(2 * batch_length_, batching.longest);

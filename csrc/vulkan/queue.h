@@ -24,10 +24,10 @@ class Pipeline {
   std::string name;
 };
 
+// Must be idle when it is destroyed.
 class Queue {
  public:
   explicit Queue(const Context& context);
-  ~Queue();
 
   void launch(const Dispatch& dispatch);
 

@@ -49,8 +49,12 @@ void apply_instance_quirks(vk::InstanceCreateInfo& info, std::vector<const char*
 void apply_device_quirks(uint32_t vendor, vk::DriverId driver, Capabilities& capabilities) {
   capabilities.vendor = vendor_name(vendor);
   capabilities.batch_budget = batch_budget(capabilities.type, driver);
-  // Software renderers switch between coroutines at each workgroup barrier.
-  capabilities.cheap_barriers = capabilities.type != DeviceType::kSoftware;
+  if (capabilities.type == DeviceType::kSoftware) {
+    // They switch between coroutines at each workgroup barrier.
+    capabilities.cheap_barriers = false;
+    // Starting early would only take the host's own cores.
+    capabilities.batching = {8192, 8192, 0.5};
+  }
 
   if (driver == vk::DriverId::eMoltenvk) {
     // SPIRV-Cross turns each `precise` operation into a call that Metal does not optimise.

@@ -1,17 +1,28 @@
 #include "vulkan/timeline.h"
 
+#include <chrono>
 #include <cstring>
 
 namespace torch_vk::vulkan {
 namespace {
 
-constexpr uint64_t kWaitSliceNanoseconds = 50'000'000;
+constexpr std::chrono::nanoseconds kWaitSlice = std::chrono::milliseconds(50);
 constexpr std::string_view kLoss =
     "vk: the device was lost, and its tensors with it. Restart the process to use it again.";
 
 vk::UniqueSemaphore create_timeline(vk::Device device) {
   const vk::SemaphoreTypeCreateInfo type{.semaphoreType = vk::SemaphoreType::eTimeline};
   return device.createSemaphoreUnique({.pNext = &type});
+}
+
+// By the clock, since one long operator can be thousands of waits that each end in time.
+void check_for_interrupt() {
+  thread_local std::chrono::steady_clock::time_point due;
+  const auto now = std::chrono::steady_clock::now();
+  const auto check = Timeline::interrupt_check.load();
+  if (now < due || check == nullptr) return;
+  due = now + kWaitSlice;
+  check();
 }
 
 }  // namespace
@@ -39,11 +50,10 @@ void Timeline::await(uint64_t batch, Interruptible interruptible) try {
   refuse_if_lost();
   if (batch <= confirmed_) return;
   const vk::SemaphoreWaitInfo info{.semaphoreCount = 1, .pSemaphores = &*semaphore_, .pValues = &batch};
-  while (device_.waitSemaphores(info, kWaitSliceNanoseconds) == vk::Result::eTimeout) {
+  do {
     refuse_if_lost();
-    if (const auto check = interrupt_check.load(); check != nullptr && interruptible == Interruptible::kYes)
-      check();
-  }
+    if (interruptible == Interruptible::kYes) check_for_interrupt();
+  } while (device_.waitSemaphores(info, kWaitSlice.count()) == vk::Result::eTimeout);
   confirm(batch);
 } catch (const vk::DeviceLostError& error) {
   report_loss(error.what());

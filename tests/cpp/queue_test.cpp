@@ -1,3 +1,7 @@
+#include "vulkan/queue.h"
+
+#include <map>
+#include <ranges>
 #include <thread>
 
 #include "device_fixture.h"
@@ -72,6 +76,33 @@ TEST_F(QueueTest, AnInterruptEndsAWaitAndLosesNothing) {
   Device::set_interrupt_check(nullptr);
   calls() = real;
   EXPECT_EQ(read(counter), 1U);
+}
+
+TEST_F(QueueTest, AnInterruptEndsALaunchWhoseWaitsAreAllShort) {
+  const uint64_t counter = new_counter();
+  calls().vkWaitSemaphores = [](VkDevice handle, const VkSemaphoreWaitInfo* info, uint64_t /*timeout*/) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return real.vkWaitSemaphores(handle, info, UINT64_MAX);
+  };
+  Device::set_interrupt_check([] { throw std::domain_error("interrupted"); });
+  EXPECT_THROW(count(counter, 1000, device.capabilities().batch_budget), std::domain_error);
+  Device::set_interrupt_check(nullptr);
+}
+
+TEST_F(QueueTest, BatchesDoubleInLengthUntilTheHostWaits) {
+  Context context(adapters().usable[0], {});
+  context.capabilities.batching = {2, 8, 1};
+  const Buffer buffer(context, 8, Placement::kUpload);
+  Queue queue(context);
+  const auto batch_lengths = [&](int commands) {
+    std::map<uint64_t, int> lengths;
+    for (int i = 0; i < commands; ++i) ++lengths[queue.copy({&buffer, 0}, {&buffer, 4}, 4)];
+    queue.wait(queue.flush());
+    const auto values = std::views::values(lengths);
+    return std::vector(values.begin(), values.end());
+  };
+  EXPECT_EQ(batch_lengths(23), (std::vector{2, 4, 8, 8, 1}));
+  EXPECT_EQ(batch_lengths(3), (std::vector{2, 1}));
 }
 
 }  // namespace
