@@ -4,6 +4,7 @@ import pytest
 import torch
 from support import DTYPES, check, sample
 
+
 pytestmark = pytest.mark.core
 
 LAYOUTS = {
@@ -30,6 +31,16 @@ def test_map_packs_operands_of_different_widths(every_plan):
     check(lambda a, b, c: (a > b, a * b[0], b + c), x, x.flip(0).half(), x > 0, exact=True)
 
 
+@pytest.mark.parametrize("dtype", [torch.bool, torch.float16, torch.float32, torch.int64, torch.complex128])
+def test_map_turns_tiles_of_a_transposed_input(dtype, every_plan):
+    x, y = sample(3, 45, 2, 70, dtype=dtype), sample(70, 2, 3, 45, dtype=dtype, seed=1)
+    check(lambda a: a.permute(3, 2, 0, 1).contiguous(), x, exact=True)
+    check(lambda a, b: b[1:].add_(a.permute(3, 2, 0, 1)[1:]), x, y, exact=True)
+    check(
+        lambda a: a.view(90, 210).t().to(torch.float64, memory_format=torch.contiguous_format), x, exact=True
+    )
+
+
 def test_map_handles_many_dims_and_spills_its_arguments(every_plan):
     x = sample(*[2] * 13, *[1] * 12)
     check(lambda a: a.permute(*reversed(range(25))) + a.view(*[1] * 12, *[2] * 13), x, exact=True)
@@ -39,6 +50,23 @@ def test_map_handles_many_dims_and_spills_its_arguments(every_plan):
 def test_reduce_over_any_dims(dims, every_plan):
     x = sample(301, 3, 270, dtype=torch.int32)
     check(lambda a: (a.sum(dims), a.permute(2, 0, 1).sum(dims, keepdim=True)), x)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.bfloat16, torch.float32, torch.float64])
+def test_rows_read_in_packs_ignore_their_neighbours(dtype, every_plan):
+    x = sample(6, 4, 1024, dtype=torch.int8).to(dtype)
+    for view in (lambda a: a[..., :1003], lambda a: a[..., 1:], lambda a: a[::2, :, :512]):
+        check(
+            lambda a, view=view: (view(a).max(2), view(a).argmin(), view(a).sum((0, 2), dtype=torch.int32)), x
+        )
+    if dtype.is_floating_point:
+        check(lambda a, out: torch.softmax(a[..., :1003], 2, out=out[..., :1003]), x / 32, x.clone())
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 9, 17, 100, 129, 515])
+def test_teams_merge_only_members_that_have_elements(length, every_plan):
+    x = sample(5, length).abs() + 1
+    check(lambda a: (a.min(1), (-a).amax(1), (a > 0).all(1), a.to(torch.complex128).sum(1)), x)
 
 
 def test_reduce_keeps_the_first_of_equals_and_prefers_nan(every_plan):
@@ -88,6 +116,19 @@ def test_scatter_with_repeats(length, dtype, every_plan):
     index = sample(2, length, dtype=torch.int64).abs() % 7
     target, source = sample(2, 9, dtype=dtype), sample(2, length, dtype=dtype, seed=1)
     check(lambda t, i, s: (t.scatter_add(1, i, s), t.scatter(1, i, s)), target, index, source)
+
+
+def test_long_float_scatter_may_use_atomics_unless_asked_to_be_deterministic(every_plan):
+    index, source = sample(3000, dtype=torch.int64).abs() % 7, sample(3000, 2, dtype=torch.int8).float()
+    check(lambda t, i, s: t.index_add(0, i, s), torch.ones(9, 2), index, source, exact=True)
+
+    arguments = (torch.zeros(9, device="vk"), index.to("vk"), sample(3000).to("vk"))
+    in_fixed_order = arguments[0].index_put(arguments[1:2], arguments[2], accumulate=True)
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert torch.equal(arguments[0].index_add(0, *arguments[1:]), in_fixed_order)
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 @pytest.mark.parametrize(("m", "k", "n"), [(1, 1, 1), (5, 0, 3), (33, 17, 65), (9, 5000, 10), (260, 20, 257)])

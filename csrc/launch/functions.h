@@ -11,6 +11,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 // For any type.
+inline Value plus(Value a, Value b) { return a + b; }
+inline Value times(Value a, Value b) { return a * b; }
 Value isnan(Value x);
 Value isinf(Value x);
 Value isfinite(Value x);

@@ -129,6 +129,13 @@ Iteration::Dims Iteration::coalesce(DimSet dims, bool by_output) const {
   return merged;
 }
 
+Iteration::Dims Iteration::Dims::in_blocks(c10::IntArrayRef sides) const {
+  Dims blocks = *this;
+  for (size_t dim = 0; dim < sides.size(); ++dim) blocks.sizes[dim] = ceil_div(sizes[dim], sides[dim]);
+  blocks.count = c10::multiply_integers(blocks.sizes);
+  return blocks;
+}
+
 Iteration::Walk::Walk(Iteration& iteration, const Dims& dims, size_t least_rank)
     : rank_(iteration.option(std::bit_ceil(std::max(dims.sizes.size(), least_rank)))) {
   const size_t given = dims.sizes.size();
@@ -173,12 +180,14 @@ Value Iteration::resolve(int64_t slot, c10::function_ref<Value(size_t track)> of
   return slot % 2 == 0 ? offset : rounded(track, track.pointer.load(offset));
 }
 
+Value Iteration::offset_at(const std::vector<Place>& places, size_t track) {
+  Value sum = convert(0, code().index_type());
+  for (const auto& [walk, coordinates] : places) sum = sum + walk->offset(track, coordinates);
+  return sum;
+}
+
 Binding Iteration::bind(std::vector<Place> places) const {
-  const auto offset_of = [places = std::move(places)](size_t track) {
-    Value sum = convert(0, code().index_type());
-    for (const auto& [walk, coordinates] : places) sum = sum + walk->offset(track, coordinates);
-    return sum;
-  };
+  const auto offset_of = [places = std::move(places)](size_t track) { return offset_at(places, track); };
   return {[=, this](int64_t slot) { return resolve(slot, offset_of); },
           [=, this](int64_t track, Value value) { tracks_[track].pointer.store(offset_of(track), value); }};
 }

@@ -69,6 +69,9 @@ class Iteration : public Launch {
     c10::DimVector sizes;
     c10::DimVector origins;  // the dim of the shape whose strides each one has
     int64_t count = 1;
+
+    // The innermost ones counted in blocks of these sides. The last block of each may be partial.
+    Dims in_blocks(c10::IntArrayRef sides) const;
   };
 
   // Turns a position within some dims into each track's offset.
@@ -97,6 +100,31 @@ class Iteration : public Launch {
   // Binds the handles to the element at the sum of these places, for as long as the result lives.
   using Place = std::pair<const Walk*, Values>;
   Binding bind(std::vector<Place> places) const;
+  static Value offset_at(const std::vector<Place>& places, size_t track);
+
+  // A walk in steps of several neighbours, its lanes, which one thread moves in accesses of up to 16 bytes.
+  class Steps {
+   public:
+    // `outer` are the dims that another walk covers. Has one lane if the layouts allow no more.
+    Steps(Iteration& iteration, const Dims& dims, const Dims& outer, bool in_lanes, size_t least_rank);
+
+    int lanes() const { return lanes_; }
+    int64_t count() const { return count_; }
+
+    // Runs `body` with the handles bound to each element of a step. It stores to an output once or never.
+    void visit(Value step, std::vector<Place> outer, Statements body) const;
+
+   private:
+    static int lanes_for(const Iteration& iteration, const Dims& dims, const Dims& outer);
+    void visit_lanes(Value step, const Values& starts, Statements body) const;
+
+    const Iteration& iteration_;
+    int lanes_;
+    int64_t count_;
+    Walk walk_;
+    Value elements_;
+    c10::SmallVector<bool, 8> packed_;  // for each track
+  };
 
   // Below this many elements, one general kernel serves all layouts, since compiling costs more than it
   // saves.

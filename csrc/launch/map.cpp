@@ -4,14 +4,11 @@ namespace torch_vk {
 namespace {
 
 constexpr uint32_t kWorkgroupSize = 128;
-constexpr double kMostUnrolledCost = 600;
 
-std::string lane_call(const char* function, const std::string& pack, Value lane, const Pointer& pointer,
-                      const std::string& raw = "") {
-  std::vector<std::string> arguments{pack, lane.glsl(), std::to_string(c10::elementSize(pointer.dtype()))};
-  if (!raw.empty()) arguments.push_back(raw);
-  return code().call(function, arguments);
-}
+constexpr int kTileSide = 32;
+constexpr int kTilePitch = kTileSide + 1;  // spreads a column over the banks of workgroup memory
+constexpr int kTileThreads = 256;
+constexpr int kTileRounds = kTileSide * kTileSide / kTileThreads;
 
 }  // namespace
 
@@ -20,101 +17,71 @@ void Map::run(Traced<void()> formula, int64_t repeats) {
   if (dims.count == 0) return;
   option(formula.identity());
   const bool small = is_small();
-  if (const int lanes = small || repeats > 1 ? 1 : lanes_for(dims); lanes > 1) {
-    run_in_lanes(dims, lanes, formula);
+  const bool bound_by_memory = !small && repeats <= 1;
+  if (const auto crossing = bound_by_memory ? find_crossing(dims) : std::nullopt) {
+    run_in_tiles(dims, *crossing, formula);
     return;
   }
-  const Walk walk(*this, dims, small ? 4 : 1);
-  const Value count = index(dims.count);
-  dispatch({ceil_div(dims.count, kWorkgroupSize), kWorkgroupSize, static_cast<double>(repeats)}, [&] {
-    const Value item = global_index();
-    when(item < count, [&] {
-      const Binding binding = bind({{&walk, walk.coordinates(item)}});
-      formula();
-    });
+  const Steps steps(*this, dims, {}, bound_by_memory, small ? 4 : 1);
+  const Value count = index(steps.count());
+  const auto rounds = static_cast<double>(std::max<int64_t>(repeats, steps.lanes()));
+  dispatch({ceil_div(steps.count(), kWorkgroupSize), kWorkgroupSize, rounds}, [&] {
+    const Value step = global_index();
+    when(step < count, [&] { steps.visit(step, {}, formula); });
   });
 }
 
-// How many neighbours along the innermost dim one thread can move in accesses of up to 16 bytes.
-int Map::lanes_for(const Dims& dims) const {
-  size_t widest = 0;
-  for (const Track& track : tracks_) {
-    if (track.pointer.defined()) widest = std::max(widest, c10::elementSize(track.pointer.dtype()));
+std::optional<Map::Crossing> Map::find_crossing(const Dims& dims) const {
+  if (!plans_for_gpu() || dims.sizes[0] < kTileSide / 2) return std::nullopt;
+  for (size_t k = 0; k < tracks_.size(); ++k) {
+    const Track& track = tracks_[k];
+    // A tile of 16-byte elements would not fit in 16 KiB.
+    if (!track.pointer.defined() || track.is_output || c10::elementSize(track.pointer.dtype()) > 8) continue;
+    for (size_t dim = 1; dim < dims.sizes.size() && track.strides[dims.origins[0]] > 1; ++dim) {
+      if (track.strides[dims.origins[dim]] == 1 && dims.sizes[dim] >= kTileSide / 2) return Crossing{k, dim};
+    }
   }
-  if (widest == 0) return 1;
-  const auto lanes = static_cast<int>(16 / widest);
-  const auto in_packs = [&](const Track& track) {
-    const int64_t stride = track.strides[dims.origins[0]];
-    if (!track.pointer.defined() || (stride == 0 && !track.is_output)) return true;
-    return stride == 1 && track.address % (lanes * c10::elementSize(track.pointer.dtype())) == 0 &&
-           std::all_of(dims.origins.begin() + 1, dims.origins.end(),
-                       [&](int64_t dim) { return track.strides[dim] % lanes == 0; });
-  };
-  const bool whole_packs = dims.sizes.size() == 1 || dims.sizes[0] % lanes == 0;
-  return whole_packs && std::ranges::all_of(tracks_, in_packs) ? lanes : 1;
+  return std::nullopt;
 }
 
-void Map::run_in_lanes(Dims dims, int lanes, Traced<void()> formula) {
-  const int64_t packs = ceil_div(dims.count, option(lanes));
-  dims.sizes[0] = ceil_div(dims.sizes[0], lanes);
-  c10::SmallVector<bool, 8> packed;
-  for (const Track& track : tracks_) {
-    packed.push_back(option(track.pointer.defined() && track.strides[dims.origins[0]] == 1));
-  }
-  const Walk walk(*this, dims, 1);
-  const Value count = index(dims.count);
-  will_reach((packs + kWorkgroupSize) * lanes);
+// A workgroup turns a tile of that input in its own memory, so that both reads and writes run along memory.
+void Map::run_in_tiles(Dims dims, Crossing crossing, Traced<void()> formula) {
+  std::swap(dims.sizes[1], dims.sizes[crossing.dim]);
+  std::swap(dims.origins[1], dims.origins[crossing.dim]);
+  const Dims tiles = dims.in_blocks({kTileSide, kTileSide});
+  const Walk walk(*this, tiles, 2);
+  const Value width = index(dims.sizes[0]);
+  const Value height = index(dims.sizes[1]);
+  const Track& turned = tracks_[option(crossing.track)];
 
-  dispatch({ceil_div(packs, kWorkgroupSize), kWorkgroupSize, static_cast<double>(lanes)}, [&] {
-    const Value item = global_index();
-    const Value left = count - item * literal(lanes);
-    when(left > 0, [&] {
-      Values at = walk.coordinates(item);
-      at[0] = at[0] * literal(lanes);
-      Values starts;
-      std::vector<std::string> raw(tracks_.size());
-      for (size_t k = 0; k < tracks_.size(); ++k) {
-        starts.push_back(walk.offset(k, at));
-        if (!packed[k]) continue;
-        // The last pack may reach past the tensor, but never past its padded allocation.
-        raw[k] = tracks_[k].is_output ? code().define_raw("uvec4(0u)")
-                                      : tracks_[k].pointer.load_raw(starts[k], lanes);
-      }
-
-      const Value lane = code().fresh(c10::kInt);
-      const auto resolver = [&](int64_t slot) {
-        const Track& track = tracks_[slot / 2];
-        if (!packed[slot / 2])
-          return resolve(slot, [&](size_t k) { return starts[k] + lane * walk.stride(k, 0); });
-        return rounded(track, track.pointer.decode(lane_call("lane_of", raw[slot / 2], lane, track.pointer)));
-      };
-      const auto storer = [&](int64_t k, Value value) {
-        const Pointer& pointer = tracks_[k].pointer;
-        code().line(raw[k] + " = " + lane_call("with_lane", raw[k], lane, pointer, pointer.encode(value)) +
-                    ";");
-      };
-      const double cost_before = code().cost();
-      const std::string header =
-          c10::str("for (int ", lane.glsl(), " = 0; ", lane.glsl(), " < ", lanes, "; ++", lane.glsl(), ")");
-      const auto opening = code().block(header, [&] {
-        when(lane < left, [&] {
-          const Binding binding(resolver, storer);
-          formula();
-        });
+  dispatch({tiles.count, kTileThreads, kTileRounds}, [&] {
+    const Values tile_at = walk.coordinates(group_index());
+    const Scratch tile(Scratch::kWorkgroup, turned.pointer.dtype(), int64_t{kTileSide} * kTilePitch);
+    const auto sweep = [&](bool along_x, c10::function_ref<void(const Values& at, Value cell)> body) {
+      const Value fast = thread_index() & (kTileSide - 1);
+      loop(0, kTileRounds, [&](Value round) {
+        const Value slow = thread_index() / kTileSide + round * (kTileSide / kTileRounds);
+        const auto [x, y] = along_x ? std::pair(fast, slow) : std::pair(slow, fast);
+        Values at = tile_at;
+        at[0] = at[0] * kTileSide + x;
+        at[1] = at[1] * kTileSide + y;
+        const Value cell = y * kTilePitch + x;
+        when(at[0] < width && at[1] < height, [&] { body(at, cell); });
       });
-      opening->insert(
-          0, (code().cost() - cost_before) * lanes > kMostUnrolledCost ? "[[dont_unroll]] " : "[[unroll]] ");
+    };
 
-      for (size_t k = 0; k < tracks_.size(); ++k) {
-        if (!tracks_[k].is_output) continue;
-        const Pointer& pointer = tracks_[k].pointer;
-        const auto store_singly = [&](Value i) {
-          pointer.store_raw(starts[k] + i, 1, lane_call("lane_of", raw[k], i, pointer));
-        };
-        when(
-            left >= literal(lanes), [&] { pointer.store_raw(starts[k], lanes, raw[k]); },
-            [&] { loop(0, convert(left, c10::kInt), store_singly); });
-      }
+    sweep(/*along_x=*/false, [&](const Values& at, Value cell) {
+      tile.set(cell, turned.pointer.load(walk.offset(crossing.track, at)));
+    });
+    barrier();
+    sweep(/*along_x=*/true, [&](const Values& at, Value cell) {
+      const auto offset_of = [&](size_t track) { return walk.offset(track, at); };
+      const Binding binding(
+          [&](int64_t slot) {
+            return &tracks_[slot / 2] == &turned ? rounded(turned, tile[cell]) : resolve(slot, offset_of);
+          },
+          [&](int64_t track, Value value) { tracks_[track].pointer.store(offset_of(track), value); });
+      formula();
     });
   });
 }

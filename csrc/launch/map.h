@@ -22,8 +22,14 @@ class Map : public Iteration {
   void run(Traced<void()> formula, int64_t repeats = 1);
 
  private:
-  int lanes_for(const Dims& dims) const;
-  void run_in_lanes(Dims dims, int lanes, Traced<void()> formula);
+  // An input whose memory runs along `dim`, while the output's runs along the innermost one.
+  struct Crossing {
+    size_t track;
+    size_t dim;
+  };
+
+  std::optional<Crossing> find_crossing(const Dims& dims) const;
+  void run_in_tiles(Dims dims, Crossing crossing, Traced<void()> formula);
 };
 
 }  // namespace torch_vk

@@ -63,8 +63,7 @@ void multiply_by_dots(Launch& launch, const Product& product) {
       const Value left = convert(product.left(batch, row, k), type);
       return Values{left * convert(product.right(batch, k, column), type)};
     };
-    const Value shared_sum =
-        solo ? Value() : teams.fold(Fold(type, [](Value a, Value b) { return a + b; }), begin, end, term)[0];
+    const Value shared_sum = solo ? Value() : teams.fold(Fold(type, plus), begin, end, term)[0];
     when(teams.is_leader(), [&] {
       // Adding zero turns a sum of -0 into the 0 that the other kernels give.
       const Value sum = solo ? dot_in_runs(product, batch, row, column, begin, end) : shared_sum + 0;

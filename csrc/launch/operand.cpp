@@ -53,8 +53,9 @@ void Pointer::store(Value offset, Value value) const {
 }
 
 void Pointer::atomic_add(Value offset, Value value) const {
-  TORCH_INTERNAL_ASSERT(dtype_ == c10::kInt || dtype_ == c10::kLong);
-  if (!empty_) code().line(access("atomic_add_", offset, 1, encode(value)) + ";");
+  TORCH_INTERNAL_ASSERT(dtype_ == c10::kInt || dtype_ == c10::kLong || dtype_ == c10::kFloat);
+  const char* action = dtype_ == c10::kFloat ? "atomic_add_float_" : "atomic_add_";
+  if (!empty_) code().line(access(action, offset, 1, encode(value)) + ";");
 }
 
 std::string Pointer::load_raw(Value offset, int elements) const {

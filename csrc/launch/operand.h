@@ -43,7 +43,7 @@ class Pointer {
   Value load(Value offset) const;
   void store(Value offset, Value value) const;
 
-  // For 32- and 64-bit integers, from any number of threads.
+  // From any number of threads. For 32- and 64-bit integers, and for float32 with Features::float_atomics.
   void atomic_add(Value offset, Value value) const;
 
   // The steps of load and store, for engines that move several elements at once.

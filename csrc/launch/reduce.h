@@ -4,8 +4,8 @@
 //   const Value x = reduce.input(self);
 //   const Value count = reduce.scalar(reduce.length(), c10::kLong);
 //   const Output y = reduce.output(reduce.kept(out));
-//   reduce.run(Fold::sum(dtype), [&] { return Values{x}; }, [&](const Values& sum) { y.store(sum[0] / count);
-//   });
+//   reduce.run(Fold::sum(dtype), [&] { return Values{x}; },
+//              [&](const Values& sum) { y.store(sum[0] / count); });
 #pragma once
 
 #include "launch/iteration.h"
@@ -33,12 +33,14 @@ class RowIteration : public Iteration {
     int64_t length;
     bool along_memory;  // whether neighbours in a row are nearer than neighbouring rows
     Walk across;
-    Walk along;
+    Steps along;
   };
 
-  Layout lay_out();
+  Layout lay_out(bool in_lanes);
   Binding bind_row(const Layout& layout, const Values& row) const { return bind({{&layout.across, row}}); }
-  Binding bind_element(const Layout& layout, const Values& row, Value position) const;
+  static void visit(const Layout& layout, const Values& row, Value step, Statements body) {
+    layout.along.visit(step, {{&layout.across, row}}, body);
+  }
 
  private:
   DimSet along_;
@@ -69,7 +71,7 @@ class Rows : public RowIteration {
  private:
   const Layout* layout_ = nullptr;
   const Teams* teams_ = nullptr;
-  Value length_;
+  Value steps_;
   Values row_;
 };
 

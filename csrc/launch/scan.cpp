@@ -22,7 +22,7 @@ void scan_states(const char* name, const Fold& fold, c10::ArrayRef<at::Tensor> s
 
 // Each thread takes one part of a row. Long rows are first totalled by part, and the totals are scanned.
 void Scan::run(const Fold& fold, Traced<Values()> element, Traced<void(const Values&)> finish) {
-  const Layout layout = lay_out();
+  const Layout layout = lay_out(/*in_lanes=*/false);
   if (layout.rows == 0 || layout.length == 0) return;
   fold.add_to_key(*this);
   option(element.identity());
@@ -48,9 +48,10 @@ void Scan::run(const Fold& fold, Traced<Values()> element, Traced<void(const Val
       const bool carries = states.defined() && !totalling;
       if (carries) when(begin > 0, [&] { state = states.load(job - rows.size); });
       threads.each(begin, minimum(begin + step, end), [&](Value i) {
-        const Binding binding = bind_element(layout, at, i);
-        fold.absorb(state, i != (carries ? 0 : begin), fold.lift(element()));
-        if (!totalling) finish(fold.result(state));
+        visit(layout, at, i, [&] {
+          fold.absorb(state, i != (carries ? 0 : begin), fold.lift(element()));
+          if (!totalling) finish(fold.result(state));
+        });
       });
       if (totalling) when(threads.is_leader(), [&] { states.store(job, state); });
     });

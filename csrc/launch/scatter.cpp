@@ -1,5 +1,7 @@
 #include "launch/scatter.h"
 
+#include <ATen/Context.h>
+
 #include "backend/allocator.h"
 #include "launch/map.h"
 #include "launch/runs.h"
@@ -12,8 +14,6 @@ namespace {
 constexpr int64_t kLongestWalk = 1024;
 
 Value take_later(Value /*earlier*/, Value later) { return later; }
-
-Value add_later(Value earlier, Value later) { return earlier + later; }
 
 Operand as_moved(const at::Tensor& tensor, Fold::Binary combine) {
   return combine == take_later ? bits(tensor) : tensor;
@@ -110,9 +110,20 @@ void Scatter::run(Fold::Binary combine) const {
 
 void Scatter::add() const {
   if (target.scalar_type() == c10::kInt || target.scalar_type() == c10::kLong) {
-    update_at_once(*this, add_later, /*atomically=*/true);
+    update_at_once(*this, plus, /*atomically=*/true);
   } else {
-    run(add_later);
+    run(plus);
+  }
+}
+
+void Scatter::add_in_any_order() const {
+  const Launch planner(name, target.device());
+  if (planner.plans_for_gpu() && planner.capabilities().features.float_atomics &&
+      target.scalar_type() == c10::kFloat && !distinct && source.size(dim) > kLongestWalk &&
+      !at::globalContext().deterministicAlgorithms()) {
+    update_at_once(*this, plus, /*atomically=*/true);
+  } else {
+    add();
   }
 }
 

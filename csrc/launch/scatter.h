@@ -1,5 +1,5 @@
 // The scatter engine: updates a tensor at indices that may repeat. It needs no float atomics, so it
-// works in every dtype, and it applies repeats in their order, so it is deterministic.
+// works in every dtype, and it applies repeats in their order unless told that it need not.
 #pragma once
 
 #include "launch/fold.h"
@@ -20,6 +20,10 @@ struct Scatter {
 
   // The same as running a sum, but faster for 32- and 64-bit integers.
   void add() const;
+
+  // Faster still for long lines of float32 on a GPU, whose rounding may then differ from run to run.
+  // The same as add() under torch.use_deterministic_algorithms.
+  void add_in_any_order() const;
 
   // The last of the repeats wins.
   void assign() const;

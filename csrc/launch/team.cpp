@@ -2,10 +2,42 @@
 
 #include <bit>
 
+#include "launch/code.h"
+
 namespace torch_vk {
 namespace {
 
 constexpr int kTeamWorkgroup = 128;
+
+// The values of the thread whose number differs in the one bit `distance`, which all threads must agree on.
+Values swapped(const Values& own, Value distance) {
+  Variables theirs(own);
+  const auto through_memory = [&] {
+    std::vector<Scratch> shared;
+    for (const Value& part : own)
+      shared.emplace_back(Scratch::kWorkgroup, part.type(), kTeamWorkgroup).set(thread_index(), part);
+    barrier();
+    Values read;
+    for (const Scratch& part : shared) read.push_back(part[thread_index() ^ distance]);
+    theirs = read;
+    barrier();
+  };
+  const auto within_subgroup = [&] {
+    Values read;
+    for (const Value& part : own) {
+      const std::string raw = code().encode(part, part.type());
+      read.push_back(code().decode(
+          code().define_raw(code().call("swap_with_neighbour", {raw, distance.glsl()})), part.type()));
+    }
+    theirs = read;
+  };
+  if (const int width = code().capabilities.native.shuffle_width; width > 1) {
+    when(distance < literal(width), within_subgroup, through_memory);
+  } else {
+    through_memory();
+  }
+  return theirs;
+}
 
 }  // namespace
 
@@ -40,37 +72,42 @@ void Teams::each(Value begin, Value end, c10::function_ref<void(Value)> body) co
 
 Values Teams::fold(const Fold& fold, Value begin, Value end,
                    c10::function_ref<Values(Value)> state_at) const {
-  const Value me = member();
+  return fold_many(fold, begin, end, [&](Value i, Absorb absorb) { absorb(state_at(i)); });
+}
+
+Values Teams::fold_many(const Fold& fold, Value begin, Value end,
+                        c10::function_ref<void(Value, Absorb)> visit) const {
   Variables state(fold.zeros());
-  each(begin, end, [&](Value i) { fold.absorb(state, i != begin + me, state_at(i)); });
-  if (solo_) return state;
-
-  std::vector<Scratch> shared;
-  for (const ScalarType type : fold.state()) shared.emplace_back(Scratch::kWorkgroup, type, kTeamWorkgroup);
-  const Value thread = thread_index();
-  const auto publish = [&] {
-    const Values mine = state;
-    for (size_t i = 0; i < shared.size(); ++i) shared[i].set(thread, mine[i]);
-  };
-  const auto state_of = [&](Value other) {
-    Values theirs;
-    for (const Scratch& part : shared) theirs.push_back(part[other]);
-    return theirs;
-  };
-
-  publish();
-  barrier();
-  loop(0, log_size_, [&](Value level) {
-    const Value distance = 1 << (log_size_ - 1 - level);
-    when(me < distance && me + distance < end - begin, [&] {
-      state = fold.combine(state, state_of(thread + distance));
-      publish();
+  Variable started(false);
+  each(begin, end, [&](Value i) {
+    visit(i, [&](const Values& next) {
+      fold.absorb(state, started, next);
+      started = true;
     });
-    barrier();
   });
-  const Values merged = state_of(thread - me);
-  barrier();
-  return merged;
+  return solo_ ? state : merge(fold, state, end - begin);
+}
+
+// Both threads of a pair merge in the same order, so the result is the same for any size of subgroup.
+Values Teams::merge(const Fold& fold, const Values& own, Value members_with_elements) const {
+  const Value me = member();
+  Variables state(own);
+  loop(0, log_size_, [&](Value level) {
+    const Value distance = 1 << level;
+    const Value is_upper = (me & distance) != 0;
+    const Values mine = state;
+    const Values theirs = swapped(mine, distance);
+    Values lower;
+    Values upper;
+    for (size_t i = 0; i < mine.size(); ++i) {
+      lower.push_back(select(is_upper, theirs[i], mine[i]));
+      upper.push_back(select(is_upper, mine[i], theirs[i]));
+    }
+    state = lower;
+    const Value first_of_upper = (me & -distance) | distance;
+    when(first_of_upper < members_with_elements, [&] { state = fold.combine(lower, upper); });
+  });
+  return state;
 }
 
 }  // namespace torch_vk

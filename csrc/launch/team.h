@@ -20,10 +20,15 @@ class Teams {
   void each(Value begin, Value end, c10::function_ref<void(Value)> body) const;
   // Gives every member the merged state; zeros for an empty range.
   Values fold(const Fold& fold, Value begin, Value end, c10::function_ref<Values(Value)> state_at) const;
+  // The same, where each position hands one or more states to `absorb`.
+  using Absorb = c10::function_ref<void(const Values&)>;
+  Values fold_many(const Fold& fold, Value begin, Value end,
+                   c10::function_ref<void(Value, Absorb)> visit) const;
 
  private:
   Value own_job() const;
   Value member() const;
+  Values merge(const Fold& fold, const Values& own, Value members_with_elements) const;
 
   int64_t host_jobs_;
   int64_t host_size_;

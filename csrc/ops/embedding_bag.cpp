@@ -51,7 +51,7 @@ void sum_bags(const Bags& bags, const Tensor& weights, bool averages, const Tens
   const Pointer sizes = runs.pointer(averages ? bags.sizes : Tensor(), false);
   const Array column = runs.writes(out, 0);
   runs.run_each(
-      Fold::by_run(bags.owners.scalar_type(), out.scalar_type(), [](Value a, Value b) { return a + b; }),
+      Fold::by_run(bags.owners.scalar_type(), out.scalar_type(), plus),
       [&] {
         const Value x = lookup.element();
         return Values{select(lookup.is_padding(), 0, weight.defined() ? x * weight : x)};

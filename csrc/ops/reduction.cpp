@@ -80,8 +80,7 @@ void prod(const at::Tensor& self, int64_t dim, bool /*keepdim*/, Dtype /*dtype*/
   if (self.numel() == 0) {
     out.fill_(1);
   } else {
-    fold_into("prod", {out.scalar_type(), [](Value a, Value b) { return a * b; }}, self,
-              dim_set(dim, self.dim()), out);
+    fold_into("prod", {out.scalar_type(), times}, self, dim_set(dim, self.dim()), out);
   }
 }
 

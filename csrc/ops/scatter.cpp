@@ -49,14 +49,14 @@ void scatter_reduce(const Tensor& self, int64_t dim, const Tensor& index, const 
     check_dtype(job.name, self.scalar_type(), kOrdered);
     job.run(reduction == ReductionType::MAX ? maximum : minimum);
   } else if (reduction == ReductionType::PROD) {
-    job.run([](Value a, Value b) { return a * b; });
+    job.run(times);
   } else {
-    job.add();  // PyTorch divides a mean's sum afterwards
+    job.add_in_any_order();  // PyTorch divides a mean's sum afterwards
   }
 }
 
 void scatter_add(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
-  scatter_of("scatter_add", self, dim, index, source).add();
+  scatter_of("scatter_add", self, dim, index, source).add_in_any_order();
 }
 
 // Slices of `source` go to the slices of a copy of `self` that a vector of indices names.
@@ -73,7 +73,7 @@ void index_add(const Tensor& self, int64_t dim, const Tensor& index, const Tenso
   const bool plain = alpha.toComplexDouble() == 1.0;
   slices_of("index_add", self, dim, index,
             plain ? source : source * at::scalar_tensor(alpha, source.scalar_type()), out)
-      .add();
+      .add_in_any_order();
 }
 
 void index_copy(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,

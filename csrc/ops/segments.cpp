@@ -56,9 +56,6 @@ using Optional = std::optional<Tensor>;
 
 constexpr auto kName = "segment_reduce";
 
-Value plus(Value a, Value b) { return a + b; }
-Value times(Value a, Value b) { return a * b; }
-
 // Tensors are handled as [dims before the axis, axis, dims after it].
 class Segments {
  public:

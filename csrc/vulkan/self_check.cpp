@@ -23,6 +23,7 @@ enum Failure : uint8_t {
   kDivide32,
   kFma32,
   kWideProduct,
+  kShuffle,
 };
 
 struct Case {
@@ -88,7 +89,7 @@ uint32_t run_cases(const Context& context, Queue& queue, const std::string& sour
   const Pipeline pipeline{context.create_pipeline(compile_glsl("self_check", source))};
   const auto arguments = std::bit_cast<std::array<uint32_t, 2>>(buffer.address());
   queue.launch({&pipeline, arguments, {}, kCases / 64, 1});
-  queue.wait(queue.flush());
+  queue.wait(queue.flush(), Interruptible::kNo);
   return *reinterpret_cast<const uint32_t*>(buffer.mapped());
 }
 
@@ -98,7 +99,11 @@ Arithmetic check_arithmetic(const Context& context, Queue& queue) {
   Capabilities trusting = context.capabilities;
   const Features& offered = trusting.features;
   trusting.native = {.float64 = offered.float64, .int64 = offered.int64, .float16 = offered.float16};
-  const std::string source = assemble_shader(trusting, "#include \"kernels/self_check.glsl\"\n");
+  // A driver may choose any of its subgroup sizes for each kernel.
+  const int shuffle_width = offered.subgroups ? std::min<int>(trusting.subgroup_sizes.front(), 64) : 1;
+  const std::string source =
+      assemble_shader(trusting, "#define SHUFFLE_WIDTH " + std::to_string(shuffle_width) +
+                                    "\n#include \"kernels/self_check.glsl\"\n");
   const std::string key = trusting.name + trusting.driver + std::to_string(trusting.driver_version) + source;
   auto verdict = DiskCache::standard().load(key);
   if (!verdict) {
@@ -119,7 +124,8 @@ Arithmetic check_arithmetic(const Context& context, Queue& queue) {
           .exact_divide_32 = passed(kDivide32),
           .exact_divide_64 = float64 && passed(kDivide64),
           .fused_fma_32 = passed(kFma32),
-          .fused_fma_64 = float64 && passed(kFma64)};
+          .fused_fma_64 = float64 && passed(kFma64),
+          .shuffle_width = passed(kShuffle) ? shuffle_width : 1};
 }
 
 }  // namespace torch_vk::vulkan

@@ -1,10 +1,13 @@
 // Compares the driver's own arithmetic with the host's answers. Mirrors vulkan/self_check.cpp.
 #include "kernels/dialect.glsl"
+#if SHUFFLE_WIDTH > 1
+#include "kernels/shuffle.glsl"
+#endif
 
 layout(local_size_x = 64) in;
 
 const uint FLOAT64 = 0u, DIVIDE_64 = 1u, FMA_64 = 2u, INT64 = 3u, FLOAT16 = 4u, DIVIDE_32 = 5u, FMA_32 = 6u,
-           WIDE_PRODUCT = 7u;
+           WIDE_PRODUCT = 7u, SHUFFLE = 8u;
 
 struct Case {
   uvec2 a, b, sum, product, quotient, root, residual;
@@ -32,6 +35,14 @@ void expect(uint check, bool holds) {
 }
 
 void main() {
+#if SHUFFLE_WIDTH > 1
+  // Vulkan does not promise that a subgroup is a run of neighbouring threads.
+  uint thread = gl_LocalInvocationID.x;
+  for (int distance = 1; distance < SHUFFLE_WIDTH; distance *= 2) {
+    expect(SHUFFLE, swap_with_neighbour(uvec4(thread), distance) == uvec4(thread ^ uint(distance)));
+  }
+#endif
+
   Case it = Sheet(launch.sheet).cases[gl_GlobalInvocationID.x];
 
   uvec2 low;

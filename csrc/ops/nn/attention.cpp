@@ -193,7 +193,7 @@ std::pair<at::Tensor, at::Tensor> forward(const Problem& problem) {
     });
     tiles.synchronize();
     tiles.each_row([&](Value row, Value lane) {
-      const Value total = tiles.merge(softmax.totals, row, [](Value a, Value b) { return a + b; });
+      const Value total = tiles.merge(softmax.totals, row, plus);
       if (totals.defined()) {
         sweep.store_for_row(tiles, peaks, row, softmax.peaks[lane]);
         sweep.store_for_row(tiles, totals, row, total);

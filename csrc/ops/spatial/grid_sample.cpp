@@ -217,7 +217,7 @@ at::Tensor input_gradient(const Sampling& it, const at::Tensor& grad) {
          [&] { element.store({at[0], 0, at[2]}, place_in_channel(sampler.input, tap.place.coordinates)); });
   });
   const at::Tensor out = at::zeros(it.input.sizes(), shares.options());
-  Scatter{kName, out.flatten(2), 2, elements, shares}.add();
+  Scatter{kName, out.flatten(2), 2, elements, shares}.add_in_any_order();
   return out.to(grad.scalar_type());
 }
 

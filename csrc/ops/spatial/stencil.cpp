@@ -63,7 +63,7 @@ bool Stencil::shares_boxes() const { return length() > (shape_[0] < 1 << 14 ? 25
 
 void Stencil::sum(ScalarType dtype, Traced<Sum(Coordinates)> formula) {
   option(formula.identity());
-  const Fold plain(dtype, [](Value a, Value b) { return a + b; });
+  const Fold plain(dtype, plus);
   merge(shares_boxes() ? Fold::sum(dtype) : plain, [&](Coordinates at) {
     const Sum sum = formula(at);
     return Merge{sum.box,
