@@ -12,6 +12,7 @@ from conformance import gaps
 from conformance.agreement import BREAKS_TIES, INVARIANTS, assert_agree, pooled_over_ties
 
 HALVES = (torch.float16, torch.bfloat16)
+LARGE_SAMPLE = 2**19  # elements
 ENTRIES = {entry.full_name: entry for entry in op_db if not gaps.is_out_of_scope(entry.full_name)}
 
 
@@ -27,6 +28,15 @@ def spread(items, most):
         if len(items) <= most
         else [items[i * (len(items) - 1) // max(most - 1, 1)] for i in range(most)]
     )
+
+
+def affordable(cases, most):
+    """A software renderer needs minutes for each of the largest samples, so one stands for them all."""
+    small, large = [], []
+    for case in cases:
+        tensors = [t for t in tree_leaves((case.input, case.args)) if isinstance(t, torch.Tensor)]
+        (large if sum(map(torch.numel, tensors)) > LARGE_SAMPLE else small).append(case)
+    return spread(small, most) + large[:1]
 
 
 def with_gaps_and_offset(tensor):
@@ -116,7 +126,7 @@ def expect_error(entry, case):
 
 def checks(entry, dtype, most):
     """Yields each check's label, its sample, and a function that runs it."""
-    cases = spread(entry.sample_inputs("cpu", dtype), most)
+    cases = affordable(entry.sample_inputs("cpu", dtype), most)
     few = spread(cases, max(most // 4, 2))
     forms = [("value", cases, Call.__call__)]
     if not entry.name.startswith("as_strided"):
@@ -126,7 +136,7 @@ def checks(entry, dtype, most):
     if entry.inplace_variant:
         forms.append(("in place", [case for case in few if not case.broadcasts_input], Call.in_place))
     if entry.supports_autograd and dtype in entry.supported_backward_dtypes("cpu"):
-        forms.append(("gradient", spread(entry.sample_inputs("cpu", dtype, True), most), Call.gradients))
+        forms.append(("gradient", affordable(entry.sample_inputs("cpu", dtype, True), most), Call.gradients))
     for label, chosen, *how in forms:
         for case in chosen:
             yield label, case, lambda case=case, how=how: compare(entry, case, dtype, *how)
