@@ -8,6 +8,7 @@ export PATH := $(VENV)/bin:$(PATH)
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(PYTHON) -DTORCH_VK_TESTS=ON
 PYTEST := VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation $(PYTHON) -m pytest -n $(JOBS) --dist worksteal
 CONFORMANCE := PYTHONPATH=tests $(PYTHON) -m conformance
+TORCHVULKAN := build/torchvulkan
 CPP_FILES = $(shell find csrc tests/cpp shaders -name '*.cpp' -o -name '*.h' -o -name '*.glsl')
 
 # The three devices that tests run on. SwiftShader comes from a Debian package, so others skip it.
@@ -47,7 +48,7 @@ test: setup $(SWIFTSHADER_ICD)
 	$(NATIVE) $(PYTEST)
 	$(FLOOR) $(PYTEST) -m 'not slow and not once'
 	$(if $(SWIFTSHADER),$(SWIFTSHADER) $(PYTEST) -m 'core and not slow and not once')
-	$(FLOOR) $(CONFORMANCE) --shard 1/60 --samples 8
+	$(FLOOR) $(CONFORMANCE) --shard 1/59 --samples 8
 
 test-slow: setup $(SWIFTSHADER_ICD)
 	$(PYTEST) -m slow
@@ -72,8 +73,13 @@ acceptance: setup $(SWIFTSHADER_ICD)
 conformance: setup
 	$(CONFORMANCE) $(ARGS)
 
-bench: setup
-	$(PYTHON) benchmarks/run.py $(ARGS)
+# A second peer, in an environment of its own. Where it cannot be installed, the benchmark goes on without.
+$(TORCHVULKAN): | $(PYTHON)
+	$(PYTHON) -m venv --system-site-packages $@
+	$@/bin/python -m pip install --quiet torchvulkan || rm -r $@
+
+bench: setup $(TORCHVULKAN)
+	$(PYTHON) benchmarks/run.py $$(test -d $(TORCHVULKAN) && echo --torchvulkan $(TORCHVULKAN)/bin/python) $(ARGS)
 
 sanitize: $(VENV)/.requirements
 	scripts/sanitize.sh "$(CONFIGURE)" $(JOBS)

@@ -2,9 +2,11 @@
 
 import argparse
 import json
+import math
 import os
 import platform
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -18,6 +20,10 @@ from cases import CASES, Case
 import torch_vk  # noqa: F401
 
 Results = dict[str, dict[str, Any]]
+
+HERE = Path(__file__).parent
+EMULATED_MATMUL_TARGET = 30  # over vk's own float32, without cooperative matrices
+STARTUP_TARGET = 0.5  # seconds, the driver's start aside
 
 # Both need the device started anew, so each set of rows runs in its own process.
 FLOAT64_MODES = {"": {}, "native": {"TORCH_VK_SELF_CHECK": "0"}, "emulated": {"TORCH_VK_DISABLE": "float64"}}
@@ -35,13 +41,25 @@ def fastest_other_device() -> tuple[str, str]:
 def measure(
     python: str, package: str, device: str, scale: str, cases: list[Case], **settings: str
 ) -> Results:
+    """A crash costs one case."""
+    results: Results = {}
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "results.pt")
-        torch.save({}, out)
-        script = Path(__file__).with_name("measure.py")
-        command = [python, "-W", "ignore", str(script), package, device, scale, str(out)]
-        subprocess.run([*command, *(case.name for case in cases)], env=os.environ | settings, check=False)
-        return {case.name: {"error": "its process ended"} for case in cases} | torch.load(out)
+        command = [python, "-W", "ignore", str(HERE / "measure.py"), package, device, scale, str(out)]
+        while pending := [case.name for case in cases if case.name not in results]:
+            torch.save({}, out)
+            subprocess.run([*command, *pending], env=os.environ | settings, check=False)
+            done = torch.load(out)
+            results |= done | {name: {"error": "its process ended"} for name in pending[len(done) :][:1]}
+    return results
+
+
+def measure_startup() -> dict[str, float]:
+    """The first process warms the caches."""
+    command = [sys.executable, "-W", "ignore", str(HERE / "startup.py")]
+    runs = [map(float, subprocess.check_output(command).split()) for _ in range(6)]
+    driver, rest = map(statistics.median, zip(*runs[1:], strict=True))
+    return {"driver_seconds": driver, "other_seconds": rest, "target_seconds": STARTUP_TARGET}
 
 
 def judged(case: Case, result: dict[str, Any], peer: dict[str, Any]) -> dict[str, Any]:
@@ -75,12 +93,19 @@ def print_table(rows: Results, columns: list[str]) -> None:
         print(f"| {name} | {' | '.join(cell(row[column]) for column in columns)} | {ratios} | {targets} |")
 
 
-def draw(rows: Results, peer: str, title: str, path: Path) -> None:
-    ratios = {name: row["vk"]["ratio"] for name, row in reversed(rows.items()) if "ratio" in row["vk"]}
-    figure, axes = plt.subplots(figsize=(8, 1.2 + 0.26 * len(ratios)), layout="constrained")
-    axes.bar_label(axes.barh(list(ratios), list(ratios.values()), log=True), fmt="%.1f", padding=2)
+def draw(rows: Results, backends: list[str], peer: str, title: str, path: Path) -> None:
+    figure, axes = plt.subplots(figsize=(8, 1.4 + 0.17 * len(rows) * len(backends)), layout="constrained")
+    thickness = 0.84 / len(backends)
+    for order, backend in enumerate(backends):
+        ratios = [row[backend].get("ratio", math.nan) for row in rows.values()]
+        places = [line + (order + 0.5) * thickness - 0.42 for line in range(len(rows))]
+        bars = axes.barh(places, ratios, thickness, log=True, label=backend)
+        axes.bar_label(bars, fmt="%.3g", padding=2, fontsize=7)
+    axes.set_yticks(range(len(rows)), list(rows))
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.legend(loc="upper right")
     axes.axvline(1, color="black", linewidth=1)
-    axes.set(xlabel=f"vk's time over {peer}'s (lower is faster)")
+    axes.set(xlabel=f"Time over {peer}'s (lower is faster; no bar: an error or another result)")
     figure.suptitle(title, fontsize=10)
     figure.savefig(path, dpi=90)
 
@@ -107,7 +132,9 @@ def main() -> int:
                 sys.executable, "torch_vk", "vk", scale, chosen, TORCH_VK_FALLBACK="error", **settings
             )
     if arguments.torchvulkan:
-        results["torchvulkan"] = measure(arguments.torchvulkan, "torchvulkan", "vulkan", scale, cases)
+        results["torchvulkan"] = measure(
+            arguments.torchvulkan, "torchvulkan", "vulkan", scale, cases, TORCHVULKAN_STRICT="1"
+        )
 
     rows: Results = {}
     for case in cases:
@@ -115,10 +142,16 @@ def main() -> int:
         for column, own in results.items():
             rows[case.name][column] = judged(case, own[case.name], results[peer][case.name])
     print_table(rows, list(results))
+    doubles, floats = (results["vk"].get(name, {}) for name in ("emulated float64 matmul", "matmul float32"))
+    if "seconds" in doubles and "seconds" in floats:
+        ratio = doubles["seconds"] / floats["seconds"]
+        print(f"\nEmulated float64 matmul over vk's float32: {ratio:.1f}, target {EMULATED_MATMUL_TARGET}")
+    startup = measure_startup()
+    print("\nStart-up:", ", ".join(f"{name} {seconds:.3f}" for name, seconds in startup.items()))
     arguments.out.mkdir(parents=True, exist_ok=True)
     record = {"vk": hardware, peer: peer_name, "torch": torch.__version__, "sizes": scale, "rows": rows}
-    (arguments.out / "results.json").write_text(json.dumps(record, indent=2))
-    draw(rows, peer, title, arguments.out / "results.png")
+    (arguments.out / "results.json").write_text(json.dumps(record | {"startup": startup}, indent=2))
+    draw(rows, [name for name in results if name != peer], peer, title, arguments.out / "results.png")
     return any("error" in row["vk"] for row in rows.values())
 
 

@@ -5,7 +5,7 @@ set -euo pipefail
 prefix=$1
 
 from_conda() {
-  "$1" env create --yes --quiet --prefix "$prefix" --file environment.yml
+  "$1" env create --yes --prefix "$prefix" --file environment.yml
   # Unless the environment is activated, its loader looks for drivers and layers only here.
   mkdir -p "$prefix/etc/vulkan"
   ln -sfn ../../share/vulkan/icd.d ../../share/vulkan/explicit_layer.d "$prefix/etc/vulkan/"

@@ -52,6 +52,15 @@ def test_power_of_special_values(exponent, dtype):
     check(lambda x: x**exponent, SPECIAL.to(dtype))
 
 
+def test_a_float32_power_takes_an_exponent_beyond_its_range():
+    check(lambda x: (x**1e39, x**-1e39), SPECIAL, exact=True)
+
+
+def test_complex_logaddexp_of_two_logarithms_of_zero():
+    logs = torch.tensor([complex(-math.inf, 1), complex(-math.inf, 2)])
+    check(lambda z: torch.view_as_real(z.logaddexp(z.flip(0))), logs, exact=True)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("function", [torch.floor_divide, torch.remainder])
 def test_python_division_of_special_values(function, dtype):

@@ -21,7 +21,7 @@ bool can_skip_scale(const Iterator& iter, const c10::Scalar& alpha) {
 
 void add(Iterator& iter, const at::Tensor& /*self*/, const at::Tensor& /*other*/, const c10::Scalar& alpha) {
   if (can_skip_scale(iter, alpha)) {
-    Pointwise{"add", kAll, [](Value a, Value b) { return a + b; }}(iter);
+    Pointwise{"add", kAll, plus}(iter);
   } else {
     Pointwise{"add", kAll, [](Value a, Value b, Value scale) { return fused(b, scale, a); }}(
         iter, rounded_to(iter.common_dtype(), alpha));
@@ -99,6 +99,9 @@ void power_of_scalar(Iterator& iter, const at::Tensor& /*self*/, const c10::Scal
   const ScalarType dtype = iter.common_dtype();
   if (special != kSpecial.end() && (dtype != c10::kHalf || std::abs(special->first) != 0.5)) {
     Pointwise{"pow", kAll, special->second}(iter);
+  } else if (dtype == c10::kFloat) {
+    // The CPU takes an exponent beyond float32's range, which then acts as an infinite one.
+    Pointwise{"pow", kNumbers, power}(iter, c10::Scalar(static_cast<float>(exponent.toDouble())));
   } else {
     Pointwise{"pow", kNumbers, power}(iter, rounded_to(dtype, exponent));
   }
@@ -115,8 +118,7 @@ Value lerp(Value start, Value end, Value weight) {
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   structured<meta::structured_add_Tensor>(m, "add.Tensor", add);
   structured<meta::structured_sub_Tensor>(m, "sub.Tensor", sub);
-  pointwise<meta::structured_mul_Tensor>(
-      m, "mul.Tensor", {"mul", kAll, [](Value a, Value b) { return a * b; }, Pointwise::kSecondUnrounded});
+  pointwise<meta::structured_mul_Tensor>(m, "mul.Tensor", {"mul", kAll, times, Pointwise::kSecondUnrounded});
   pointwise<meta::structured_div_Tensor>(m, "div.Tensor", kTrueDivide);
   structured<meta::structured_div_Tensor_mode>(m, "div.Tensor_mode", divide);
   pointwise<meta::structured_fmod_Tensor>(m, "fmod.Tensor", kRealNumbers, fmod);

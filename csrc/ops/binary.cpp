@@ -49,7 +49,7 @@ Value logaddexp(Value a, Value b) {
   const Value first_larger = real(a) >= real(b);
   const Value larger = select(first_larger, a, b);
   const Value sum = larger + log1p(exp(select(first_larger, b, a) - larger));
-  const Value result = select(isinf(real(a)) && real(a) == real(b), a, sum);
+  const Value result = select(isinf(real(a)) && real(a) == real(b), b, sum);
   return a.is_complex() ? select(isnan(a) || isnan(b), make_complex(kNaN, kNaN), result) : result;
 }
 

@@ -88,6 +88,7 @@ struct Capabilities {
   bool cheap_precise = true;  // whether `precise` float32 arithmetic runs at full speed
   bool cheap_barriers = true;
   Batching batching;
+  uint32_t poll_microseconds = 200;  // before a wait sleeps, since waking outlasts a small kernel
   bool cuts_long_loops = false;
 };
 

@@ -52,8 +52,9 @@ void apply_device_quirks(uint32_t vendor, vk::DriverId driver, Capabilities& cap
   if (capabilities.type == DeviceType::kSoftware) {
     // They switch between coroutines at each workgroup barrier.
     capabilities.cheap_barriers = false;
-    // Starting early would only take the host's own cores.
+    // They run on the host's own cores, so starting early and polling gain nothing.
     capabilities.batching = {8192, 8192, 0.5};
+    capabilities.poll_microseconds = 0;
   }
 
   if (driver == vk::DriverId::eMoltenvk) {

@@ -1,10 +1,11 @@
 #include "vulkan/timeline.h"
 
-#include <chrono>
 #include <cstring>
 
 namespace torch_vk::vulkan {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::nanoseconds kWaitSlice = std::chrono::milliseconds(50);
 constexpr std::string_view kLoss =
@@ -17,8 +18,8 @@ vk::UniqueSemaphore create_timeline(vk::Device device) {
 
 // By the clock, since one long operator can be thousands of waits that each end in time.
 void check_for_interrupt() {
-  thread_local std::chrono::steady_clock::time_point due;
-  const auto now = std::chrono::steady_clock::now();
+  thread_local Clock::time_point due;
+  const auto now = Clock::now();
   const auto check = Timeline::interrupt_check.load();
   if (now < due || check == nullptr) return;
   due = now + kWaitSlice;
@@ -29,6 +30,7 @@ void check_for_interrupt() {
 
 Timeline::Timeline(const Context& context)
     : device_(*context.device),
+      polling_(context.capabilities.poll_microseconds),
       semaphore_(create_timeline(device_)),
       receipt_(context, 4, Placement::kDownload) {
   std::memset(receipt_.mapped(), 0, 4);
@@ -50,10 +52,12 @@ void Timeline::await(uint64_t batch, Interruptible interruptible) try {
   refuse_if_lost();
   if (batch <= confirmed_) return;
   const vk::SemaphoreWaitInfo info{.semaphoreCount = 1, .pSemaphores = &*semaphore_, .pValues = &batch};
+  const auto polls_until = Clock::now() + polling_;
+  const auto patience = [&] { return Clock::now() < polls_until ? 0 : kWaitSlice.count(); };
   do {
     refuse_if_lost();
     if (interruptible == Interruptible::kYes) check_for_interrupt();
-  } while (device_.waitSemaphores(info, kWaitSlice.count()) == vk::Result::eTimeout);
+  } while (device_.waitSemaphores(info, patience()) == vk::Result::eTimeout);
   confirm(batch);
 } catch (const vk::DeviceLostError& error) {
   report_loss(error.what());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 
 #include "vulkan/context.h"
 
@@ -32,6 +33,7 @@ class Timeline {
   void confirm(uint64_t batch);
 
   vk::Device device_;
+  std::chrono::microseconds polling_;
   vk::UniqueSemaphore semaphore_;
   Buffer receipt_;
   std::atomic<uint64_t> confirmed_ = 0;

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import sys
-import zlib
 from pathlib import Path
 
 from conformance import gaps, report
@@ -27,13 +26,17 @@ def parse_arguments():
 
 
 def selected(arguments):
+    """Shards are dealt in the order of names, so that each reaches every family."""
     part, parts = map(int, arguments.shard.split("/"))
-    for name, entry in ENTRIES.items():
-        for dtype in (str(dtype).removeprefix("torch.") for dtype in dtypes_of(entry)):
-            wanted = not arguments.dtypes or dtype in arguments.dtypes.split(",")
-            in_shard = zlib.crc32(f"{name} {dtype}".encode()) % parts == part - 1
-            if wanted and in_shard and re.fullmatch(arguments.pattern, name):
-                yield name, dtype
+    pairs = [
+        (name, str(dtype).removeprefix("torch."))
+        for name in sorted(ENTRIES)
+        for dtype in dtypes_of(ENTRIES[name])
+    ]
+    for name, dtype in pairs[part - 1 :: parts]:
+        wanted = not arguments.dtypes or dtype in arguments.dtypes.split(",")
+        if wanted and re.fullmatch(arguments.pattern, name):
+            yield name, dtype
 
 
 def main():

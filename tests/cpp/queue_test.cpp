@@ -105,5 +105,19 @@ TEST_F(QueueTest, BatchesDoubleInLengthUntilTheHostWaits) {
   EXPECT_EQ(batch_lengths(3), (std::vector{2, 1}));
 }
 
+TEST_F(QueueTest, AShortWaitPollsInsteadOfSleeping) {
+  Context context(adapters().usable[0], {});
+  context.capabilities.poll_microseconds = UINT32_MAX;
+  const Buffer buffer(context, 8, Placement::kUpload);
+  Queue queue(context);
+  calls().vkWaitSemaphores = [](VkDevice handle, const VkSemaphoreWaitInfo* info, uint64_t timeout) {
+    EXPECT_EQ(timeout, 0U);
+    return real.vkWaitSemaphores(handle, info, timeout);
+  };
+  const uint64_t batch = queue.copy({&buffer, 0}, {&buffer, 4}, 4);
+  queue.wait(batch);
+  EXPECT_TRUE(queue.is_done(batch));
+}
+
 }  // namespace
 }  // namespace torch_vk::vulkan
