@@ -62,7 +62,10 @@ std::string Code::call(const std::string& function, const std::vector<std::strin
 }
 
 std::string Code::encode(Value x, ScalarType dtype) {
-  return call("encode_" + storage_name(dtype), {x.glsl()});
+  std::vector arguments{x.glsl()};
+  // This format has no infinity. PyTorch overflows to its largest number since 2.13, and to NaN before.
+  if (dtype == c10::kFloat8_e4m3fn) arguments.push_back(std::to_string(c10::Float8_e4m3fn(1e6F).x) + "u");
+  return call("encode_" + storage_name(dtype), arguments);
 }
 
 Code::Mark Code::line(const std::string& statement) { return lines_.insert(cursor_, statement); }

@@ -87,6 +87,17 @@ Value hardswish_backward(Value grad, Value x) {
   return select(x <= -3, 0, select(x < 3, grad * (x / 3 + 0.5), grad));
 }
 
+// Not through the meta function's iterator, which in PyTorch 2.12 borrows halves that are gone by now.
+void glu(const at::Tensor& self, int64_t dim, const at::Tensor& out) {
+  check_dtype("glu", self.scalar_type(), kFloats);
+  const std::vector<at::Tensor> halves = self.tensor_split(2, dim);
+  Map map("glu", out);
+  const Value value = map.input(halves[0]);
+  const Value x = map.input(halves[1]);
+  const Output y = map.output(out);
+  map.run([&] { y.store(value * sigmoid(x)); });
+}
+
 Value glu_jvp(Value y, Value x, Value value_tangent, Value gate_tangent) {
   const Value gate = sigmoid(x);
   return value_tangent * gate + y * (gate_tangent - gate * gate_tangent);
@@ -246,8 +257,7 @@ void register_smooth(torch::Library& m) {
   pointwise<meta::structured_softplus_backward>(m, "softplus_backward", kFloats, softplus_backward);
   unstructured(m, "log_sigmoid_forward", log_sigmoid);
   unstructured(m, "log_sigmoid_backward", log_sigmoid_backward);
-  pointwise<meta::structured_glu>(m, "glu", kFloats,
-                                  [](Value value, Value x, Value /*dim*/) { return value * sigmoid(x); });
+  structured<meta::structured_glu>(m, "glu", glu);
   unstructured(m, "glu_backward", glu_backward);
   pointwise(native::glu_jvp_stub, {"glu_jvp", kFloats, glu_jvp});
 }

@@ -15,7 +15,7 @@ f32 float8_e4m3fn_to_f32(uint bits) {
                        ((bits & 0x80u) << 24));
 }
 
-// The format has no infinity: what is too large becomes 448, its largest number.
-uint float8_e4m3fn_from_f32(f32 a) {
-  return mix(min(narrow_round(a, 3, 7), 0x7Eu), 0x7Fu, f32_isnan(a)) | float8_sign(a);
+// `overflow` is what too large a number becomes: 0x7E for 448, or 0x7F for NaN.
+uint float8_e4m3fn_from_f32(f32 a, uint overflow) {
+  return mix(min(narrow_round(a, 3, 7), overflow), 0x7Fu, f32_isnan(a)) | float8_sign(a);
 }
