@@ -1,7 +1,6 @@
 """When a result on vk counts as the CPU's."""
 
 import torch
-from torch.testing._internal.opinfo.core import BinaryUfuncInfo, UnaryUfuncInfo
 from torch.utils._pytree import tree_leaves
 
 from conformance import gaps
@@ -22,8 +21,7 @@ def close_elements(entry, actual, expected):
     atol = max(atol, gaps.noise(entry, expected.dtype))
     wide = torch.complex128 if expected.is_complex() else torch.float64
     actual, expected = actual.to(wide), expected.to(wide)
-    if not isinstance(entry, UnaryUfuncInfo | BinaryUfuncInfo) and expected.numel():
-        # Sums cancel, so their error follows the size of the terms rather than that of each result.
+    if gaps.cancels(entry) and expected.numel():
         atol = max(atol, rtol * expected.abs().nan_to_num(0, 0, 0).max().item())
     return torch.isclose(actual, expected, rtol=rtol, atol=atol, equal_nan=True)
 

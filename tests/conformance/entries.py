@@ -1,5 +1,6 @@
 """Runs one OpInfo entry in one dtype."""
 
+import dataclasses
 import itertools
 import warnings
 
@@ -54,6 +55,8 @@ class Call:
         def move(value):
             if isinstance(value, torch.Tensor):
                 return twin(prepare(value.detach()), device).requires_grad_(value.requires_grad)
+            if getattr(value, "acc_policy", None) == "auto":  # which means another algorithm on the CPU
+                return dataclasses.replace(value, acc_policy="compact")
             return device if isinstance(value, str | torch.device) and str(value) == "cpu" else value
 
         self.entry, self.device = entry, device
@@ -86,7 +89,9 @@ class Call:
         out = tree_map_only(torch.Tensor, lambda t: with_gaps_and_offset(torch.zeros_like(t)), fresh)
         written = self(out=out if isinstance(out, torch.Tensor | list) else tuple(out))
         # Some CPU kernels ignore the strides of out=, so the reference is the functional form.
-        return self() if self.device == "cpu" else out if written is None else written
+        if self.device == "cpu" and self.entry.name not in gaps.IGNORES_OUT:
+            return self()
+        return out if written is None else written
 
     def in_place(self):
         self(self.entry.inplace_variant)

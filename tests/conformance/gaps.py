@@ -6,75 +6,90 @@ import re
 # One that starts to agree fails the run, so this list only shrinks.
 KNOWN_GAPS = {}
 
-# Looser bounds: name -> (dtypes of results, how many times the usual bound, and the reason).
-SLACK = {
-    "linalg.householder_product": (
-        "float32 float64 complex64 complex128",
-        50,
-        "the gradient inverts nearly singular reflectors; the CPU's own float32 one is off by 9e-6",
-    ),
-    **dict.fromkeys(
-        ["linalg.lstsq", "linalg.lstsq.grad_oriented"],
-        ("float32 complex64", 8, "the gradient's rounding grows with the square of the condition number"),
-    ),
-    **dict.fromkeys(
-        [f"special.{name}" for name in ("airy_ai", "bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1")],
-        ("float64", 3e7, "the CPU is up to 3e-6 from the true value (docs/accuracy.md)"),
-    ),
-    **dict.fromkeys(
-        [
-            "digamma",
-            *(f"polygamma.polygamma_n_{n}" for n in range(5)),
-            "special.polygamma.special_polygamma_n_0",
-        ],
-        ("float64", 1e3, "the CPU's trigamma is up to 5e-10 from the true value (docs/accuracy.md)"),
-    ),
-    **dict.fromkeys(
-        ["pow", "__rpow__"],
-        ("complex64", 8, "the CPU's own rounding of exponent * log(base) exceeds the bound"),
-    ),
-    "nn.functional.ctc_loss": (
-        "float32",
-        4,
-        "on both devices, log probabilities near -150 round by 1e-5 at each step",
-    ),
-    "logcumsumexp": (
-        "complex64",
-        1e3,
-        "a sample holds 10000, where float32's step of 1e-3 enters an exponent",
-    ),
-    "nn.functional.linear_cross_entropy.chunked_none": (
-        "float16",
-        4,
-        "PyTorch's gradient rounds at several steps",
-    ),
-    **dict.fromkeys(
-        ["linalg.cond", "linalg.pinv.hermitian"],
-        ("float32 complex64", 8, "an inverse magnifies rounding by the condition number"),
-    ),
-    **dict.fromkeys(
-        [
-            "nn.functional.scaled_dot_product_attention",
-            "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu",
-        ],
-        ("float32", 4, "the samples' scores reach 100, whose float32 step of 8e-6 enters an exponent"),
-    ),
-    "special.i0e": (
-        "float16 bfloat16",
-        16,
-        "the CPU misrounds some results, and the gradient is a small difference",
-    ),
-}
+# A result of these is a sum of terms that can be far larger than it, and its rounding follows the terms.
+# So their relative bound is taken of the largest magnitude in the result.
+CANCELLING = re.compile(
+    r"__rmatmul__|matmul|mm|bmm|addbmm|addmm.*|addr|baddbmm|cov|matrix_exp|fft\.i?[hr]?fft[2n]?"
+    r"|linalg\.(cond|householder_product|lstsq.*|multi_dot|pinv.*)"
+    r"|_segment_reduce\..*|grid_sampler_2d|logcumsumexp"
+    r"|ldexp"  # the gradient of a broadcast exponent
+    r"|_batch_norm_with_update|_?native_(batch|layer)_norm.*|nn\.functional\.((batch|instance)_norm|normalize)"
+    r"|nn\.functional\.(conv(_transpose)?[123]d|ctc_loss|embedding_bag|linear|linear_cross_entropy.*)"
+    r"|.*attention.*"
+)
 
-# Results that cancel to rounding noise on both devices: name -> (dtypes, the absolute error, and the reason).
-NOISE = {
-    "cov": ("float32 complex64 bfloat16", 1e-4, "with two observations the weights' gradient is zero"),
-    "native_layer_norm": ("float32", 1e-4, "the CPU leaves 3e-5 in a gradient that is exactly zero"),
-    **dict.fromkeys(
-        ["native_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update"],
-        ("bfloat16", 1e-3, "a batch of two has almost no gradient, and its saved statistics have 8 bits"),
+# Looser bounds: (names, dtypes of results, how many times the usual bound, the reason).
+SLACK = [
+    (
+        r"linalg\.householder_product",
+        "float32 complex64",
+        64,
+        "the gradient inverts nearly singular reflectors; the CPU is at least half as far from the truth",
     ),
-}
+    (
+        r"linalg\.householder_product",
+        "float64 complex128",
+        8,
+        "the gradient inverts nearly singular reflectors",
+    ),
+    (
+        r"linalg\.(cond|lstsq.*|pinv\.hermitian)",
+        "float32 complex64",
+        8,
+        "the condition number magnifies rounding; the CPU is at least half as far from the truth",
+    ),
+    (
+        r"special\.(airy_ai|bessel_[jy][01])",
+        "float64",
+        3e7,
+        "the CPU is up to 3e-6 from the true value (docs/accuracy.md)",
+    ),
+    (
+        r"digamma|(special\.)?polygamma\..*",
+        "float64",
+        1e3,
+        "the CPU's trigamma is up to 5e-10 from the true value (docs/accuracy.md)",
+    ),
+    ("pow|__rpow__", "complex64", 8, "both devices round exponent * log(base) before the exponential"),
+    (r"nn\.functional\.ctc_loss", "float32", 4, "log probabilities near -150 round by 1e-5 at each step"),
+    ("logcumsumexp", "float64 complex128", 8, "a sample holds 10000, whose step of 2e-12 enters an exponent"),
+    ("logcumsumexp", "complex64", 1e3, "a sample holds 10000, whose step of 1e-3 enters an exponent"),
+    (
+        r"nn\.functional\.linear_cross_entropy.*",
+        "float16 bfloat16",
+        4,
+        "PyTorch rounds the logits to the half type before they enter an exponent",
+    ),
+    (".*scaled_dot_product.*", "float32", 4, "scores reach 100, whose step of 8e-6 enters an exponent"),
+    (
+        r"nn\.functional\.scaled_dot_product_attention",
+        "bfloat16",
+        8,
+        "a fused backward pass reads the rounded output; for 3-D inputs the CPU keeps float32 weights instead",
+    ),
+    (
+        r"nn\.functional\.multi_head_attention_forward",
+        "float32",
+        32,
+        "the samples' projections reach 1000, so the scores' rounding is large, and enters an exponent",
+    ),
+    (r"special\.i0e", "float16 bfloat16", 8, "the gradient is a small difference of two rounded results"),
+]
+
+# Results that cancel to rounding noise on both devices: (names, dtypes, the absolute error, the reason).
+NOISE = [
+    ("cov", "float32 complex64 bfloat16", 1e-4, "with two observations the weights' gradient is zero"),
+    ("native_layer_norm", "float32", 1e-4, "the CPU leaves 3e-5 in a gradient that is exactly zero"),
+    (
+        "_?native_batch_norm.*|_batch_norm_with_update",
+        "bfloat16",
+        1e-3,
+        "a batch of two has almost no gradient, and its saved statistics have 8 bits",
+    ),
+]
+
+# PyTorch's own code for these leaves out= unwritten when one dim is transformed, on any device.
+IGNORES_OUT = {"fft.ihfft2", "fft.ihfftn"}
 
 # Sparse operators, and those that exist only for CUDA.
 OUT_OF_SCOPE = re.compile(
@@ -107,9 +122,15 @@ def is_known(name, dtype_name):
     return dtypes == "all" or dtype_name in dtypes.split()
 
 
+def cancels(entry):
+    return bool(CANCELLING.fullmatch(entry.full_name))
+
+
 def allowance(table, entry, dtype, otherwise):
-    dtypes, amount, _ = table.get(entry.full_name, ("", otherwise, ""))
-    return amount if str(dtype).removeprefix("torch.") in dtypes.split() else otherwise
+    for names, dtypes, amount, _ in table:
+        if re.fullmatch(names, entry.full_name) and str(dtype).removeprefix("torch.") in dtypes.split():
+            return amount
+    return otherwise
 
 
 def slack(entry, dtype):
