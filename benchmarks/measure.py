@@ -37,7 +37,8 @@ def measure(case: Case, device: str, sizes: Sizes) -> dict[str, Any]:
 
 
 def main(package: str, device: str, scale: str, out: str, *names: str) -> None:
-    importlib.import_module(package)
+    # The C51 example imports torch_vk, but a process can have only one such backend.
+    sys.modules["torch_vk"] = importlib.import_module(package)
     torch.backends.cudnn.allow_tf32 = False
     results = {}
     for case in (case for case in CASES if case.name in names):

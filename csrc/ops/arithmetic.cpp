@@ -94,7 +94,7 @@ void power_of_scalar(Iterator& iter, const at::Tensor& /*self*/, const c10::Scal
       {-1, [](Value x) { return 1 / x; }},
       {-2, [](Value x) { return 1 / (x * x); }},
   }};
-  const auto* const special =
+  const auto special =
       std::ranges::find_if(kSpecial, [&](const auto& it) { return exponent.toComplexDouble() == it.first; });
   const ScalarType dtype = iter.common_dtype();
   if (special != kSpecial.end() && (dtype != c10::kHalf || std::abs(special->first) != 0.5)) {
