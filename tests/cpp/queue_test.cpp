@@ -80,6 +80,10 @@ TEST_F(QueueTest, AnInterruptEndsAWaitAndLosesNothing) {
 
 TEST_F(QueueTest, AnInterruptEndsALaunchWhoseWaitsAreAllShort) {
   const uint64_t counter = new_counter();
+  // The device seems to stay behind, so the host has to wait before each piece.
+  calls().vkGetSemaphoreCounterValue = [](VkDevice, VkSemaphore, uint64_t* value) {
+    return *value = 0, VK_SUCCESS;
+  };
   calls().vkWaitSemaphores = [](VkDevice handle, const VkSemaphoreWaitInfo* info, uint64_t /*timeout*/) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
     return real.vkWaitSemaphores(handle, info, UINT64_MAX);
