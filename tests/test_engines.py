@@ -4,7 +4,6 @@ import pytest
 import torch
 from support import DTYPES, check, sample
 
-
 pytestmark = pytest.mark.core
 
 LAYOUTS = {

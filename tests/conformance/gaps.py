@@ -65,7 +65,7 @@ SLACK = [
         r"nn\.functional\.scaled_dot_product_attention",
         "bfloat16",
         8,
-        "a fused backward pass reads the rounded output; for 3-D inputs the CPU keeps float32 weights instead",
+        "a fused backward pass reads the rounded output; for 3-D inputs the CPU keeps float32 weights",
     ),
     (
         r"nn\.functional\.multi_head_attention_forward",
