@@ -58,7 +58,7 @@ lint: $(VENV)/.requirements
 	ruff format --check --quiet
 	ruff check --quiet
 	mypy
-	$(CONFIGURE) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=60 -DCCACHE=OFF
+	$(CONFIGURE) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DTORCH_VK_UNITY_MODE=BATCH -DCMAKE_UNITY_BUILD_BATCH_SIZE=60 -DCCACHE=OFF
 	find build/lint -name 'unity_*.cxx' | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p build/lint --config-file .clang-tidy
 
 format: $(VENV)/.requirements

@@ -1,6 +1,5 @@
 #include "backend/devices.h"
 
-#include "backend/deferred.h"
 #include "backend/faults.h"
 
 namespace torch_vk {
@@ -36,7 +35,6 @@ void synchronize(c10::DeviceIndex index) {
 }
 
 uint64_t device_address(const at::TensorBase& tensor, uint64_t bytes, bool for_writing) {
-  DeferredWork::settle();
   const uint64_t needed = tensor.storage_offset() * tensor.itemsize() + bytes;
   TORCH_CHECK(needed <= tensor.storage().nbytes(), "vk: a tensor needs ", needed,
               " bytes but its storage has ", tensor.storage().nbytes());

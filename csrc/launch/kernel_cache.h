@@ -3,7 +3,7 @@
 
 #include <c10/core/Device.h>
 
-#include "launch/code.h"
+#include "expr/code.h"
 #include "vulkan/device.h"
 
 namespace torch_vk {

@@ -6,7 +6,8 @@
 #include <bit>
 
 #include "backend/devices.h"
-#include "launch/code.h"
+#include "expr/code.h"
+#include "launch/deferred.h"
 #include "launch/kernel_cache.h"
 #include "vulkan/settings.h"
 
@@ -119,6 +120,7 @@ uint64_t Launch::access(const Operand& operand, bool writes) {
   TORCH_CHECK(tensor.device() == location_, name_,
               ": Expected all tensors to be on the same device, but found ", location_, " and ",
               tensor.device());
+  DeferredWork::settle();
   const int64_t extent = extent_of(operand);
   const uint64_t bytes = extent * c10::elementSize(operand.dtype);
   const uint64_t address = extent == 0 ? 0 : device_address(tensor, bytes, writes);

@@ -4,8 +4,8 @@
 
 #include <c10/core/Scalar.h>
 
-#include "launch/control.h"
-#include "launch/functions.h"
+#include "expr/control.h"
+#include "expr/functions.h"
 #include "launch/operand.h"
 #include "launch/traced.h"
 #include "vulkan/device.h"

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "launch/code.h"
+#include "expr/code.h"
 
 namespace torch_vk {
 namespace {

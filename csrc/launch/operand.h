@@ -3,7 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "launch/value.h"
+#include "expr/value.h"
 
 namespace torch_vk {
 

@@ -1,6 +1,6 @@
 #include "ops/linalg/bisection.h"
 
-#include "launch/code.h"
+#include "expr/code.h"
 
 namespace torch_vk::linalg {
 namespace {

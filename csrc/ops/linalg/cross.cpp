@@ -1,6 +1,6 @@
 // The cross product of 3-vectors.
 #include "backend/registration.h"
-#include "launch/map.h"
+#include "engines/map.h"
 
 namespace torch_vk::cross_ops {
 namespace {

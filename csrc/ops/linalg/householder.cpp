@@ -1,6 +1,6 @@
 #include "ops/linalg/householder.h"
 
-#include "launch/reduce.h"
+#include "engines/reduce.h"
 #include "ops/linalg/triangular.h"
 
 namespace torch_vk::linalg {

@@ -2,7 +2,7 @@
 #include <ATen/native/BatchLinearAlgebra.h>
 
 #include "backend/registration.h"
-#include "launch/reduce.h"
+#include "engines/reduce.h"
 #include "ops/linalg/triangular.h"
 
 namespace torch_vk::lu_ops {

@@ -2,7 +2,8 @@
 
 #include <c10/util/accumulate.h>
 
-#include "launch/reduce.h"
+#include "engines/matmul/matmul.h"
+#include "engines/reduce.h"
 
 namespace torch_vk::linalg {
 namespace {
@@ -59,22 +60,6 @@ at::Tensor new_vectors(const at::Tensor& like, int64_t length, std::optional<Sca
 }
 
 void set_identity(const at::Tensor& a) { a.zero_().diagonal(0, 1, 2).fill_(1); }
-
-void Cells::run_traced(Traced<void(Value, Value, Value)> formula, int64_t repeats) {
-  option(formula.identity());
-  constexpr uint32_t kWorkgroupSize = 64;
-  const int64_t cells = shape_.batches * shape_.rows * shape_.columns;
-  const Divisor rows = divisor(shape_.rows);
-  const Divisor columns = divisor(shape_.columns);
-  const Value count = index(cells);
-  dispatch({ceil_div(cells, kWorkgroupSize), kWorkgroupSize, static_cast<double>(repeats)}, [&] {
-    when(global_index() < count, [&] {
-      const auto [strip, row] = rows.divmod(global_index());
-      const auto [batch, column] = columns.divmod(strip);
-      formula(batch, row, column);
-    });
-  });
-}
 
 at::Tensor product(const at::Tensor& left, const at::Tensor& right) {
   at::Tensor result = new_matrices(left, left.size(1), right.size(2));

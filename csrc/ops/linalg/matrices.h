@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backend/allocator.h"
-#include "launch/matmul.h"
+#include "engines/cells.h"
 
 namespace torch_vk::linalg {
 
@@ -30,30 +30,6 @@ inline at::Tensor corner(const at::Tensor& a, int64_t row, int64_t column) {
 }
 
 void set_identity(const at::Tensor& a);
-
-// One thread for each element of a batch of matrices or vectors. One kernel serves all shapes.
-class Cells : public Launch {
- public:
-  Cells(const char* name, c10::Device device, int64_t batches, int64_t rows, int64_t columns = 1)
-      : Launch(name, device), shape_{batches, rows, columns, 0} {}
-  Cells(const char* name, const at::Tensor& like)
-      : Cells(name, like.device(), like.size(0), like.size(1), like.dim() > 2 ? like.size(2) : 1) {}
-
-  // The formula takes (batch, row, column), or (batch, row).
-  template <class Formula>
-  void run(const Formula& formula, int64_t repeats = 1) {
-    if constexpr (std::is_invocable_v<Formula, Value, Value>) {
-      run_traced([&](Value batch, Value row, Value /*column*/) { formula(batch, row); }, repeats);
-    } else {
-      run_traced(formula, repeats);
-    }
-  }
-
- private:
-  void run_traced(Traced<void(Value, Value, Value)> formula, int64_t repeats);
-
-  Matmul::Shape shape_;
-};
 
 // These read views of the target's own tensor without a copy, and autocast does not reach them.
 at::Tensor product(const at::Tensor& left, const at::Tensor& right);

@@ -3,6 +3,7 @@
 // In the basis of its halves' eigenvectors, a block is diag(poles) + rho weights weights^T.
 #include <bit>
 
+#include "engines/matmul/matmul.h"
 #include "ops/linalg/tridiagonal.h"
 #include "ops/linalg/tridiagonal_blocks.h"
 

@@ -3,8 +3,8 @@
 #include "ops/nn/attention.h"
 
 #include "backend/allocator.h"
-#include "launch/map.h"
-#include "launch/reduce.h"
+#include "engines/map.h"
+#include "engines/reduce.h"
 #include "ops/nn/attention_sweep.h"
 
 namespace torch_vk::attention {

@@ -4,9 +4,9 @@
 // share its tiles. Long or few sweeps are cut into parts, whose results the caller merges.
 #pragma once
 
-#include "launch/random.h"
+#include "engines/matmul/attention_tiles.h"
+#include "engines/random.h"
 #include "ops/nn/attention.h"
-#include "ops/nn/attention_tiles.h"
 
 namespace torch_vk::attention {
 

@@ -2,7 +2,7 @@
 // A sample's states are its labels, with a blank before, between and after them.
 #include "backend/allocator.h"
 #include "backend/registration.h"
-#include "launch/map.h"
+#include "engines/map.h"
 
 namespace torch_vk::ctc_loss_ops {
 namespace {

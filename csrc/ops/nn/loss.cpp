@@ -1,8 +1,8 @@
 // Losses that compare a prediction with a target, element by element.
 #include <ATen/core/Reduction.h>
 
-#include "launch/pointwise.h"
-#include "launch/reduce.h"
+#include "engines/pointwise.h"
+#include "engines/reduce.h"
 
 namespace torch_vk::loss_ops {
 namespace {

@@ -2,8 +2,8 @@
 #include <ATen/core/Reduction.h>
 
 #include "backend/registration.h"
-#include "launch/map.h"
-#include "launch/reduce.h"
+#include "engines/map.h"
+#include "engines/reduce.h"
 
 namespace torch_vk::nll_loss_ops {
 namespace {

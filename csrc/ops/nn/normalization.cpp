@@ -2,8 +2,8 @@
 #include "ops/nn/normalization.h"
 
 #include "backend/allocator.h"
-#include "launch/map.h"
-#include "launch/reduce.h"
+#include "engines/map.h"
+#include "engines/reduce.h"
 
 namespace torch_vk::normalization_ops {
 namespace {

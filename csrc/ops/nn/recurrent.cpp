@@ -2,7 +2,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include "backend/registration.h"
-#include "launch/map.h"
+#include "engines/map.h"
 
 namespace torch_vk::recurrent_ops {
 namespace {

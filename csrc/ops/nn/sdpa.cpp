@@ -3,7 +3,7 @@
 #include <ATen/TensorSubclassLikeUtils.h>
 
 #include "backend/registration.h"
-#include "launch/functions.h"
+#include "expr/functions.h"
 #include "ops/nn/attention.h"
 
 namespace torch_vk::sdpa_ops {

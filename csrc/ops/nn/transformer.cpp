@@ -1,8 +1,8 @@
 // The inference paths of nn.MultiheadAttention and nn.TransformerEncoder.
 #include "backend/registration.h"
-#include "launch/functions.h"
+#include "expr/functions.h"
 #include "ops/nn/attention.h"
-#include "ops/softmax.h"
+#include "ops/nn/softmax.h"
 
 namespace torch_vk::transformer_ops {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <c10/util/accumulate.h>
 
-#include "launch/matmul.h"
+#include "engines/matmul/matmul.h"
 
 namespace torch_vk::spatial {
 namespace {

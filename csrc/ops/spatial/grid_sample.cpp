@@ -4,8 +4,8 @@
 
 #include "backend/allocator.h"
 #include "backend/registration.h"
-#include "launch/map.h"
-#include "launch/scatter.h"
+#include "engines/map.h"
+#include "engines/scatter.h"
 #include "ops/spatial/windows.h"
 
 namespace torch_vk::grid_sample_ops {

@@ -2,8 +2,8 @@
 #include "backend/allocator.h"
 #include "backend/registration.h"
 #include "backend/transfer.h"
-#include "launch/map.h"
-#include "ops/indexing.h"
+#include "engines/map.h"
+#include "ops/index/indexing.h"
 #include "ops/spatial/resampling.h"
 #include "ops/spatial/windows.h"
 

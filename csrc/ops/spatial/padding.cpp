@@ -3,7 +3,7 @@
 
 #include "backend/allocator.h"
 #include "backend/registration.h"
-#include "launch/map.h"
+#include "engines/map.h"
 #include "ops/spatial/windows.h"
 
 namespace torch_vk::padding_ops {

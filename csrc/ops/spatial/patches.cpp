@@ -4,7 +4,7 @@
 
 #include "backend/allocator.h"
 #include "backend/registration.h"
-#include "launch/map.h"
+#include "engines/map.h"
 #include "ops/spatial/windows.h"
 
 namespace torch_vk::patches_ops {

@@ -3,7 +3,7 @@
 
 #include "backend/allocator.h"
 #include "backend/registration.h"
-#include "launch/scatter.h"
+#include "engines/scatter.h"
 #include "ops/spatial/pools.h"
 
 namespace torch_vk::unpooling_ops {

@@ -1,5 +1,7 @@
 #include "ops/spatial/windows.h"
 
+#include "backend/allocator.h"
+
 namespace torch_vk::spatial {
 
 Windows make_windows(const char* name, size_t rank, c10::IntArrayRef taps, c10::IntArrayRef stride,
@@ -113,6 +115,21 @@ void check_images(const char* name, const at::Tensor& tensor, size_t rank, bool 
               rank + 2, "D tensor, but got ", sizes);
   TORCH_CHECK(std::ranges::count(last(sizes, needs_channels ? rank + 1 : rank), 0) == 0, name,
               ": Expected input to have non-zero size for non-batch dimensions, but got ", sizes);
+}
+
+void one_dim_at_a_time(const at::Tensor& source, const at::Tensor& out, c10::IntArrayRef dims,
+                       c10::function_ref<void(const at::Tensor&, const at::Tensor&, int64_t)> pass) {
+  if (dims.empty()) out.copy_(source);
+  const ScalarType dtype = out.is_floating_point() ? compute_type(out.scalar_type()) : out.scalar_type();
+  at::Tensor from = source;
+  for (const int64_t dim : dims) {
+    c10::DimVector sizes(from.sizes());
+    sizes[dim] = out.size(dim);
+    const at::Tensor to =
+        dim == dims.back() ? out : new_tensor(sizes, dtype, out.device(), out.suggest_memory_format());
+    pass(from, to, dim);
+    from = to;
+  }
 }
 
 }  // namespace torch_vk::spatial

@@ -1,7 +1,7 @@
 // Windows that slide over the last dims of a tensor.
 #pragma once
 
-#include "ops/spatial/stencil.h"
+#include "engines/stencil.h"
 
 namespace torch_vk::spatial {
 
@@ -83,5 +83,11 @@ void check_tensor(const char* name, const char* role, const at::Tensor& tensor, 
 
 // Channels and `rank` spatial dims, none of them empty, after an optional batch dim.
 void check_images(const char* name, const at::Tensor& tensor, size_t rank, bool needs_channels = true);
+
+// Takes `source` to the shape of `out` by one pass for each of `dims`. Between passes, floats keep the
+// precision that they are computed in.
+void one_dim_at_a_time(
+    const at::Tensor& source, const at::Tensor& out, c10::IntArrayRef dims,
+    c10::function_ref<void(const at::Tensor& from, const at::Tensor& to, int64_t dim)> pass);
 
 }  // namespace torch_vk::spatial

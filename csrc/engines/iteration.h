@@ -1,0 +1,142 @@
+// What the map, reduce, rows and scan engines share: a shape, and tensors that are stepped through it.
+#pragma once
+
+#include <bitset>
+
+#include "expr/binding.h"
+#include "launch/launch.h"
+
+namespace torch_vk {
+
+using DimSet = std::bitset<64>;
+
+// Wraps negative dims.
+DimSet dim_set(c10::IntArrayRef dims, size_t rank);
+
+// The current element of an output tensor.
+class Output {
+ public:
+  Output() = default;
+  explicit Output(int64_t track) : track_(track) {}
+
+  bool defined() const { return track_ >= 0; }
+
+  // Does nothing for an absent tensor.
+  void store(Value value) const {
+    if (defined()) Binding::innermost().store(track_, value);
+  }
+
+ private:
+  int64_t track_ = -1;
+};
+
+class Iteration : public Launch {
+ public:
+  using Launch::reads;
+  using Launch::writes;
+
+  // The current element. Operands are broadcast to the shape. A 0-dim CPU tensor is passed by value.
+  Value input(const Operand& operand) { return input(operand, operand.dtype); }
+  Value input(const Operand& operand, ScalarType cast_to);
+  Output output(const Operand& operand);
+
+  // An operand of the same rank, indexed by the formula in `free_dims`, following the iteration in the
+  // others.
+  Array reads(const Operand& operand, c10::IntArrayRef free_dims) { return slice(operand, free_dims, false); }
+  Array writes(const Operand& operand, c10::IntArrayRef free_dims) { return slice(operand, free_dims, true); }
+
+  Value coordinate(int64_t dim);
+  // The row-major position within the whole shape, or within some of its dims.
+  Value position() { return position(DimSet().set()); }
+  Value position(DimSet dims);
+  // The sum of coordinates times these strides.
+  Value offset(c10::IntArrayRef strides);
+
+ protected:
+  Iteration(const char* name, c10::Device device, c10::IntArrayRef shape);
+
+  // Anything that moves by a stride in each dim.
+  struct Track {
+    c10::DimVector strides;
+    Pointer pointer;  // undefined for a bare offset
+    uint64_t address = 0;
+    ScalarType cast_to = ScalarType::Undefined;
+    bool is_output = false;
+  };
+
+  // Some dims, innermost first, merged wherever all tracks allow.
+  struct Dims {
+    c10::DimVector sizes;
+    c10::DimVector origins;  // the dim of the shape whose strides each one has
+    int64_t count = 1;
+
+    // The innermost ones counted in blocks of these sides. The last block of each may be partial.
+    Dims in_blocks(c10::IntArrayRef sides) const;
+  };
+
+  // Turns a position within some dims into each track's offset.
+  class Walk {
+   public:
+    // Ranks are padded to a power of two, so that few kernels serve all shapes.
+    Walk(Iteration& iteration, const Dims& dims, size_t least_rank);
+
+    Values coordinates(Value position) const;
+    Value stride(size_t track, size_t dim) const;
+    Value offset(size_t track, const Values& coordinates) const;
+
+   private:
+    size_t rank_;
+    size_t first_stride_;
+    c10::SmallVector<Divisor, 3> divisors_;
+  };
+
+  // Ordered by the memory of the first output, or else of the first input.
+  Dims coalesce(DimSet dims, bool by_output) const;
+
+  // Handles have even slots for a track's offset, and odd ones for its element.
+  Value resolve(int64_t slot, c10::function_ref<Value(size_t track)> offset_of) const;
+  Value rounded(const Track& track, Value loaded) const;
+
+  // Binds the handles to the element at the sum of these places, for as long as the result lives.
+  using Place = std::pair<const Walk*, Values>;
+  Binding bind(std::vector<Place> places) const;
+  static Value offset_at(const std::vector<Place>& places, size_t track);
+
+  // A walk in steps of several neighbours, its lanes, which one thread moves in accesses of up to 16 bytes.
+  class Steps {
+   public:
+    // `outer` are the dims that another walk covers. Has one lane if the layouts allow no more.
+    Steps(Iteration& iteration, const Dims& dims, const Dims& outer, bool in_lanes, size_t least_rank);
+
+    int lanes() const { return lanes_; }
+    int64_t count() const { return count_; }
+
+    // Runs `body` with the handles bound to each element of a step. It stores to an output once or never.
+    void visit(Value step, std::vector<Place> outer, Statements body) const;
+
+   private:
+    static int lanes_for(const Iteration& iteration, const Dims& dims, const Dims& outer);
+    void visit_lanes(Value step, const Values& starts, Statements body) const;
+
+    const Iteration& iteration_;
+    int lanes_;
+    int64_t count_;
+    Walk walk_;
+    Value elements_;
+    c10::SmallVector<bool, 8> packed_;  // for each track
+  };
+
+  // Below this many elements, one general kernel serves all layouts, since compiling costs more than it
+  // saves.
+  bool is_small() const;
+
+  c10::DimVector shape_;
+  c10::SmallVector<Track, 5> tracks_;
+
+ private:
+  Track& add_track(const Operand& operand, DimSet skipped);
+  Array slice(const Operand& operand, c10::IntArrayRef free_dims, bool writes);
+  Value handle(bool element, ScalarType type) const;
+};
+
+}  // namespace torch_vk

@@ -1,0 +1,167 @@
+// Emulated float64 products through exact products of small integers. docs/matmul.md explains the scheme.
+#include "backend/allocator.h"
+#include "engines/matmul/matmul_lines.h"
+#include "expr/code.h"
+
+namespace torch_vk::matmul {
+namespace {
+
+// Sums of this many products of residues are whole numbers up to 2^24, which float32 holds.
+constexpr int64_t kExactInFloat = 1024;
+constexpr int kLargestExponent = 1023;
+
+void for_each_span(int64_t total, int64_t most, c10::function_ref<void(Span)> visit) {
+  const int64_t even = std::min(most, ceil_div(ceil_div(total, ceil_div(total, most)), 16) * 16);
+  for (int64_t first = 0; first < total; first += even) visit({first, std::min(even, total - first)});
+}
+
+void multiply_planes(const char* name, const at::Tensor& left, const at::Tensor& right,
+                     const at::Tensor& sums, bool adds) {
+  Matmul planes(name, sums.device(),
+                {sums.size(0), sums.size(1), sums.size(2), left.size(2), true, right.stride(2) == 1},
+                left.scalar_type());
+  const Array a = planes.reads(left);
+  const Array b = planes.reads(right);
+  const Array c = planes.writes(sums);
+  const Value keeps = planes.scalar(adds, c10::kBool);
+  planes.run([&](Value plane, Value row, Value k) { return a.load({plane, row, k}); },
+             [&](Value plane, Value k, Value column) { return b.load({plane, column, k}); },
+             [&](Value plane, Value row, Value column, Value sum) {
+               const Value earlier = value_if(keeps, [&] { return c.load({plane, row, column}); }, 0);
+               c.store({plane, row, column}, earlier + convert(sum, c10::kInt));
+             });
+}
+
+struct Rebuilt {
+  Value number;
+  Value trusted;
+};
+
+// In squared units, each element that lost bits moves the sum by less than 2^64, and the last plane's sum
+// times 2^114 is at most the sum of the products' magnitudes.
+Rebuilt rebuild(c10::function_ref<Value(int)> plane_sum, const Values& row, const Values& column) {
+  std::string sums;
+  for (int plane = 0; plane < kModuli; ++plane) sums += (plane == 0 ? "" : ", ") + plane_sum(plane).glsl();
+  const Value power = row[0] + column[0] - 126;
+  const Value number =
+      code().define(c10::kDouble, code().call("residue_rebuild", {"int[](" + sums + ")", power.glsl()}));
+  const Value lossy = row[1] + column[1];
+  const Value finite = maximum(row[0], column[0]) <= kLargestExponent;
+  const Value within_rounding = 32 * lossy <= plane_sum(kModuli);
+  const Value spare_bits = call(c10::kInt, "residue_exponent", number) - power - 64 - 53;
+  const Value survives =
+      row[2] + column[2] == 0 || (spare_bits >= 0 && lossy <= 1 << clamp(spare_bits, 0, 30));
+  return {number, finite && within_rounding && survives};
+}
+
+// Stores a block of results, summing in plain emulated arithmetic those that the guard does not trust.
+void finish_block(const Launch& launch, const Product& product, const Lines& left, const Lines& right,
+                  const at::Tensor& sums, Span batches, Span rows, Span columns) {
+  Launch stage = launch;
+  const Array planes = stage.reads(sums);
+  const Array row_scales = stage.reads(left.scales());
+  const Array column_scales = stage.reads(right.scales());
+  const Values first = stage.indices({batches.first, rows.first, columns.first});
+  const Value depth = stage.index(product.shape.depth);
+  const double repeats = static_cast<double>(product.shape.depth) / 2;  // the loop is half of the text
+  for_each_element(
+      stage, {batches.count, rows.count, columns.count}, repeats, [&](Value b, Value i, Value j) {
+        const Value batch = first[0] + b;
+        const Value row = first[1] + i;
+        const Value column = first[2] + j;
+        const auto scales_of = [&](const Array& scales, Value line) {
+          return Values{scales.load({batch, line, 0}), scales.load({batch, line, 1}),
+                        scales.load({batch, line, 2})};
+        };
+        const bool complex = c10::isComplexType(product.dtype);
+        const Value parts = literal(complex ? 2 : 1);
+        Variable sum(convert(0, product.sum_type()));
+        Variable trusted(true);
+        loop(0, parts, [&](Value part) {
+          const Rebuilt rebuilt = rebuild(
+              [&](int plane) { return planes.load({b * kPlanes + literal(plane), i, j * parts + part}); },
+              scales_of(row_scales, row), scales_of(column_scales, column * parts + part));
+          sum = complex ? make_complex(imag(sum), rebuilt.number) : rebuilt.number;
+          trusted = trusted && rebuilt.trusted;
+        });
+        when(!trusted, [&] { sum = dot_in_runs(product, batch, row, column, 0, depth); });
+        product.store(batch, row, column, sum);
+      });
+}
+
+void multiply_in_blocks(Launch& launch, const Product& product) {
+  const Matmul::Shape& shape = product.shape;
+  const ScalarType small = has_matrix_units(launch, c10::kChar) ? c10::kChar : c10::kFloat;
+  launch.option(small);
+  const int64_t parts = c10::isComplexType(product.dtype) ? 2 : 1;
+  const Lines left(launch, product, false);
+  const Lines right(launch, product, true);
+
+  // Each of the three workspaces takes at most 80 MiB, or half of that on a small device.
+  const int64_t side = launch.capabilities().total_memory > uint64_t{2} << 30 ? 1024 : 512;
+  const int64_t most_depth = kExactInFloat * (small == c10::kChar ? 4 : 1);
+  const int64_t height = std::min(shape.rows, side);
+  const int64_t width = std::min(shape.columns * parts, side);
+  const int64_t length = std::min(shape.depth * parts, kExactInFloat);
+  const int64_t most_batches =
+      side * kExactInFloat / std::max({height * width, height * length, width * length});
+  const int64_t deep =
+      small == c10::kChar ? ceil_div(std::min(shape.depth * parts, most_depth), kExactInFloat) : 1;
+
+  for_each_span(shape.batches, std::max<int64_t>(most_batches / deep, 1), [&](Span batches) {
+    for_each_span(shape.rows, side, [&](Span rows) {
+      for_each_span(shape.columns, side / parts, [&](Span columns) {
+        const Span real_columns{columns.first * parts, columns.count * parts};
+        const at::Tensor sums =
+            new_tensor({batches.count * kPlanes, rows.count, real_columns.count}, c10::kInt, launch.device());
+        for_each_span(shape.depth * parts, most_depth, [&](Span depth) {
+          multiply_planes(launch.name(), left.split(batches, rows, depth, small),
+                          right.split(batches, real_columns, depth, small), sums, depth.first > 0);
+        });
+        finish_block(launch, product, left, right, sums, batches, rows, columns);
+      });
+    });
+  });
+}
+
+}  // namespace
+
+bool residues_pay(const Launch& launch, const Product& product) {
+  const Matmul::Shape& shape = product.shape;
+  return c10::toRealValueType(product.dtype) == c10::kDouble && launch.emulates(product.dtype) &&
+         std::min({shape.rows, shape.columns, shape.depth}) >= 64 &&
+         product.results() * shape.depth >= 1 << 21;
+}
+
+void multiply_by_residues(Launch& launch, const Product& product) {
+  const int64_t least_parts = ceil_div(product.shape.depth, longest_sum(launch));
+  if (launch.option(least_parts == 1)) return multiply_in_blocks(launch, product);
+
+  // A sum too long for the moduli is cut into parts, which pass as further batches, padded with zeros.
+  const Parts parts(launch, product, 1, least_parts);
+  const Divisor batches = launch.divisor(product.shape.batches);
+  const auto padded = [&](Value matrix, Value k, c10::function_ref<Value(Value batch, Value k)> element) {
+    const std::pair<Value, Value> place = batches.divmod(matrix);
+    const Value whole_k = parts.begin(place.first) + k;
+    return value_if(whole_k < parts.end(place.first), [&] { return element(place.second, whole_k); }, 0);
+  };
+  const auto left = [&](Value matrix, Value row, Value k) {
+    return padded(matrix, k, [&](Value batch, Value whole_k) { return product.left(batch, row, whole_k); });
+  };
+  const auto right = [&](Value matrix, Value k, Value column) {
+    return padded(matrix, k,
+                  [&](Value batch, Value whole_k) { return product.right(batch, whole_k, column); });
+  };
+  const auto store = [&](Value matrix, Value row, Value column, Value sum) {
+    const auto [part, batch] = batches.divmod(matrix);
+    parts.store(part, batch, row, column, sum);
+  };
+  Matmul::Shape shape = product.shape;
+  shape.batches *= parts.count();
+  shape.depth = parts.length();
+  Launch stage = launch;
+  multiply_in_blocks(stage, {shape, product.dtype, left, right, store});
+  parts.merge(launch);
+}
+
+}  // namespace torch_vk::matmul

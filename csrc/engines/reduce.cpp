@@ -1,0 +1,119 @@
+#include "engines/reduce.h"
+
+namespace torch_vk {
+
+int64_t RowIteration::length() const {
+  int64_t count = 1;
+  for (size_t dim = 0; dim < shape_.size(); ++dim) count *= along_[dim] ? shape_[dim] : 1;
+  return count;
+}
+
+at::Tensor RowIteration::kept(const at::Tensor& per_row) const {
+  if (!per_row.defined() || static_cast<size_t>(per_row.dim()) == shape_.size() || per_row.dim() == 0)
+    return per_row;
+  c10::DimVector sizes(shape_);
+  c10::DimVector strides(shape_.size());
+  int64_t own = 0;
+  for (size_t dim = 0; dim < shape_.size(); ++dim) {
+    sizes[dim] = along_[dim] ? 1 : per_row.size(own);
+    strides[dim] = along_[dim] ? 0 : per_row.stride(own++);
+  }
+  return per_row.as_strided(sizes, strides);
+}
+
+RowIteration::Layout RowIteration::lay_out(bool in_lanes) {
+  const Dims across = coalesce(~along_, /*by_output=*/false);
+  const Dims along = coalesce(along_, /*by_output=*/false);
+  const Dims all = coalesce(DimSet().set(), /*by_output=*/false);
+  const size_t least_rank = is_small() ? 2 : 1;
+  // The loop over lanes would count against such a driver's limit.
+  in_lanes &= !is_small() && !capabilities().cuts_long_loops;
+  const Walk across_walk(*this, across, least_rank);
+  return {across.count, along.count, all.origins.empty() || along_[all.origins[0]], across_walk,
+          Steps(*this, along, across, in_lanes, least_rank)};
+}
+
+void Reduce::run(const Fold& fold, Traced<Values()> element, Traced<void(const Values&)> finish) {
+  const Layout layout = lay_out(/*in_lanes=*/true);
+  if (layout.rows == 0) return;
+  fold.add_to_key(*this);
+  option(element.identity());
+  option(finish.identity());
+
+  // Each stage cuts what is left of a row into parts, and leaves one state for each, as [part][row].
+  c10::SmallVector<at::Tensor, 4> earlier;
+  int64_t left = layout.along.count();
+  do {
+    constexpr int64_t kThreadsToFill = 1 << 16;
+    const bool teams_pay = earlier.empty() ? layout.along_memory : layout.rows < kThreadsToFill;
+    const int64_t team_size = teams_pay ? Teams::size_for(*this, left) : 1;
+    const int lanes = earlier.empty() ? layout.along.lanes() : 1;
+    const int64_t per_thread =
+        std::clamp<int64_t>(layout.rows * left * lanes / kThreadsToFill, plans_for_gpu() ? 32 : 256, 256);
+    const int64_t part_length = team_size * (per_thread / lanes);
+    const int64_t parts = std::max<int64_t>(ceil_div(left, part_length), 1);
+    auto partial = parts > 1 ? state_tensors(fold, parts * layout.rows, device()) : decltype(earlier)();
+
+    Launch stage = *this;  // NOLINT(cppcoreguidelines-slicing): each stage adds to the same arguments
+    const StateArray source(stage, earlier, false);
+    const StateArray sink(stage, partial, true);
+    const Teams teams(stage, parts * layout.rows, team_size);
+    const Divisor rows = stage.divisor(layout.rows);
+    const Value step = stage.index(part_length);
+    const Value end = stage.index(left);
+    stage.dispatch(teams.grid(std::min(left, part_length) * lanes), [&] {
+      const Value job = teams.job();
+      const auto [part, row_number] = rows.divmod(job);
+      const Value row = row_number;
+      const Values at = layout.across.coordinates(row);
+      const auto gather = [&](Value i, Teams::Absorb absorb) {
+        if (source.defined()) return absorb(source.load(i * rows.size + row));
+        visit(layout, at, i, [&] { absorb(fold.lift(element())); });
+      };
+      const Values state = teams.fold_many(fold, part * step, minimum(part * step + step, end), gather);
+      when(teams.is_leader(), [&] {
+        if (sink.defined()) return sink.store(job, state);
+        const Binding binding = bind_row(layout, at);
+        finish(fold.result(state));
+      });
+    });
+    earlier = std::move(partial);
+    left = parts;
+  } while (left > 1);
+}
+
+void Rows::run(Traced<void()> formula) {
+  const Layout layout = lay_out(/*in_lanes=*/true);
+  constexpr int64_t kRowsToFill = 1 << 14;
+  const bool teams_pay = layout.along_memory || layout.rows < kRowsToFill;
+  const Teams teams(*this, layout.rows, teams_pay ? Teams::size_for(*this, layout.along.count()) : 1);
+  layout_ = &layout;
+  teams_ = &teams;
+  steps_ = index(layout.along.count());
+  option(formula.identity());
+  dispatch(teams.grid(layout.length), [&] {
+    row_ = layout.across.coordinates(teams.job());
+    const Binding binding = bind_row(layout, row_);
+    formula();
+  });
+  layout_ = nullptr;
+  teams_ = nullptr;
+}
+
+Values Rows::fold(const Fold& fold, c10::function_ref<Values()> element) const {
+  return fold.result(teams_->fold_many(fold, 0, steps_, [&](Value step, Teams::Absorb absorb) {
+    visit(*layout_, row_, step, [&] { absorb(fold.lift(element())); });
+  }));
+}
+
+Value Rows::sum(ScalarType dtype, c10::function_ref<Value()> element) const {
+  return fold(Fold::sum(dtype), [&] { return Values{element()}; })[0];
+}
+
+void Rows::each(Statements body) const {
+  teams_->each(0, steps_, [&](Value step) { visit(*layout_, row_, step, body); });
+}
+
+void Rows::once(Statements body) const { when(teams_->is_leader(), body); }
+
+}  // namespace torch_vk

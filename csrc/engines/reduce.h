@@ -1,0 +1,78 @@
+// The reduction engine: merges the elements along some dims, in as many stages as their number needs.
+//
+//   Reduce reduce("mean", self, dims);
+//   const Value x = reduce.input(self);
+//   const Value count = reduce.scalar(reduce.length(), c10::kLong);
+//   const Output y = reduce.output(reduce.kept(out));
+//   reduce.run(Fold::sum(dtype), [&] { return Values{x}; },
+//              [&](const Values& sum) { y.store(sum[0] / count); });
+#pragma once
+
+#include "engines/iteration.h"
+#include "engines/team.h"
+
+namespace torch_vk {
+
+// A shape whose dims are split into those that tell rows apart and those along a row.
+class RowIteration : public Iteration {
+ public:
+  RowIteration(const char* name, c10::Device device, c10::IntArrayRef shape, DimSet along)
+      : Iteration(name, device, shape), along_(along) {}
+  RowIteration(const char* name, const at::TensorBase& like, DimSet along)
+      : RowIteration(name, like.device(), like.sizes(), along) {}
+
+  int64_t length() const;
+  Value position_in_row() { return position(along_); }
+
+  // A tensor with one element for each row, with or without keepdim, viewed so that it broadcasts along rows.
+  at::Tensor kept(const at::Tensor& per_row) const;
+
+ protected:
+  struct Layout {
+    int64_t rows;
+    int64_t length;
+    bool along_memory;  // whether neighbours in a row are nearer than neighbouring rows
+    Walk across;
+    Steps along;
+  };
+
+  Layout lay_out(bool in_lanes);
+  Binding bind_row(const Layout& layout, const Values& row) const { return bind({{&layout.across, row}}); }
+  static void visit(const Layout& layout, const Values& row, Value step, Statements body) {
+    layout.along.visit(step, {{&layout.across, row}}, body);
+  }
+
+ private:
+  DimSet along_;
+};
+
+class Reduce : public RowIteration {
+ public:
+  using RowIteration::RowIteration;
+
+  // `finish` runs once for each row; on zeros, if rows are empty. It may use inputs that broadcast along
+  // rows.
+  void run(const Fold& fold, Traced<Values()> element, Traced<void(const Values&)> finish);
+};
+
+// For operators that pass over each row several times in one launch, such as softmax.
+class Rows : public RowIteration {
+ public:
+  using RowIteration::RowIteration;
+
+  void run(Traced<void()> formula);
+
+  // Within the formula: passes over the row, and what one thread does for all of it.
+  Values fold(const Fold& fold, c10::function_ref<Values()> element) const;
+  Value sum(ScalarType dtype, c10::function_ref<Value()> element) const;
+  void each(Statements body) const;
+  void once(Statements body) const;
+
+ private:
+  const Layout* layout_ = nullptr;
+  const Teams* teams_ = nullptr;
+  Value steps_;
+  Values row_;
+};
+
+}  // namespace torch_vk

@@ -1,0 +1,113 @@
+#include "engines/team.h"
+
+#include <bit>
+
+#include "expr/code.h"
+
+namespace torch_vk {
+namespace {
+
+constexpr int kTeamWorkgroup = 128;
+
+// The values of the thread whose number differs in the one bit `distance`, which all threads must agree on.
+Values swapped(const Values& own, Value distance) {
+  Variables theirs(own);
+  const auto through_memory = [&] {
+    std::vector<Scratch> shared;
+    for (const Value& part : own)
+      shared.emplace_back(Scratch::kWorkgroup, part.type(), kTeamWorkgroup).set(thread_index(), part);
+    barrier();
+    Values read;
+    for (const Scratch& part : shared) read.push_back(part[thread_index() ^ distance]);
+    theirs = read;
+    barrier();
+  };
+  const auto within_subgroup = [&] {
+    Values read;
+    for (const Value& part : own) {
+      const std::string raw = code().encode(part, part.type());
+      read.push_back(code().decode(
+          code().define_raw(code().call("swap_with_neighbour", {raw, distance.glsl()})), part.type()));
+    }
+    theirs = read;
+  };
+  if (const int width = code().capabilities.native.shuffle_width; width > 1) {
+    when(distance < literal(width), within_subgroup, through_memory);
+  } else {
+    through_memory();
+  }
+  return theirs;
+}
+
+}  // namespace
+
+int64_t Teams::size_for(const Launch& launch, int64_t length) {
+  if (!launch.plans_for_gpu()) return 1;
+  return std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(length)) / 4, 2, kTeamWorkgroup);
+}
+
+Teams::Teams(Launch& launch, int64_t jobs, int64_t size)
+    : host_jobs_(jobs),
+      host_size_(size),
+      solo_(launch.option(size == 1)),
+      jobs_(launch.index(jobs)),
+      log_size_(launch.scalar(std::countr_zero<uint64_t>(size), c10::kInt)) {}
+
+Grid Teams::grid(int64_t elements_per_job) const {
+  return {ceil_div(host_jobs_ * host_size_, kTeamWorkgroup), kTeamWorkgroup,
+          static_cast<double>(ceil_div(elements_per_job, host_size_))};
+}
+
+Value Teams::own_job() const { return solo_ ? global_index() : global_index() >> log_size_; }
+
+Value Teams::member() const { return solo_ ? 0 : thread_index() & ((1 << log_size_) - 1); }
+
+Value Teams::job() const { return minimum(own_job(), jobs_ - 1); }
+
+Value Teams::is_leader() const { return own_job() < jobs_ && member() == 0; }
+
+void Teams::each(Value begin, Value end, c10::function_ref<void(Value)> body) const {
+  loop(begin + member(), select(own_job() < jobs_, end, 0), solo_ ? 1 : 1 << log_size_, body);
+}
+
+Values Teams::fold(const Fold& fold, Value begin, Value end,
+                   c10::function_ref<Values(Value)> state_at) const {
+  return fold_many(fold, begin, end, [&](Value i, Absorb absorb) { absorb(state_at(i)); });
+}
+
+Values Teams::fold_many(const Fold& fold, Value begin, Value end,
+                        c10::function_ref<void(Value, Absorb)> visit) const {
+  Variables state(fold.zeros());
+  Variable started(false);
+  each(begin, end, [&](Value i) {
+    visit(i, [&](const Values& next) {
+      fold.absorb(state, started, next);
+      started = true;
+    });
+  });
+  return solo_ ? state : merge(fold, state, end - begin);
+}
+
+// Both threads of a pair merge in the same order, so the result is the same for any size of subgroup.
+Values Teams::merge(const Fold& fold, const Values& own, Value members_with_elements) const {
+  const Value me = member();
+  Variables state(own);
+  loop(0, log_size_, [&](Value level) {
+    const Value distance = 1 << level;
+    const Value is_upper = (me & distance) != 0;
+    const Values mine = state;
+    const Values theirs = swapped(mine, distance);
+    Values lower;
+    Values upper;
+    for (size_t i = 0; i < mine.size(); ++i) {
+      lower.push_back(select(is_upper, theirs[i], mine[i]));
+      upper.push_back(select(is_upper, mine[i], theirs[i]));
+    }
+    state = lower;
+    const Value first_of_upper = (me & -distance) | distance;
+    when(first_of_upper < members_with_elements, [&] { state = fold.combine(lower, upper); });
+  });
+  return state;
+}
+
+}  // namespace torch_vk

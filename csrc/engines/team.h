@@ -1,0 +1,40 @@
+// Neighbouring threads that share one job, such as a row. A workgroup holds one team or many.
+#pragma once
+
+#include "engines/fold.h"
+
+namespace torch_vk {
+
+class Teams {
+ public:
+  // Enough threads to read `length` neighbouring elements well.
+  static int64_t size_for(const Launch& launch, int64_t length);
+
+  Teams(Launch& launch, int64_t jobs, int64_t size);
+
+  Grid grid(int64_t elements_per_job) const;
+
+  // Within the kernel. Spare teams repeat the last job with no elements, since they must reach each barrier.
+  Value job() const;
+  Value is_leader() const;
+  void each(Value begin, Value end, c10::function_ref<void(Value)> body) const;
+  // Gives every member the merged state; zeros for an empty range.
+  Values fold(const Fold& fold, Value begin, Value end, c10::function_ref<Values(Value)> state_at) const;
+  // The same, where each position hands one or more states to `absorb`.
+  using Absorb = c10::function_ref<void(const Values&)>;
+  Values fold_many(const Fold& fold, Value begin, Value end,
+                   c10::function_ref<void(Value, Absorb)> visit) const;
+
+ private:
+  Value own_job() const;
+  Value member() const;
+  Values merge(const Fold& fold, const Values& own, Value members_with_elements) const;
+
+  int64_t host_jobs_;
+  int64_t host_size_;
+  bool solo_;
+  Value jobs_;
+  Value log_size_;
+};
+
+}  // namespace torch_vk

@@ -1,0 +1,134 @@
+#include "expr/control.h"
+
+#include "backend/faults.h"
+#include "expr/code.h"
+
+namespace torch_vk {
+namespace {
+
+using vulkan::FaultKind;
+
+std::string test_of(Value condition) { return convert(condition, c10::kBool).glsl(); }
+
+void report_unless(Value condition, FaultKind kind, const std::string& message, Value value, Value bound) {
+  const uint32_t id = register_fault_message(code().signature.name + message);
+  when(!condition, [&] {
+    std::vector<std::string> arguments{std::to_string(static_cast<int>(kind)) + "u",
+                                       std::to_string(id) + "u"};
+    for (const Value& detail : {value, bound}) arguments.push_back(convert(detail, c10::kLong).glsl());
+    code().line(code().call("report_fault", arguments) + ";");
+  });
+}
+
+}  // namespace
+
+Variable::Variable(Value initial) : name_(code().define(initial.type(), initial.glsl(), 0)) {}
+
+Variable& Variable::operator=(Value next) {
+  code().line(name_.glsl() + " = " + convert(next, name_.type()).glsl() + ";");
+  return *this;
+}
+
+Variable::operator Value() const { return code().define(name_.type(), name_.glsl(), 0); }
+
+Variables::Variables(const Values& initial) : items_(initial.begin(), initial.end()) {}
+
+Variables& Variables::operator=(const Values& next) {
+  TORCH_INTERNAL_ASSERT(next.size() == items_.size());
+  for (size_t i = 0; i < next.size(); ++i) items_[i] = next[i];
+  return *this;
+}
+
+void when(Value condition, Statements then) { code().block("if (" + test_of(condition) + ")", then); }
+
+void when(Value condition, Statements then, Statements otherwise) {
+  when(condition, then);
+  code().block("else", otherwise);
+}
+
+Value value_if(Value condition, c10::function_ref<Value()> compute, Value otherwise) {
+  // The type is known only once the branch has been generated.
+  const auto before = code().line("");
+  std::optional<Variable> result;
+  when(condition, [&] {
+    const Value computed = compute();
+    code().insert_before(before,
+                         [&] { result.emplace(convert(otherwise, common_type({computed, otherwise}))); });
+    result.value() = computed;
+  });
+  return result.value();
+}
+
+void loop(Value begin, Value end, c10::function_ref<void(Value)> body) { loop(begin, end, 1, body); }
+
+void loop(Value begin, Value end, Value step, c10::function_ref<void(Value)> body) {
+  Variable counter(convert(begin, common_type({begin, end, step})));
+  loop_while([&] { return counter < end; },
+             [&] {
+               body(counter);
+               counter += step;
+             });
+}
+
+// Tested at the bottom. After a break at the top, lavapipe still runs the body once with no active thread,
+// which costs time, and crashes on a load whose address was never set.
+// The test at the top never fails, but must stay: with a single exit at the bottom, SwiftShader lets later
+// rounds overwrite the variables of threads that have left.
+void loop_while(c10::function_ref<Value()> condition, Statements body) {
+  when(condition(), [&] {
+    const double before = code().cost();
+    const auto opening = code().block("while (true)", [&] {
+      break_if(!condition());
+      body();
+      break_if(!condition());
+    });
+    constexpr double kMostUnrolled = 60;
+    if (code().cost() - before > kMostUnrolled) opening->insert(0, "[[dont_unroll]] ");
+  });
+}
+
+void break_if(Value condition) { code().line("if (" + test_of(condition) + ") break;"); }
+
+Scratch::Scratch(Scope scope, ScalarType type, int64_t length) : name_(code().fresh(compute_type(type))) {
+  const std::string declaration = glsl_type(type) + " " + name_.glsl() + "[" + std::to_string(length) + "];";
+  if (scope == kWorkgroup) {
+    code().global("shared " + declaration);
+  } else {
+    code().line(declaration);
+  }
+}
+
+Value Scratch::operator[](Value position) const {
+  return code().define(name_.type(), name_.glsl() + "[" + convert(position, c10::kInt).glsl() + "]");
+}
+
+void Scratch::set(Value position, Value value) const {
+  const std::string place = name_.glsl() + "[" + convert(position, c10::kInt).glsl() + "]";
+  code().line(place + " = " + convert(value, name_.type()).glsl() + ";");
+}
+
+Value group_index() { return call(code().index_type(), glsl_type(code().index_type()) + "_group", {}); }
+
+Value thread_index() { return call(c10::kInt, "i32_thread", {}); }
+
+void barrier(bool with_tensors) {
+  if (with_tensors) code().line("memoryBarrierBuffer();");
+  code().line("barrier();");
+}
+
+void fault_unless(Value condition, const char* message) {
+  report_unless(condition, FaultKind::kCheck, std::string(": ") + message, 0, 0);
+}
+
+void check_divisor(Value divisor) {
+  if (divisor.is_integral()) report_unless(divisor != 0, FaultKind::kZeroDivision, "", 0, 0);
+}
+
+CheckedIndex check_index(Value index, Value size, Negatives negatives) {
+  const Value wrapped = negatives == Negatives::kWrap ? select(index < 0, index + size, index) : index;
+  const Value valid = wrapped >= 0 && wrapped < size;
+  report_unless(valid, FaultKind::kIndex, "", index, size);
+  return {select(valid, convert(wrapped, code().index_type()), 0), valid};
+}
+
+}  // namespace torch_vk

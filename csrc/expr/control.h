@@ -1,0 +1,87 @@
+// Variables, branches, loops, workgroup memory and faults within a formula.
+// A Value made inside a branch or loop cannot be used after it; assign it to a Variable.
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+
+#include "expr/value.h"
+
+namespace torch_vk {
+
+using Statements = c10::function_ref<void()>;
+
+// Keeps the type of its first value; assignments convert to it.
+class Variable {
+ public:
+  explicit Variable(Value initial);
+  Variable(const Variable&) = delete;
+  Variable(Variable&&) = default;
+  ~Variable() = default;
+
+  Variable& operator=(Value next);
+  Variable& operator=(const Variable& next) { return *this = Value(next); }
+  Variable& operator+=(Value term) { return *this = *this + term; }
+
+  // The value at this point.
+  operator Value() const;
+
+ private:
+  Value name_;
+};
+
+// Several variables that change together.
+class Variables {
+ public:
+  explicit Variables(const Values& initial);
+  Variables& operator=(const Values& next);
+  operator Values() const { return {items_.begin(), items_.end()}; }
+
+ private:
+  std::vector<Variable> items_;
+};
+
+void when(Value condition, Statements then);
+void when(Value condition, Statements then, Statements otherwise);
+
+// `compute` runs only where the condition holds, so it may guard a load.
+Value value_if(Value condition, c10::function_ref<Value()> compute, Value otherwise);
+
+void loop(Value begin, Value end, c10::function_ref<void(Value)> body);
+void loop(Value begin, Value end, Value step, c10::function_ref<void(Value)> body);
+void loop_while(c10::function_ref<Value()> condition, Statements body);
+void break_if(Value condition);
+
+// An array in registers or in workgroup memory. Its length must follow from the kernel's key.
+class Scratch {
+ public:
+  enum Scope : uint8_t { kThread, kWorkgroup };
+
+  Scratch(Scope scope, ScalarType type, int64_t length);
+  Value operator[](Value position) const;
+  void set(Value position, Value value) const;
+
+ private:
+  Value name_;
+};
+
+// This workgroup within the launch, and this thread within the workgroup.
+Value group_index();
+Value thread_index();
+
+// All threads of the workgroup must reach it. Orders accesses to workgroup memory, and if asked, to tensors.
+void barrier(bool with_tensors = false);
+
+// Faults raise on the host by the next read. The kernel goes on, so it must still avoid the access.
+void fault_unless(Value condition, const char* message);
+void check_divisor(Value divisor);
+
+struct CheckedIndex {
+  Value index;  // 0 where it was out of range
+  Value valid;
+};
+
+enum class Negatives : uint8_t { kRefuse, kWrap };
+
+CheckedIndex check_index(Value index, Value size, Negatives negatives = Negatives::kRefuse);
+
+}  // namespace torch_vk

@@ -1,0 +1,180 @@
+// Matrix and vector products.
+#include <ATen/ExpandUtils.h>
+#include <ATen/MemoryOverlap.h>
+
+#include "backend/allocator.h"
+#include "backend/registration.h"
+#include "engines/matmul/matmul.h"
+#include "engines/reduce.h"
+
+namespace torch_vk::products_ops {
+namespace {
+
+namespace meta = at::meta;
+
+// out = beta * bias + alpha * product. With beta = 0 the bias is not read, so its NaNs do not spread.
+struct Scaling {
+  at::Tensor bias;
+  c10::Scalar beta = 0;
+  c10::Scalar alpha = 1;
+};
+
+class Epilogue {
+ public:
+  Epilogue(Launch& launch, const Scaling& scaling, ScalarType dtype)
+      : biased_(launch.option(scaling.beta.toComplexDouble() != 0.0)),
+        plain_(launch.option(scaling.alpha.equal(1) && (!biased_ || scaling.beta.equal(1)))),
+        beta_(launch.scalar(scaling.beta, compute_type(dtype))),
+        alpha_(launch.scalar(scaling.alpha, compute_type(dtype))) {}
+
+  bool biased() const { return biased_; }
+
+  Value operator()(Value product, Value bias) const {
+    if (!plain_) product = alpha_ * product;
+    return !biased_ ? product : product + (plain_ ? bias : beta_ * bias);
+  }
+
+ private:
+  bool biased_;
+  bool plain_;
+  Value beta_;
+  Value alpha_;
+};
+
+void check_factors(const char* name, const at::Tensor& left, const at::Tensor& right) {
+  TORCH_CHECK(left.dtype() == right.dtype(), name, ": expected both factors to have the same dtype, but got ",
+              left.scalar_type(), " and ", right.scalar_type());
+  check_dtype(name, left.scalar_type(), kNumbers);
+}
+
+// An output is written while the factors are still being read.
+at::Tensor apart_from(const at::Tensor& out, const at::Tensor& factor) {
+  const bool apart =
+      !out.is_alias_of(factor) || at::get_overlap_status(out, factor) == at::MemOverlapStatus::No;
+  return apart ? factor : factor.clone();
+}
+
+// A tensor broadcast to (batch, row, column).
+Array batched(Launch& launch, const at::Tensor& tensor, bool writes) {
+  Values strides;
+  for (int64_t dim = -3; dim < 0; ++dim) {
+    const bool moves = tensor.defined() && -dim <= tensor.dim() && tensor.size(dim) != 1;
+    strides.push_back(launch.index(moves ? tensor.stride(dim) : 0));
+  }
+  return {launch.pointer(tensor, writes), 0, {}, strides};
+}
+
+void multiply(const char* name, const at::Tensor& left, const at::Tensor& right, const Scaling& scaling,
+              const at::Tensor& out, ScalarType factor_dtype) {
+  Matmul matmul(name, out.device(),
+                {out.dim() == 3 ? out.size(0) : 1, out.size(-2), out.size(-1), left.size(-1),
+                 left.stride(-1) == 1, right.stride(-1) != 1},
+                factor_dtype);
+  const Epilogue finish(matmul, scaling, left.scalar_type());
+  const Array a = batched(matmul, apart_from(out, left), false);
+  const Array b = batched(matmul, apart_from(out, right), false);
+  const Array bias = batched(matmul, finish.biased() ? scaling.bias : at::Tensor(), false);
+  const Array c = batched(matmul, out, true);
+  matmul.run([&](Value batch, Value row, Value k) { return a.load({batch, row, k}); },
+             [&](Value batch, Value k, Value column) { return b.load({batch, k, column}); },
+             [&](Value batch, Value row, Value column, Value sum) {
+               c.store({batch, row, column},
+                       finish(sum, bias.defined() ? bias.load({batch, row, column}) : Value()));
+             });
+}
+
+// Products with a vector are bound by memory, so they are reductions.
+void multiply_by_vector(const char* name, const at::Tensor& left, const at::Tensor& vector,
+                        const Scaling& scaling, const at::Tensor& out) {
+  check_factors(name, left, vector);
+  Reduce reduce(name, left, dim_set(-1, left.dim()));
+  const Epilogue finish(reduce, scaling, left.scalar_type());
+  const Value a = reduce.input(apart_from(out, left));
+  const Value b = reduce.input(apart_from(out, vector));
+  const Value bias = reduce.input(finish.biased() ? reduce.kept(scaling.bias) : at::Tensor());
+  const Output y = reduce.output(reduce.kept(out));
+  reduce.run(
+      Fold::sum(left.scalar_type()), [&] { return Values{a * b}; },
+      [&](const Values& sum) { y.store(finish(sum[0], bias)); });
+}
+
+void mm(const at::Tensor& left, const at::Tensor& right, const at::Tensor& out) {
+  check_factors("mm", left, right);
+  multiply("mm", left, right, {}, out, left.scalar_type());
+}
+
+void addmm(const at::Tensor& bias, const at::Tensor& left, const at::Tensor& right, const c10::Scalar& beta,
+           const c10::Scalar& alpha, const at::Tensor& out) {
+  TORCH_CHECK(at::is_expandable_to(bias.sizes(), out.sizes()), "addmm: a bias of shape ", bias.sizes(),
+              " does not broadcast to ", out.sizes());
+  check_factors("addmm", left, right);
+  multiply("addmm", left, right, {bias, beta, alpha}, out, left.scalar_type());
+}
+
+void addmm_activation(const at::Tensor& bias, const at::Tensor& left, const at::Tensor& right,
+                      const c10::Scalar& beta, const c10::Scalar& alpha, bool use_gelu, at::Tensor out) {
+  addmm(bias, left, right, beta, alpha, out);
+  use_gelu ? at::gelu_(out) : at::relu_(out);
+}
+
+at::Tensor int_mm(const at::Tensor& left, const at::Tensor& right) {
+  TORCH_CHECK(left.dim() == 2 && right.dim() == 2 && left.size(1) == right.size(0),
+              "_int_mm: cannot multiply shapes ", left.sizes(), " and ", right.sizes());
+  const bool unsigned_left = left.scalar_type() == c10::kByte;
+  TORCH_CHECK((unsigned_left || left.scalar_type() == c10::kChar) && right.scalar_type() == c10::kChar,
+              "_int_mm: expected an int8 or uint8 factor and an int8 one, but got ", left.scalar_type(),
+              " and ", right.scalar_type());
+  at::Tensor out = new_tensor({left.size(0), right.size(1)}, c10::kInt, left.device());
+  multiply("_int_mm", left, right, {}, out, unsigned_left ? c10::kShort : c10::kChar);
+  return out;
+}
+
+// The weight holds a row of int8 for each column of the result, and `scales` one number for each.
+at::Tensor int8_weight_mm(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& scales) {
+  constexpr auto kName = "_weight_int8pack_mm";
+  check_dtype(kName, input.scalar_type(), kFloats);
+  TORCH_CHECK(weight.scalar_type() == c10::kChar, kName, ": expected an int8 weight, but got ",
+              weight.scalar_type());
+  TORCH_CHECK(input.dim() == 2 && weight.dim() == 2 && input.size(1) == weight.size(1) &&
+                  scales.sizes() == weight.sizes().slice(0, 1),
+              kName, ": the shapes ", input.sizes(), ", ", weight.sizes(), " and ", scales.sizes(),
+              " do not fit");
+  const at::Tensor sums =
+      new_tensor({input.size(0), weight.size(0)}, compute_type(input.scalar_type()), input.device());
+  multiply(kName, input, weight.t(), {}, sums, input.scalar_type());
+  return sums.mul_(scales).to(input.scalar_type());
+}
+
+void addmv(const at::Tensor& bias, const at::Tensor& matrix, const at::Tensor& vector,
+           const c10::Scalar& beta, const c10::Scalar& alpha, const at::Tensor& out) {
+  multiply_by_vector("addmv", matrix, vector, {bias, beta, alpha}, out);
+}
+
+at::Tensor inner_product(const at::Tensor& self, const at::Tensor& other) {
+  TORCH_CHECK(self.dim() == 1 && other.dim() == 1, "1D tensors expected, but got ", self.dim(), "D and ",
+              other.dim(), "D tensors");
+  TORCH_CHECK(self.numel() == other.numel(), "dot: inconsistent tensor size, ", self.numel(), " and ",
+              other.numel());
+  at::Tensor out = new_tensor({}, self.scalar_type(), self.device());
+  multiply_by_vector("dot", self, other, {}, out);
+  return out;
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
+  structured<meta::structured_mm>(m, "mm", mm);
+  structured<meta::structured_bmm>(m, "bmm", mm);
+  structured<meta::structured_addmm>(m, "addmm", addmm);
+  structured<meta::structured_baddbmm>(m, "baddbmm", addmm);
+  structured<meta::structured_addmv>(m, "addmv", addmv);
+  structured<meta::structured__addmm_activation>(m, "_addmm_activation", addmm_activation);
+  unstructured(m, "_int_mm", int_mm);
+  m.impl("_weight_int8pack_mm", int8_weight_mm);
+  m.impl("dot", inner_product);
+  m.impl("vdot",
+         [](const at::Tensor& self, const at::Tensor& other) { return inner_product(self.conj(), other); });
+  shared_kernels(m, {"addbmm", "addbmm_", "addbmm.out"});
+}
+
+}  // namespace torch_vk::products_ops

@@ -1,0 +1,129 @@
+// Copies and casts: within a device, and to and from the host.
+#include <ranges>
+
+#include "backend/allocator.h"
+#include "backend/devices.h"
+#include "backend/registration.h"
+#include "backend/transfer.h"
+#include "engines/map.h"
+#include "launch/deferred.h"
+
+namespace torch_vk::copy_ops {
+namespace {
+
+bool is_lazy(const at::Tensor& tensor) { return tensor.is_conj() || tensor.is_neg(); }
+
+bool same_meaning(const at::Tensor& a, const at::Tensor& b) {
+  return a.dtype() == b.dtype() && a.is_conj() == b.is_conj() && a.is_neg() == b.is_neg();
+}
+
+// Whether both fill one run of memory, in the same order.
+bool same_run(const at::Tensor& a, const at::Tensor& b) {
+  if (a.sizes() != b.sizes() || !a.is_non_overlapping_and_dense()) return false;
+  return std::ranges::all_of(std::views::iota(int64_t{0}, a.dim()),
+                             [&](int64_t d) { return a.size(d) == 1 || a.stride(d) == b.stride(d); });
+}
+
+// The memory from a tensor's first element to its last.
+at::Tensor run_of(const at::Tensor& tensor) {
+  int64_t extent = 1;
+  for (int64_t dim = 0; dim < tensor.dim(); ++dim) extent += (tensor.size(dim) - 1) * tensor.stride(dim);
+  return tensor.as_strided(extent, 1);
+}
+
+at::Tensor without_broadcast(const at::Tensor& tensor) {
+  c10::DimVector sizes(tensor.sizes());
+  for (int64_t dim = 0; dim < tensor.dim(); ++dim) sizes[dim] = tensor.stride(dim) == 0 ? 1 : sizes[dim];
+  return tensor.sizes().equals(sizes) ? tensor : tensor.as_strided(sizes, tensor.strides());
+}
+
+void copy_on_device(const at::Tensor& to, const at::Tensor& from) {
+  const bool verbatim = same_meaning(to, from);
+  if (verbatim && same_run(to, from)) {
+    const uint64_t target = device_address(to, to.nbytes(), true);
+    const uint64_t source = device_address(from, to.nbytes(), false);
+    if (target != source) vulkan_device(to.device()).copy(target, source, to.nbytes());
+    return;
+  }
+  Map map("copy", to);
+  const Value x = map.input(verbatim ? bits(from) : from);
+  const Output y = map.output(verbatim ? bits(to) : to);
+  map.run([&] { y.store(x); });
+}
+
+// The narrower dtype crosses the bus. The device makes every cast from float to integer, though,
+// since hosts differ where C++ leaves those undefined.
+ScalarType wire_dtype(const at::Tensor& to, const at::Tensor& from) {
+  const bool truncates = c10::isIntegralType(to.scalar_type(), /*includeBool=*/false) &&
+                         !c10::isIntegralType(from.scalar_type(), /*includeBool=*/true);
+  const bool cast_first = truncates ? to.is_cpu() : to.itemsize() < from.itemsize();
+  return cast_first ? to.scalar_type() : from.scalar_type();
+}
+
+// One side is the host. Gaps are squeezed out before the bus, and broadcasts are made after it.
+void copy_across(const at::Tensor& to, const at::Tensor& from) {
+  const ScalarType wire = wire_dtype(to, from);
+  const auto can_travel = [&](const at::Tensor& it) {
+    return it.is_cpu() || (it.scalar_type() == wire && !is_lazy(it));
+  };
+
+  at::Tensor sent = without_broadcast(from);
+  if (!can_travel(sent) || run_of(sent).numel() > sent.numel()) sent = at::empty_like(sent, wire).copy_(sent);
+  const at::Tensor run = run_of(sent);
+  const bool direct = can_travel(to) && same_run(to, sent);
+  const at::Tensor landing = direct ? run_of(to) : at::empty(run.sizes(), to.options().dtype(wire));
+  (to.is_cpu() ? download : upload)(landing, run);
+  if (!direct) to.copy_(landing.as_strided(sent.sizes(), sent.strides()));
+}
+
+at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool /*non_blocking*/) {
+  TORCH_CHECK(!self._is_zerotensor(),
+              "ZeroTensors are immutable. Please materialize the tensor using `.clone()`.");
+  if (source._is_zerotensor()) return self.zero_();
+  if (self.is_meta()) return self;
+  TORCH_CHECK_NOT_IMPLEMENTED(!source.is_meta(), "Cannot copy out of meta tensor; no data!");
+  if (same_meaning(self, source) && self.is_alias_of(source) &&
+      self.storage_offset() == source.storage_offset() && self.sizes() == source.sizes() &&
+      self.strides() == source.strides()) {
+    return self;
+  }
+  // Only for its checks of broadcasting and overlap.
+  at::TensorIteratorConfig()
+      .add_output(self)
+      .add_const_input(source)
+      .resize_outputs(false)
+      .check_all_same_dtype(false)
+      .check_all_same_device(false)
+      .build();
+  if (self.numel() == 0) return self;
+  if (source.is_complex() && !self.is_complex() && self.scalar_type() != c10::kBool) {
+    TORCH_WARN_ONCE("Casting complex values to real discards the imaginary part");
+  }
+
+  DeferredWork::settle();
+  if (self.device() == source.device()) {
+    copy_on_device(self, source);
+  } else if (self.is_cpu() || source.is_cpu()) {
+    copy_across(self, source);
+  } else {
+    self.copy_(without_broadcast(source).cpu());
+  }
+  return self;
+}
+
+c10::Scalar item(const at::Tensor& self) {
+  TORCH_CHECK(self.numel() > 0, "_local_scalar_dense: Empty tensor not supported");
+  DeferredWork::settle();
+  alignas(16) std::array<std::byte, 16> element{};
+  download_element(element.data(), self.numel() == 1 ? self : self.as_strided({}, {}));
+  return at::native::_local_scalar_dense_cpu(at::from_blob(element.data(), {}, self.scalar_type()));
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
+  m.impl("copy_", copy);
+  m.impl("_local_scalar_dense", item);
+}
+
+}  // namespace torch_vk::copy_ops
