@@ -2,8 +2,8 @@
 
 namespace torch_vk {
 
-void Cells::run_traced(Traced<void(Value, Value, Value)> formula, int64_t repeats) {
-  option(formula.identity());
+void Cells::run_keyed(Keyed<void(Value, Value, Value)> formula, int64_t repeats) {
+  specialize(formula.identity());
   constexpr uint32_t kThreads = 64;
   const int64_t cells = batches_ * rows_ * columns_;
   const Divisor rows = divisor(rows_);

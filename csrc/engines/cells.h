@@ -19,14 +19,14 @@ class Cells : public Launch {
   template <class Formula>
   void run(const Formula& formula, int64_t repeats = 1) {
     if constexpr (std::is_invocable_v<Formula, Value, Value>) {
-      run_traced([&](Value batch, Value row, Value /*column*/) { formula(batch, row); }, repeats);
+      run_keyed([&](Value batch, Value row, Value /*column*/) { formula(batch, row); }, repeats);
     } else {
-      run_traced(formula, repeats);
+      run_keyed(formula, repeats);
     }
   }
 
  private:
-  void run_traced(Traced<void(Value, Value, Value)> formula, int64_t repeats);
+  void run_keyed(Keyed<void(Value, Value, Value)> formula, int64_t repeats);
 
   int64_t batches_;
   int64_t rows_;

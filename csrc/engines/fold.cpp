@@ -39,10 +39,10 @@ Fold Fold::by_run(ScalarType key, ScalarType value, Binary binary) {
 }
 
 void Fold::add_to_key(Launch& launch) const {
-  launch.option(combine_);
-  launch.option(binary_);
-  launch.option(whole_states_ ? 0 : visible_);
-  for (const ScalarType type : state_) launch.option(type);
+  launch.specialize(combine_);
+  launch.specialize(binary_);
+  launch.specialize(whole_states_ ? 0 : visible_);
+  for (const ScalarType type : state_) launch.specialize(type);
 }
 
 Values Fold::lift(const Values& element) const {
@@ -109,7 +109,7 @@ c10::SmallVector<at::Tensor, 4> state_tensors(const Fold& fold, c10::IntArrayRef
 }
 
 StateArray::StateArray(Launch& launch, c10::ArrayRef<at::Tensor> tensors, bool writes) {
-  launch.option(tensors.size());
+  launch.specialize(tensors.size());
   for (const at::Tensor& tensor : tensors) parts_.push_back(launch.pointer(tensor, writes));
 }
 

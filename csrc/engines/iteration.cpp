@@ -47,7 +47,7 @@ Value Iteration::input(const Operand& operand, ScalarType cast_to) {
   Track& track = add_track(operand, {});
   track.pointer = start;
   track.address = last_address();
-  track.cast_to = option(cast_to);
+  track.cast_to = specialize(cast_to);
   return handle(true, cast_to);
 }
 
@@ -68,7 +68,7 @@ Array Iteration::slice(const Operand& operand, c10::IntArrayRef free_dims, bool 
   add_track(operand, dim_set(free_dims, shape_.size()));
   Values sizes;
   Values strides;
-  option(free_dims.size());
+  specialize(free_dims.size());
   for (const int64_t given : free_dims) {
     const int64_t dim = c10::maybe_wrap_dim(given, static_cast<int64_t>(shape_.size()));
     sizes.push_back(index(shape_.empty() ? 1 : operand.sizes[dim]));
@@ -94,7 +94,7 @@ Value Iteration::offset(c10::IntArrayRef strides) {
   for (size_t dim = 0; dim < shape_.size(); ++dim) reach += std::abs(strides[dim]) * (shape_[dim] - 1);
   will_reach(reach);
   tracks_.emplace_back().strides = c10::DimVector(strides);
-  option(tracks_.size());
+  specialize(tracks_.size());
   return handle(false, ScalarType::Undefined);
 }
 
@@ -137,7 +137,7 @@ Iteration::Dims Iteration::Dims::in_blocks(c10::IntArrayRef sides) const {
 }
 
 Iteration::Walk::Walk(Iteration& iteration, const Dims& dims, size_t least_rank)
-    : rank_(iteration.option(std::bit_ceil(std::max(dims.sizes.size(), least_rank)))) {
+    : rank_(iteration.specialize(std::bit_ceil(std::max(dims.sizes.size(), least_rank)))) {
   const size_t given = dims.sizes.size();
   for (size_t dim = 0; dim + 1 < rank_; ++dim)
     divisors_.push_back(iteration.divisor(dim < given ? dims.sizes[dim] : 1));

@@ -102,24 +102,24 @@ class Iteration : public Launch {
   Binding bind(std::vector<Place> places) const;
   static Value offset_at(const std::vector<Place>& places, size_t track);
 
-  // A walk in steps of several neighbours, its lanes, which one thread moves in accesses of up to 16 bytes.
-  class Steps {
+  // A walk in steps of several neighbours, a pack, which one thread moves in accesses of up to 16 bytes.
+  class Packs {
    public:
-    // `outer` are the dims that another walk covers. Has one lane if the layouts allow no more.
-    Steps(Iteration& iteration, const Dims& dims, const Dims& outer, bool in_lanes, size_t least_rank);
+    // `outer` are the dims that another walk covers. Its width is 1 if the layouts allow no more.
+    Packs(Iteration& iteration, const Dims& dims, const Dims& outer, bool packed, size_t least_rank);
 
-    int lanes() const { return lanes_; }
+    int width() const { return width_; }
     int64_t count() const { return count_; }
 
     // Runs `body` with the handles bound to each element of a step. It stores to an output once or never.
     void visit(Value step, std::vector<Place> outer, Statements body) const;
 
    private:
-    static int lanes_for(const Iteration& iteration, const Dims& dims, const Dims& outer);
+    static int width_for(const Iteration& iteration, const Dims& dims, const Dims& outer);
     void visit_lanes(Value step, const Values& starts, Statements body) const;
 
     const Iteration& iteration_;
-    int lanes_;
+    int width_;
     int64_t count_;
     Walk walk_;
     Value elements_;

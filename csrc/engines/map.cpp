@@ -12,19 +12,19 @@ constexpr int kTileRounds = kTileSide * kTileSide / kTileThreads;
 
 }  // namespace
 
-void Map::run(Traced<void()> formula, int64_t repeats) {
+void Map::run(Keyed<void()> formula, int64_t repeats) {
   const Dims dims = coalesce(DimSet().set(), /*by_output=*/true);
   if (dims.count == 0) return;
-  option(formula.identity());
+  specialize(formula.identity());
   const bool small = is_small();
   const bool bound_by_memory = !small && repeats <= 1;
   if (const auto crossing = bound_by_memory ? find_crossing(dims) : std::nullopt) {
     run_in_tiles(dims, *crossing, formula);
     return;
   }
-  const Steps steps(*this, dims, {}, bound_by_memory, small ? 4 : 1);
+  const Packs steps(*this, dims, {}, bound_by_memory, small ? 4 : 1);
   const Value count = index(steps.count());
-  const auto rounds = static_cast<double>(std::max<int64_t>(repeats, steps.lanes()));
+  const auto rounds = static_cast<double>(std::max<int64_t>(repeats, steps.width()));
   dispatch({ceil_div(steps.count(), kWorkgroupSize), kWorkgroupSize, rounds}, [&] {
     const Value step = global_index();
     when(step < count, [&] { steps.visit(step, {}, formula); });
@@ -45,18 +45,18 @@ std::optional<Map::Crossing> Map::find_crossing(const Dims& dims) const {
 }
 
 // A workgroup turns a tile of that input in its own memory, so that both reads and writes run along memory.
-void Map::run_in_tiles(Dims dims, Crossing crossing, Traced<void()> formula) {
+void Map::run_in_tiles(Dims dims, Crossing crossing, Keyed<void()> formula) {
   std::swap(dims.sizes[1], dims.sizes[crossing.dim]);
   std::swap(dims.origins[1], dims.origins[crossing.dim]);
   const Dims tiles = dims.in_blocks({kTileSide, kTileSide});
   const Walk walk(*this, tiles, 2);
   const Value width = index(dims.sizes[0]);
   const Value height = index(dims.sizes[1]);
-  const Track& turned = tracks_[option(crossing.track)];
+  const Track& turned = tracks_[specialize(crossing.track)];
 
   dispatch({tiles.count, kTileThreads, kTileRounds}, [&] {
     const Values tile_at = walk.coordinates(group_index());
-    const Scratch tile(Scratch::kWorkgroup, turned.pointer.dtype(), int64_t{kTileSide} * kTilePitch);
+    const LocalArray tile(LocalArray::kWorkgroup, turned.pointer.dtype(), int64_t{kTileSide} * kTilePitch);
     const auto sweep = [&](bool along_x, c10::function_ref<void(const Values& at, Value cell)> body) {
       const Value fast = thread_index() & (kTileSide - 1);
       loop(0, kTileRounds, [&](Value round) {

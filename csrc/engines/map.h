@@ -19,7 +19,7 @@ class Map : public Iteration {
   Map(const char* name, const at::TensorBase& like) : Map(name, like.device(), like.sizes()) {}
 
   // The formula stores to each Output exactly once. `repeats` is how often its loops go round.
-  void run(Traced<void()> formula, int64_t repeats = 1);
+  void run(Keyed<void()> formula, int64_t repeats = 1);
 
  private:
   // An input whose memory runs along `dim`, while the output's runs along the innermost one.
@@ -29,7 +29,7 @@ class Map : public Iteration {
   };
 
   std::optional<Crossing> find_crossing(const Dims& dims) const;
-  void run_in_tiles(Dims dims, Crossing crossing, Traced<void()> formula);
+  void run_in_tiles(Dims dims, Crossing crossing, Keyed<void()> formula);
 };
 
 }  // namespace torch_vk

@@ -69,16 +69,16 @@ MultiTensor::MultiTensor(const char* name, at::TensorList like)
 }
 
 MultiTensor::Column& MultiTensor::add_column(ScalarType dtype, size_t width) {
-  option(dtype);
+  specialize(dtype);
   const size_t first = std::exchange(row_width_, row_width_ + width);
   return columns_.emplace_back(Column{dtype, first, width, std::vector<uint32_t>(width * like_.size())});
 }
 
 List MultiTensor::add_list(at::TensorList tensors, bool writes, bool single) {
-  if (option(tensors.empty())) return {};
+  if (specialize(tensors.empty())) return {};
   TORCH_CHECK(tensors.size() == like_.size(), name(), ": the lists have ", like_.size(), " and ",
               tensors.size(), " tensors");
-  const ScalarType dtype = option(tensors[0].scalar_type());
+  const ScalarType dtype = specialize(tensors[0].scalar_type());
   Column& column = add_column(ScalarType::Undefined, 2);
   for (size_t i = 0; i < tensors.size(); ++i) {
     const at::Tensor& given = tensors[i];
@@ -98,7 +98,7 @@ List MultiTensor::add_list(at::TensorList tensors, bool writes, bool single) {
     const uint64_t address = access(stand_in.defined() ? stand_in : given, writes);
     std::memcpy(&column.words[2 * i], &address, sizeof(address));
   }
-  return {this, columns_.size() - 1, dtype, option(single)};
+  return {this, columns_.size() - 1, dtype, specialize(single)};
 }
 
 size_t MultiTensor::numbers(const void* elements, ScalarType dtype) {
@@ -165,9 +165,9 @@ std::pair<Value, Value> MultiTensor::enter_job(Value job, Value rows, Value job_
   return {begin, minimum(begin + job_length, convert(wide_word(kElementCount), index))};
 }
 
-void MultiTensor::run(Traced<void()> formula) {
+void MultiTensor::run(Keyed<void()> formula) {
   constexpr int kJobLength = kListThreads * kElementsPerThread;
-  option(formula.identity());
+  specialize(formula.identity());
   for_each_table(kJobLength, [&](const Table& table) {
     std::optional<Launch> copy;
     // A dispatch adds to its launch, and the usual single table has no need of a copy.
@@ -191,10 +191,10 @@ int64_t MultiTensor::longest_reduction() const {
   return reduction_job_length(*this) * team_for_lists(*this) * kMergedPerMember;
 }
 
-void MultiTensor::reduce(const Fold& fold, Traced<Values()> element, Traced<void(const Values&)> finish) {
+void MultiTensor::reduce(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish) {
   fold.add_to_key(*this);
-  option(element.identity());
-  option(finish.identity());
+  specialize(element.identity());
+  specialize(finish.identity());
   const int64_t job_length = reduction_job_length(*this);
   int64_t most_jobs = 0;
   for (const at::Tensor& tensor : like_)

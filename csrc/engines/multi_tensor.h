@@ -63,11 +63,11 @@ class MultiTensor : public Launch {
   Value number(size_t handle) const;
 
   // The formula knows its tensor, so it may prepare what all elements share, and then calls `each` once.
-  void run(Traced<void()> formula);
+  void run(Keyed<void()> formula);
   void each(Statements body);
 
   // Merges each tensor's elements. None may be empty, or longer than longest_reduction().
-  void reduce(const Fold& fold, Traced<Values()> element, Traced<void(const Values&)> finish);
+  void reduce(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish);
   int64_t longest_reduction() const;
 
  private:

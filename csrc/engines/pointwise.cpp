@@ -11,7 +11,7 @@ thread_local ScalarType current_dtype = ScalarType::Undefined;
 
 ScalarType formula_dtype() { return current_dtype; }
 
-Values Formula::operator()(ScalarType dtype, const Values& arguments) const {
+Values PointwiseFormula::operator()(ScalarType dtype, const Values& arguments) const {
   TORCH_INTERNAL_ASSERT(arguments.size() == arity_, "a formula takes ", arity_, " values, not ",
                         arguments.size());
   current_dtype = dtype;
@@ -30,7 +30,7 @@ void Pointwise::operator()(at::TensorIteratorBase& iter, c10::ArrayRef<c10::Scal
     const bool unrounded = scalars == kSecondUnrounded && i == 1 && iter.is_scalar(iter.noutputs() + i);
     input_dtypes.push_back(unrounded ? precise : common);
   }
-  if (PointwiseBatch::takes(*this, iter, input_dtypes, arguments, precise)) return;
+  if (PointwiseBatch::try_add(*this, iter, input_dtypes, arguments, precise)) return;
 
   Map map(name, iter.output_base(0));
   Values values;
@@ -38,9 +38,9 @@ void Pointwise::operator()(at::TensorIteratorBase& iter, c10::ArrayRef<c10::Scal
   for (const c10::Scalar& argument : arguments) values.push_back(map.scalar(argument, precise));
   c10::SmallVector<Output, 2> outputs;
   for (int i = 0; i < iter.noutputs(); ++i) outputs.push_back(map.output(iter.output_base(i)));
-  const bool widens = map.option(iter.dtype(0) != common);
-  map.option(formula.identity());
-  map.option(common);
+  const bool widens = map.specialize(iter.dtype(0) != common);
+  map.specialize(formula.identity());
+  map.specialize(common);
 
   map.run([&] {
     const Values results = formula(common, values);

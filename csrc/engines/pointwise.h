@@ -9,13 +9,13 @@
 namespace torch_vk {
 
 // A lambda over Values that captures nothing, and returns a Value, or Values for several outputs.
-class Formula {
+class PointwiseFormula {
  public:
   template <class Lambda>
-  Formula(Lambda lambda) : Formula(+lambda) {}
+  PointwiseFormula(Lambda lambda) : PointwiseFormula(+lambda) {}
 
   template <class Result, class... Parameters>
-  Formula(Result (*function)(Parameters...))
+  PointwiseFormula(Result (*function)(Parameters...))
       : function_(reinterpret_cast<Erased>(function)),
         arity_(sizeof...(Parameters)),
         call_([](Erased erased, const Values& given) {
@@ -36,7 +36,7 @@ class Formula {
   Values (*call_)(Erased, const Values&);
 };
 
-// Within a Formula: the operands' common dtype, which their compute type does not always tell.
+// Within a PointwiseFormula: the operands' common dtype, which their compute type does not always tell.
 ScalarType formula_dtype();
 
 struct Pointwise {
@@ -45,7 +45,7 @@ struct Pointwise {
 
   const char* name;
   Dtypes dtypes;
-  Formula formula;  // of the inputs, cast to their common dtype, and then of the scalars
+  PointwiseFormula formula;  // of the inputs, cast to their common dtype, and then of the scalars
   Scalars scalars = kRounded;
 
   void operator()(at::TensorIteratorBase& iter, c10::ArrayRef<c10::Scalar> arguments = {}) const;
@@ -75,7 +75,7 @@ void pointwise(torch::Library& library, const char* overload, const Pointwise& o
 }
 
 template <class Meta>
-void pointwise(torch::Library& library, const char* name, Dtypes dtypes, Formula formula) {
+void pointwise(torch::Library& library, const char* name, Dtypes dtypes, PointwiseFormula formula) {
   pointwise<Meta>(library, name, {name, dtypes, formula});
 }
 

@@ -25,9 +25,9 @@ void PointwiseBatch::gather(c10::function_ref<void()> calls) {
   settle();
 }
 
-bool PointwiseBatch::takes(const Pointwise& op, const at::TensorIteratorBase& iter,
-                           c10::ArrayRef<ScalarType> input_dtypes, c10::ArrayRef<c10::Scalar> arguments,
-                           ScalarType argument_dtype) {
+bool PointwiseBatch::try_add(const Pointwise& op, const at::TensorIteratorBase& iter,
+                             c10::ArrayRef<ScalarType> input_dtypes, c10::ArrayRef<c10::Scalar> arguments,
+                             ScalarType argument_dtype) {
   if (open_ == nullptr || iter.noutputs() != 1) return false;
   const at::Tensor& out = iter.output(0);
   if (!is_plain(out, iter.common_dtype()) || !out.is_non_overlapping_and_dense()) return false;
@@ -121,7 +121,7 @@ void PointwiseBatch::launch(size_t first, size_t count) const {
           parameter.kind == Parameter::kSingle ? many.reads_single(tensors) : many.reads(tensors), 0);
     }
   }
-  many.option(op_->formula.identity());
+  many.specialize(op_->formula.identity());
   many.run([&] {
     Values values;
     for (const auto& [list, number] : handles)

@@ -13,9 +13,9 @@ class PointwiseBatch final : DeferredWork {
 
   // False if no batch is open, or if the call does not suit one. `input_dtypes` and `argument_dtype` are what
   // the formula receives.
-  static bool takes(const Pointwise& op, const at::TensorIteratorBase& iter,
-                    c10::ArrayRef<ScalarType> input_dtypes, c10::ArrayRef<c10::Scalar> arguments,
-                    ScalarType argument_dtype);
+  static bool try_add(const Pointwise& op, const at::TensorIteratorBase& iter,
+                      c10::ArrayRef<ScalarType> input_dtypes, c10::ArrayRef<c10::Scalar> arguments,
+                      ScalarType argument_dtype);
 
  private:
   // One of the formula's values, over all calls.

@@ -21,24 +21,24 @@ at::Tensor RowIteration::kept(const at::Tensor& per_row) const {
   return per_row.as_strided(sizes, strides);
 }
 
-RowIteration::Layout RowIteration::lay_out(bool in_lanes) {
+RowIteration::Layout RowIteration::lay_out(bool packed) {
   const Dims across = coalesce(~along_, /*by_output=*/false);
   const Dims along = coalesce(along_, /*by_output=*/false);
   const Dims all = coalesce(DimSet().set(), /*by_output=*/false);
   const size_t least_rank = is_small() ? 2 : 1;
-  // The loop over lanes would count against such a driver's limit.
-  in_lanes &= !is_small() && !capabilities().cuts_long_loops;
+  // The loop over a pack would count against such a driver's limit.
+  packed &= !is_small() && !capabilities().cuts_long_loops;
   const Walk across_walk(*this, across, least_rank);
   return {across.count, along.count, all.origins.empty() || along_[all.origins[0]], across_walk,
-          Steps(*this, along, across, in_lanes, least_rank)};
+          Packs(*this, along, across, packed, least_rank)};
 }
 
-void Reduce::run(const Fold& fold, Traced<Values()> element, Traced<void(const Values&)> finish) {
-  const Layout layout = lay_out(/*in_lanes=*/true);
+void Reduce::run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish) {
+  const Layout layout = lay_out(/*packed=*/true);
   if (layout.rows == 0) return;
   fold.add_to_key(*this);
-  option(element.identity());
-  option(finish.identity());
+  specialize(element.identity());
+  specialize(finish.identity());
 
   // Each stage cuts what is left of a row into parts, and leaves one state for each, as [part][row].
   c10::SmallVector<at::Tensor, 4> earlier;
@@ -47,10 +47,10 @@ void Reduce::run(const Fold& fold, Traced<Values()> element, Traced<void(const V
     constexpr int64_t kThreadsToFill = 1 << 16;
     const bool teams_pay = earlier.empty() ? layout.along_memory : layout.rows < kThreadsToFill;
     const int64_t team_size = teams_pay ? Teams::size_for(*this, left) : 1;
-    const int lanes = earlier.empty() ? layout.along.lanes() : 1;
+    const int width = earlier.empty() ? layout.along.width() : 1;
     const int64_t per_thread =
-        std::clamp<int64_t>(layout.rows * left * lanes / kThreadsToFill, plans_for_gpu() ? 32 : 256, 256);
-    const int64_t part_length = team_size * (per_thread / lanes);
+        std::clamp<int64_t>(layout.rows * left * width / kThreadsToFill, plans_for_gpu() ? 32 : 256, 256);
+    const int64_t part_length = team_size * (per_thread / width);
     const int64_t parts = std::max<int64_t>(ceil_div(left, part_length), 1);
     auto partial = parts > 1 ? state_tensors(fold, parts * layout.rows, device()) : decltype(earlier)();
 
@@ -61,7 +61,7 @@ void Reduce::run(const Fold& fold, Traced<Values()> element, Traced<void(const V
     const Divisor rows = stage.divisor(layout.rows);
     const Value step = stage.index(part_length);
     const Value end = stage.index(left);
-    stage.dispatch(teams.grid(std::min(left, part_length) * lanes), [&] {
+    stage.dispatch(teams.grid(std::min(left, part_length) * width), [&] {
       const Value job = teams.job();
       const auto [part, row_number] = rows.divmod(job);
       const Value row = row_number;
@@ -82,15 +82,15 @@ void Reduce::run(const Fold& fold, Traced<Values()> element, Traced<void(const V
   } while (left > 1);
 }
 
-void Rows::run(Traced<void()> formula) {
-  const Layout layout = lay_out(/*in_lanes=*/true);
+void Rows::run(Keyed<void()> formula) {
+  const Layout layout = lay_out(/*packed=*/true);
   constexpr int64_t kRowsToFill = 1 << 14;
   const bool teams_pay = layout.along_memory || layout.rows < kRowsToFill;
   const Teams teams(*this, layout.rows, teams_pay ? Teams::size_for(*this, layout.along.count()) : 1);
   layout_ = &layout;
   teams_ = &teams;
   steps_ = index(layout.along.count());
-  option(formula.identity());
+  specialize(formula.identity());
   dispatch(teams.grid(layout.length), [&] {
     row_ = layout.across.coordinates(teams.job());
     const Binding binding = bind_row(layout, row_);

@@ -33,10 +33,10 @@ class RowIteration : public Iteration {
     int64_t length;
     bool along_memory;  // whether neighbours in a row are nearer than neighbouring rows
     Walk across;
-    Steps along;
+    Packs along;
   };
 
-  Layout lay_out(bool in_lanes);
+  Layout lay_out(bool packed);
   Binding bind_row(const Layout& layout, const Values& row) const { return bind({{&layout.across, row}}); }
   static void visit(const Layout& layout, const Values& row, Value step, Statements body) {
     layout.along.visit(step, {{&layout.across, row}}, body);
@@ -52,7 +52,7 @@ class Reduce : public RowIteration {
 
   // `finish` runs once for each row; on zeros, if rows are empty. It may use inputs that broadcast along
   // rows.
-  void run(const Fold& fold, Traced<Values()> element, Traced<void(const Values&)> finish);
+  void run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish);
 };
 
 // For operators that pass over each row several times in one launch, such as softmax.
@@ -60,7 +60,7 @@ class Rows : public RowIteration {
  public:
   using RowIteration::RowIteration;
 
-  void run(Traced<void()> formula);
+  void run(Keyed<void()> formula);
 
   // Within the formula: passes over the row, and what one thread does for all of it.
   Values fold(const Fold& fold, c10::function_ref<Values()> element) const;

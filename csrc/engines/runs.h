@@ -17,9 +17,9 @@ class Runs : public Scan {
   Value place() const { return place_; }
 
   // The fold's state is the place and then the element's values. `finish` runs once for each run.
-  void run_each(const Fold& fold, Traced<Values()> element, Traced<void(const Values&)> finish) {
-    option(element.identity());
-    option(finish.identity());
+  void run_each(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish) {
+    specialize(element.identity());
+    specialize(finish.identity());
     run(
         fold,
         [&] {

@@ -21,12 +21,12 @@ void scan_states(const char* name, const Fold& fold, c10::ArrayRef<at::Tensor> s
 }  // namespace
 
 // Each thread takes one part of a row. Long rows are first totalled by part, and the totals are scanned.
-void Scan::run(const Fold& fold, Traced<Values()> element, Traced<void(const Values&)> finish) {
+void Scan::run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish) {
   const Layout layout = lay_out(/*in_lanes=*/false);
   if (layout.rows == 0 || layout.length == 0) return;
   fold.add_to_key(*this);
-  option(element.identity());
-  option(finish.identity());
+  specialize(element.identity());
+  specialize(finish.identity());
   const int64_t part_length = plans_for_gpu() ? 32 : 256;
   const int64_t parts = ceil_div(layout.length, part_length);
   c10::SmallVector<at::Tensor, 4> totals;
@@ -34,7 +34,7 @@ void Scan::run(const Fold& fold, Traced<Values()> element, Traced<void(const Val
 
   const auto pass = [&](bool totalling) {
     Launch stage = *this;  // NOLINT(cppcoreguidelines-slicing): each stage adds to the same arguments
-    const StateArray states(stage, totals, stage.option(totalling));
+    const StateArray states(stage, totals, stage.specialize(totalling));
     const Teams threads(stage, parts * layout.rows, 1);
     const Divisor rows = stage.divisor(layout.rows);
     const Value step = stage.index(part_length);

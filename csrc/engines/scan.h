@@ -13,7 +13,7 @@ class Scan : public RowIteration {
       : Scan(name, like.device(), like.sizes(), dim) {}
 
   // `element` may run twice for an element; `finish` runs once.
-  void run(const Fold& fold, Traced<Values()> element, Traced<void(const Values&)> finish);
+  void run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish);
 };
 
 }  // namespace torch_vk

@@ -29,9 +29,9 @@ void update_at_once(const Scatter& job, Fold::Binary combine, bool atomically) {
   const Value value = map.input(as_moved(job.source, combine));
   const Value index = map.input(job.index);
   const Array target = map.writes(as_moved(job.target, combine), job.dim);
-  map.option(combine);
-  map.option(atomically);
-  map.option(job.negatives);
+  map.specialize(combine);
+  map.specialize(atomically);
+  map.specialize(job.negatives);
   map.run([&] {
     const CheckedIndex place = check_index(index, target.size(0), job.negatives);
     when(place.valid, [&] {
@@ -49,8 +49,8 @@ void walk_lines(const Scatter& job, Fold::Binary combine) {
   const Array source = map.reads(as_moved(job.source, combine), job.dim);
   const Array index = map.reads(job.index, job.dim);
   const Array target = map.writes(as_moved(job.target, combine), job.dim);
-  map.option(combine);
-  map.option(job.negatives);
+  map.specialize(combine);
+  map.specialize(job.negatives);
   map.run(
       [&] {
         loop(0, source.size(0), [&](Value i) {
@@ -88,7 +88,7 @@ at::Tensor checked_places(const char* name, const at::Tensor& index, int64_t siz
   const Value given = map.input(index);
   const Value bound = map.index(size);
   const Output out = map.output(places);
-  map.option(negatives);
+  map.specialize(negatives);
   map.run([&] {
     const CheckedIndex place = check_index(given, bound, negatives);
     out.store(select(place.valid, place.index, -1));

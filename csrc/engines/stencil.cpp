@@ -24,9 +24,9 @@ bool has_channels_last(const at::Tensor& tensor) {
 }
 
 Unravel::Unravel(Launch& launch, c10::IntArrayRef sizes, std::optional<size_t> fastest) {
-  const size_t first = launch.option(fastest.value_or(sizes.size() - 1));
+  const size_t first = launch.specialize(fastest.value_or(sizes.size() - 1));
   order_.push_back(static_cast<int64_t>(first));
-  for (size_t dim = launch.option(sizes.size()); dim-- > 0;) {
+  for (size_t dim = launch.specialize(sizes.size()); dim-- > 0;) {
     if (dim != first) order_.push_back(static_cast<int64_t>(dim));
   }
   for (size_t i = 0; i + 1 < order_.size(); ++i) divisors_.push_back(launch.divisor(sizes[order_[i]]));
@@ -59,8 +59,8 @@ Stencil::Stencil(const char* name, const at::Tensor& like, c10::IntArrayRef exte
 // When a box would take one thread too long, or the elements are too few to occupy the device.
 bool Stencil::shares_boxes() const { return length() > (shape_[0] < 1 << 14 ? 256 : 4096); }
 
-void Stencil::sum(ScalarType dtype, Traced<Sum(Coordinates)> formula) {
-  option(formula.identity());
+void Stencil::sum(ScalarType dtype, Keyed<Sum(Coordinates)> formula) {
+  specialize(formula.identity());
   const Fold plain(dtype, plus);
   merge(shares_boxes() ? Fold::sum(dtype) : plain, [&](Coordinates at) {
     const Sum sum = formula(at);
@@ -71,8 +71,8 @@ void Stencil::sum(ScalarType dtype, Traced<Sum(Coordinates)> formula) {
   });
 }
 
-void Stencil::merge(const Fold& fold, Traced<Merge(Coordinates)> formula) {
-  option(formula.identity());
+void Stencil::merge(const Fold& fold, Keyed<Merge(Coordinates)> formula) {
+  specialize(formula.identity());
   if (shares_boxes()) {
     many_threads_each(fold, formula);
   } else {
@@ -80,7 +80,7 @@ void Stencil::merge(const Fold& fold, Traced<Merge(Coordinates)> formula) {
   }
 }
 
-void Stencil::one_thread_each(const Fold& fold, Traced<Merge(Coordinates)> formula) {
+void Stencil::one_thread_each(const Fold& fold, Keyed<Merge(Coordinates)> formula) {
   constexpr uint32_t kThreads = 128;
   fold.add_to_key(*this);
   const Value count = index(shape_[0]);
@@ -97,7 +97,7 @@ void Stencil::one_thread_each(const Fold& fold, Traced<Merge(Coordinates)> formu
   });
 }
 
-void Stencil::many_threads_each(const Fold& fold, Traced<Merge(Coordinates)> formula) {
+void Stencil::many_threads_each(const Fold& fold, Keyed<Merge(Coordinates)> formula) {
   const Value item = coordinate(0);
   const Value term = coordinate(1);
   const Unravel steps(*this, extents_);

@@ -56,13 +56,13 @@ class Stencil : public Reduce {
   // No box has more steps along an axis than `extents` says.
   Stencil(const char* name, const at::Tensor& like, c10::IntArrayRef extents);
 
-  void sum(ScalarType dtype, Traced<Sum(Coordinates)> formula);
-  void merge(const Fold& fold, Traced<Merge(Coordinates)> formula);
+  void sum(ScalarType dtype, Keyed<Sum(Coordinates)> formula);
+  void merge(const Fold& fold, Keyed<Merge(Coordinates)> formula);
 
  private:
   bool shares_boxes() const;
-  void one_thread_each(const Fold& fold, Traced<Merge(Coordinates)> formula);
-  void many_threads_each(const Fold& fold, Traced<Merge(Coordinates)> formula);
+  void one_thread_each(const Fold& fold, Keyed<Merge(Coordinates)> formula);
+  void many_threads_each(const Fold& fold, Keyed<Merge(Coordinates)> formula);
 
   c10::DimVector extents_;
   Unravel element_;

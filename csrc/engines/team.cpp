@@ -13,12 +13,12 @@ constexpr int kTeamWorkgroup = 128;
 Values swapped(const Values& own, Value distance) {
   Variables theirs(own);
   const auto through_memory = [&] {
-    std::vector<Scratch> shared;
+    std::vector<LocalArray> shared;
     for (const Value& part : own)
-      shared.emplace_back(Scratch::kWorkgroup, part.type(), kTeamWorkgroup).set(thread_index(), part);
+      shared.emplace_back(LocalArray::kWorkgroup, part.type(), kTeamWorkgroup).set(thread_index(), part);
     barrier();
     Values read;
-    for (const Scratch& part : shared) read.push_back(part[thread_index() ^ distance]);
+    for (const LocalArray& part : shared) read.push_back(part[thread_index() ^ distance]);
     theirs = read;
     barrier();
   };
@@ -49,7 +49,7 @@ int64_t Teams::size_for(const Launch& launch, int64_t length) {
 Teams::Teams(Launch& launch, int64_t jobs, int64_t size)
     : host_jobs_(jobs),
       host_size_(size),
-      solo_(launch.option(size == 1)),
+      solo_(launch.specialize(size == 1)),
       jobs_(launch.index(jobs)),
       log_size_(launch.scalar(std::countr_zero<uint64_t>(size), c10::kInt)) {}
 

@@ -89,7 +89,8 @@ void loop_while(c10::function_ref<Value()> condition, Statements body) {
 
 void break_if(Value condition) { code().line("if (" + test_of(condition) + ") break;"); }
 
-Scratch::Scratch(Scope scope, ScalarType type, int64_t length) : name_(code().fresh(compute_type(type))) {
+LocalArray::LocalArray(Scope scope, ScalarType type, int64_t length)
+    : name_(code().fresh(compute_type(type))) {
   const std::string declaration = glsl_type(type) + " " + name_.glsl() + "[" + std::to_string(length) + "];";
   if (scope == kWorkgroup) {
     code().global("shared " + declaration);
@@ -98,11 +99,11 @@ Scratch::Scratch(Scope scope, ScalarType type, int64_t length) : name_(code().fr
   }
 }
 
-Value Scratch::operator[](Value position) const {
+Value LocalArray::operator[](Value position) const {
   return code().define(name_.type(), name_.glsl() + "[" + convert(position, c10::kInt).glsl() + "]");
 }
 
-void Scratch::set(Value position, Value value) const {
+void LocalArray::set(Value position, Value value) const {
   const std::string place = name_.glsl() + "[" + convert(position, c10::kInt).glsl() + "]";
   code().line(place + " = " + convert(value, name_.type()).glsl() + ";");
 }

@@ -52,11 +52,11 @@ void loop_while(c10::function_ref<Value()> condition, Statements body);
 void break_if(Value condition);
 
 // An array in registers or in workgroup memory. Its length must follow from the kernel's key.
-class Scratch {
+class LocalArray {
  public:
   enum Scope : uint8_t { kThread, kWorkgroup };
 
-  Scratch(Scope scope, ScalarType type, int64_t length);
+  LocalArray(Scope scope, ScalarType type, int64_t length);
   Value operator[](Value position) const;
   void set(Value position, Value value) const;
 

@@ -68,7 +68,7 @@ Launch::Launch(const char* name, c10::Device device) : name_(name), location_(de
               ": Expected all tensors to be on the same device, but found vk and ", device);
   device_ = &vulkan_device(device);
   wide_ = test_settings().wide_indices;
-  option(name);
+  specialize(name);
 }
 
 bool Launch::emulates(ScalarType dtype) const {
@@ -100,7 +100,7 @@ Value Launch::index(int64_t number) {
 
 Values Launch::indices(c10::IntArrayRef numbers) {
   Values handles;
-  option(numbers.size());
+  specialize(numbers.size());
   for (const int64_t number : numbers) handles.push_back(index(number));
   return handles;
 }
@@ -155,7 +155,7 @@ size_t Launch::add_words(const void* data, size_t bytes) {
   return first;
 }
 
-void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Traced<void()> formula) {
+void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<void()> formula) {
   if (grid.groups == 0) return;
   will_reach(grid.groups * grid.workgroup_size);
   c10::SmallVector<uint32_t, 64> arguments(words_.begin(), words_.end());
@@ -165,8 +165,8 @@ void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Traced<vo
   }
   // A table is indexed by variables, so it has to spill from the push constants.
   if (!table.empty()) arguments.resize(std::max<size_t>(arguments.size(), capabilities().max_push_bytes / 4));
-  option(formula.identity());
-  option(arguments.size() << 32 | words_.size() << 12 | grid.workgroup_size << 1 | (wide_ ? 1 : 0));
+  specialize(formula.identity());
+  specialize(arguments.size() << 32 | words_.size() << 12 | grid.workgroup_size << 1 | (wide_ ? 1 : 0));
 
   const Signature signature{name_, grid.workgroup_size, words_.size(), arguments.size(), wide_};
   const Kernel& kernel = find_kernel(location_, key_, signature, formula, test_settings().verify_keys);

@@ -6,8 +6,8 @@
 
 #include "expr/control.h"
 #include "expr/functions.h"
+#include "launch/keyed.h"
 #include "launch/operand.h"
-#include "launch/traced.h"
 #include "vulkan/device.h"
 
 namespace torch_vk {
@@ -64,7 +64,7 @@ class Launch {
 
   // Adds a bool, enum, small integer or function pointer to the key, so the formula may branch on it.
   template <class Choice>
-  Choice option(Choice choice) {
+  Choice specialize(Choice choice) {
     uint64_t raw = 0;
     static_assert(sizeof(Choice) <= sizeof(raw) && std::is_scalar_v<Choice>);
     std::memcpy(&raw, &choice, sizeof(Choice));
@@ -77,9 +77,9 @@ class Launch {
   Array writes(const Operand& operand) { return array(operand, true); }
   Pointer pointer(const Operand& operand, bool writes);
 
-  void dispatch(const Grid& grid, Traced<void()> formula) { dispatch(grid, {}, formula); }
+  void dispatch(const Grid& grid, Keyed<void()> formula) { dispatch(grid, {}, formula); }
   // The kernel reads the table by `table_word`. Its length is not part of the key.
-  void dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Traced<void()> formula);
+  void dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<void()> formula);
 
  protected:
   // Declares an access, and gives its address without passing it to the kernel. 0 for an empty tensor.

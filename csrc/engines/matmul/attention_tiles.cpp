@@ -18,14 +18,14 @@ std::pair<Value, Value> split_bits(Value number, int divisor) {
 }  // namespace
 
 Spans::Spans(Launch& launch, ScalarType type, int64_t rows, int64_t width)
-    : type(launch.option(type)),
+    : type(launch.specialize(type)),
       rolled(launch.emulates(type)),
-      across(launch.option(launch.plans_for_gpu() ? 8 : 1)) {
+      across(launch.specialize(launch.plans_for_gpu() ? 8 : 1)) {
   const int span = type == c10::kFloat ? 4 : 2;
   const int columns = width <= 16 ? 16 : width <= 32 ? 32 : width <= 64 || span == 2 || solo() ? 64 : 128;
-  own = launch.option(solo() || rows <= kThreadsDown ? 1 : span);
+  own = launch.specialize(solo() || rows <= kThreadsDown ? 1 : span);
   other = solo() ? 8 : span;
-  column = launch.option(columns / across);
+  column = launch.specialize(columns / across);
 }
 
 Tiles::Tiles(const Spans& spans)
@@ -33,12 +33,12 @@ Tiles::Tiles(const Spans& spans)
       down_(split_bits(thread_index(), spans.across).first),
       across_(spans.solo() ? 0 : split_bits(thread_index(), spans.across).second),
       sums_(zeros(spans.own * spans.column)) {
-  if (!spans.solo()) staging_.emplace(Scratch::kWorkgroup, spans.type, kStagingLength);
+  if (!spans.solo()) staging_.emplace(LocalArray::kWorkgroup, spans.type, kStagingLength);
 }
 
-Scratch Tiles::new_pairs() const { return per_row(spans_.tile_others() + 1); }
+LocalArray Tiles::new_pairs() const { return per_row(spans_.tile_others() + 1); }
 
-Scratch Tiles::new_lanes() const { return per_row(spans_.across); }
+LocalArray Tiles::new_lanes() const { return per_row(spans_.across); }
 
 void Tiles::each_row(c10::function_ref<void(Value, Value)> body) const {
   rolled(spans_.own, [&](Value i) { body(row_at(i), lane_at(row_at(i))); });
@@ -48,19 +48,19 @@ void Tiles::each_pair(Value row, c10::function_ref<void(Value, Value)> body) con
   rolled(spans_.other, [&](Value j) { body(across_at(j), pair_at(row, across_at(j))); });
 }
 
-Value Tiles::merge(const Scratch& lanes, Value row, Value (*combine)(Value, Value)) const {
+Value Tiles::merge(const LocalArray& lanes, Value row, Value (*combine)(Value, Value)) const {
   const Value first = place_at(row, spans_.across, 0);
   Variable merged(lanes[first]);
   repeat(spans_.across - 1, [&](Value i) { merged = combine(merged, lanes[first + i + 1]); });
   return merged;
 }
 
-void Tiles::synchronize() const {
-  if (!spans_.solo()) barrier();
+void Tiles::barrier() const {
+  if (!spans_.solo()) torch_vk::barrier();
 }
 
-void Tiles::multiply(Value depth, Vectors own, Vectors other, const Scratch& pairs) const {
-  const Scratch dots = zeros(spans_.own * spans_.other);
+void Tiles::multiply(Value depth, Vectors own, Vectors other, const LocalArray& pairs) const {
+  const LocalArray dots = zeros(spans_.own * spans_.other);
   if (staging_) {
     const auto own_at = [&](Value row, Value k) { return k * literal(spans_.tile_rows() + 1) + row; };
     const auto other_at = [&](Value j, Value k) {
@@ -82,7 +82,7 @@ void Tiles::multiply(Value depth, Vectors own, Vectors other, const Scratch& pai
   } else {
     const Vector mine = own(down_);
     const Vector theirs = other(0);
-    const Scratch starts(Scratch::kThread, theirs.start.type(), spans_.other);
+    const LocalArray starts(LocalArray::kThread, theirs.start.type(), spans_.other);
     repeat(spans_.other, [&](Value j) { starts.set(j, other(j).start); });
     loop(0, depth, [&](Value k) {
       const Value step = k * theirs.stride;
@@ -98,7 +98,7 @@ void Tiles::multiply(Value depth, Vectors own, Vectors other, const Scratch& pai
   });
 }
 
-void Tiles::accumulate(const Scratch& weights, Vectors other) const {
+void Tiles::accumulate(const LocalArray& weights, Vectors other) const {
   const auto add_vector = [&](Value j, Line vector) {
     add_outer_product(sums_, spans_.column, [&](Value i) { return weights[pair_at(row_at(i), j)]; }, vector);
   };
@@ -124,7 +124,7 @@ void Tiles::accumulate(const Scratch& weights, Vectors other) const {
   });
 }
 
-void Tiles::rescale(const Scratch& lanes) const {
+void Tiles::rescale(const LocalArray& lanes) const {
   repeat(spans_.own, [&](Value i) {
     const Value factor = lanes[lane_at(row_at(i))];
     repeat(spans_.column, [&](Value j) {
@@ -137,7 +137,7 @@ void Tiles::rescale(const Scratch& lanes) const {
 void Tiles::each_sum(c10::function_ref<void(Value, Value, Value)> body) const {
   // Indexing the sums themselves by a variable would keep them out of registers all along.
   const int count = spans_.own * spans_.column;
-  const Scratch copy(Scratch::kThread, spans_.type, count);
+  const LocalArray copy(LocalArray::kThread, spans_.type, count);
   repeat(count, [&](Value place) { copy.set(place, sums_[place]); });
   loop(0, literal(count), [&](Value place) {
     const auto [i, j] = split_bits(place, spans_.column);
@@ -155,13 +155,13 @@ void Tiles::rolled(int count, c10::function_ref<void(Value)> body) const {
   if (count > 1) loop(0, literal(count), body);
 }
 
-Scratch Tiles::per_row(int count) const {
-  return spans_.solo() ? Scratch(Scratch::kThread, spans_.type, count)
-                       : Scratch(Scratch::kWorkgroup, spans_.type, spans_.tile_rows() * count);
+LocalArray Tiles::per_row(int count) const {
+  return spans_.solo() ? LocalArray(LocalArray::kThread, spans_.type, count)
+                       : LocalArray(LocalArray::kWorkgroup, spans_.type, spans_.tile_rows() * count);
 }
 
-void Tiles::add_outer_product(const Scratch& sums, int columns, Line left, Line right) const {
-  const Scratch lefts(Scratch::kThread, spans_.type, spans_.own);
+void Tiles::add_outer_product(const LocalArray& sums, int columns, Line left, Line right) const {
+  const LocalArray lefts(LocalArray::kThread, spans_.type, spans_.own);
   repeat(spans_.own, [&](Value i) { lefts.set(i, left(i)); });
   repeat(columns, [&](Value j) {
     const Value factor = right(j);
@@ -172,8 +172,8 @@ void Tiles::add_outer_product(const Scratch& sums, int columns, Line left, Line 
   });
 }
 
-Scratch Tiles::zeros(int count) const {
-  const Scratch numbers(Scratch::kThread, spans_.type, count);
+LocalArray Tiles::zeros(int count) const {
+  const LocalArray numbers(LocalArray::kThread, spans_.type, count);
   repeat(count, [&](Value i) { numbers.set(i, 0); });
   return numbers;
 }

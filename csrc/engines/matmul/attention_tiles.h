@@ -49,23 +49,23 @@ class Tiles {
   explicit Tiles(const Spans& spans);
 
   // One number for each pair of the tile, or for each row and each of the threads that share it.
-  Scratch new_pairs() const;
-  Scratch new_lanes() const;
+  LocalArray new_pairs() const;
+  LocalArray new_lanes() const;
 
   // This thread's rows, and its pairs in one of them, with their places in such arrays.
   void each_row(c10::function_ref<void(Value row, Value lane)> body) const;
   void each_pair(Value row, c10::function_ref<void(Value other, Value pair)> body) const;
-  // Merges what all threads of a row have left in `lanes`, before synchronize().
-  Value merge(const Scratch& lanes, Value row, Value (*combine)(Value, Value)) const;
+  // Merges what all threads of a row have left in `lanes`, before barrier().
+  Value merge(const LocalArray& lanes, Value row, Value (*combine)(Value, Value)) const;
 
-  void synchronize() const;
+  void barrier() const;
   Value across() const { return across_; }
 
   // Gives this thread's pairs their dot products.
-  void multiply(Value depth, Vectors own, Vectors other, const Scratch& pairs) const;
+  void multiply(Value depth, Vectors own, Vectors other, const LocalArray& pairs) const;
 
-  void accumulate(const Scratch& weights, Vectors other) const;
-  void rescale(const Scratch& lanes) const;
+  void accumulate(const LocalArray& weights, Vectors other) const;
+  void rescale(const LocalArray& lanes) const;
   void each_sum(c10::function_ref<void(Value row, Value column, Value sum)> body) const;
 
  private:
@@ -73,9 +73,9 @@ class Tiles {
 
   void repeat(int count, c10::function_ref<void(Value)> body) const;
   void rolled(int count, c10::function_ref<void(Value)> body) const;
-  Scratch zeros(int count) const;
-  Scratch per_row(int count) const;
-  void add_outer_product(const Scratch& sums, int columns, Line left, Line right) const;
+  LocalArray zeros(int count) const;
+  LocalArray per_row(int count) const;
+  void add_outer_product(const LocalArray& sums, int columns, Line left, Line right) const;
   void stage(int vectors, int features, c10::function_ref<void(Value vector, Value feature)> body) const;
   Value row_at(Value i) const { return down_ + i * literal(kThreadsDown); }
   Value across_at(Value j) const { return across_ + j * literal(spans_.across); }
@@ -88,8 +88,8 @@ class Tiles {
   Spans spans_;
   Value down_;
   Value across_;
-  std::optional<Scratch> staging_;
-  Scratch sums_;
+  std::optional<LocalArray> staging_;
+  LocalArray sums_;
 };
 
 }  // namespace torch_vk::attention

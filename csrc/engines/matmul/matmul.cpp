@@ -5,7 +5,7 @@ namespace torch_vk {
 
 Matmul::Matmul(const char* name, c10::Device device, const Shape& shape, ScalarType dtype)
     : Launch(name, device), shape_(shape), dtype_(dtype) {
-  option(compute_type(dtype));
+  specialize(compute_type(dtype));
   TORCH_CHECK(std::max({shape.rows, shape.columns}) < INT32_MAX - 256, name,
               ": a matrix has too many rows or columns");
 }
@@ -13,7 +13,7 @@ Matmul::Matmul(const char* name, c10::Device device, const Shape& shape, ScalarT
 void Matmul::run(Factor left, Factor right, Epilogue store) {
   const matmul::Product product{shape_, dtype_, left, right, store};
   if (product.results() == 0) return;
-  for (const void* formula : {left.identity(), right.identity(), store.identity()}) option(formula);
+  for (const void* formula : {left.identity(), right.identity(), store.identity()}) specialize(formula);
   const auto [shorter, longer] = std::minmax(shape_.rows, shape_.columns);
   const bool thin = plans_for_gpu() ? shorter <= 4 || longer <= 12 : shape_.columns < 4;
 
@@ -74,21 +74,21 @@ void Parts::merge(Launch& launch) const {
 Tiles::Tiles(Launch& launch, const Product& product, int height, int width)
     : launch_(launch),
       product_(product),
-      height_(launch.option(height)),
-      width_(launch.option(width)),
+      height_(launch.specialize(height)),
+      width_(launch.specialize(width)),
       count_(product.shape.batches * ceil_div(product.shape.rows, height) *
              ceil_div(product.shape.columns, width)),
       parts_(launch, product, count_, launch.plans_for_gpu() ? 256 : 4),
       rows_(launch.index(product.shape.rows)),
       columns_(launch.index(product.shape.columns)) {}
 
-void Tiles::run(int threads, int depth, Traced<void(const Place&)> formula) {
+void Tiles::run(int threads, int depth, Keyed<void(const Place&)> formula) {
   Launch stage = launch_;
   const Divisor across = stage.divisor(ceil_div(product_.shape.columns, width_));
   const Divisor down = stage.divisor(ceil_div(product_.shape.rows, height_));
   const Divisor batches = stage.divisor(product_.shape.batches);
-  stage.option(formula.identity());
-  const double rounds = static_cast<double>(parts_.length()) / stage.option(depth);
+  stage.specialize(formula.identity());
+  const double rounds = static_cast<double>(parts_.length()) / stage.specialize(depth);
   stage.dispatch({count_ * parts_.count(), static_cast<uint32_t>(threads), rounds}, [&] {
     const auto [strip, tile_column] = across.divmod(group_index());
     const auto [matrix, tile_row] = down.divmod(strip);

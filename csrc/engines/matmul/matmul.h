@@ -15,8 +15,8 @@ class Matmul : public Launch {
     bool right_along_k = false;
   };
 
-  using Factor = Traced<Value(Value batch, Value row, Value column)>;
-  using Epilogue = Traced<void(Value batch, Value row, Value column, Value sum)>;
+  using Factor = Keyed<Value(Value batch, Value row, Value column)>;
+  using Epilogue = Keyed<void(Value batch, Value row, Value column, Value sum)>;
 
   // The factors' elements must be numbers that `dtype` holds. Sums are kept in its compute type.
   Matmul(const char* name, c10::Device device, const Shape& shape, ScalarType dtype);

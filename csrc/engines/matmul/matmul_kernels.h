@@ -56,7 +56,7 @@ class Tiles {
   };
 
   // Runs `formula` with each workgroup's place; `depth` steps of k make one round of its loop.
-  void run(int threads, int depth, Traced<void(const Place&)> formula);
+  void run(int threads, int depth, Keyed<void(const Place&)> formula);
 
   // Within the formula.
   Value rows() const { return rows_; }

@@ -13,12 +13,12 @@ constexpr int kResidueThreads = 128;
 }  // namespace
 
 void for_each_element(Launch& stage, const std::array<int64_t, 3>& sizes, double repeats,
-                      Traced<void(Value, Value, Value)> formula) {
+                      Keyed<void(Value, Value, Value)> formula) {
   const int64_t total = sizes[0] * sizes[1] * sizes[2];
   const Value count = stage.index(total);
   const Divisor middle = stage.divisor(sizes[1]);
   const Divisor inner = stage.divisor(sizes[2]);
-  stage.option(formula.identity());
+  stage.specialize(formula.identity());
   stage.dispatch({ceil_div(total, kResidueThreads), kResidueThreads, repeats}, [&] {
     when(global_index() < count, [&] {
       const auto [line, last] = inner.divmod(global_index());
@@ -31,7 +31,7 @@ void for_each_element(Launch& stage, const std::array<int64_t, 3>& sizes, double
 Lines::Lines(const Launch& launch, const Product& product, bool right)
     : launch_(launch),
       product_(product),
-      right_(launch_.option(right)),
+      right_(launch_.specialize(right)),
       parts_(c10::isComplexType(product.dtype) ? 2 : 1),
       count_(right ? product.shape.columns * parts_ : product.shape.rows),
       scales_(new_tensor({product.shape.batches, count_, 3}, c10::kInt, launch.device())) {

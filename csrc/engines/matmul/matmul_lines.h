@@ -16,7 +16,7 @@ struct Span {
 
 // Runs `formula` for each element of a block of three dims.
 void for_each_element(Launch& stage, const std::array<int64_t, 3>& sizes, double repeats,
-                      Traced<void(Value, Value, Value)> formula);
+                      Keyed<void(Value, Value, Value)> formula);
 
 // The rows of the left factor or the columns of the right one, as real lines along k. A complex product is
 // a real one of twice the depth and twice the columns, whose right factor has blocks [re im; -im re].

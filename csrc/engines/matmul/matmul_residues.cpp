@@ -92,7 +92,7 @@ void finish_block(const Launch& launch, const Product& product, const Lines& lef
 void multiply_in_blocks(Launch& launch, const Product& product) {
   const Matmul::Shape& shape = product.shape;
   const ScalarType small = has_matrix_units(launch, c10::kChar) ? c10::kChar : c10::kFloat;
-  launch.option(small);
+  launch.specialize(small);
   const int64_t parts = c10::isComplexType(product.dtype) ? 2 : 1;
   const Lines left(launch, product, false);
   const Lines right(launch, product, true);
@@ -135,7 +135,7 @@ bool residues_pay(const Launch& launch, const Product& product) {
 
 void multiply_by_residues(Launch& launch, const Product& product) {
   const int64_t least_parts = ceil_div(product.shape.depth, longest_sum(launch));
-  if (launch.option(least_parts == 1)) return multiply_in_blocks(launch, product);
+  if (launch.specialize(least_parts == 1)) return multiply_in_blocks(launch, product);
 
   // A sum too long for the moduli is cut into parts, which pass as further batches, padded with zeros.
   const Parts parts(launch, product, 1, least_parts);

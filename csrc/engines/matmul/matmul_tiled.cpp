@@ -102,7 +102,7 @@ bool units_fit(const Launch& launch, const vulkan::MatrixShape& shape, uint32_t 
 }
 
 void multiply_on_units(Launch& launch, const Product& product, const Values& along_k) {
-  const UnitType unit = unit_type(launch, launch.option(product.dtype));
+  const UnitType unit = unit_type(launch, launch.specialize(product.dtype));
   const auto rows = static_cast<int>(unit.shape.rows);
   const auto columns = static_cast<int>(unit.shape.columns);
   const bool large =

@@ -15,7 +15,7 @@ void gather_along(const char* name, const at::Tensor& source, int64_t dim, const
   const Array line = map.reads(bits(source), dim);
   const Value place = map.input(index);
   const Output y = map.output(bits(out));
-  map.option(negatives);
+  map.specialize(negatives);
   map.run([&] { y.store(line.load(check_index(place, line.size(0), negatives).index)); });
 }
 

@@ -46,7 +46,7 @@ void add_axis(const Tensor& values, const Tensor& edges, bool searches, int64_t 
   const Array edge = map.reads(edges);
   const Value nowhere = map.index(outside);
   const Output y = map.output(places);
-  map.option(searches);
+  map.specialize(searches);
   map.run(
       [&] {
         const Value bins = edge.size(0) - 1;

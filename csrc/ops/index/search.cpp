@@ -44,7 +44,7 @@ Tensor searchsorted(const Tensor& given, const Sought& sought, bool out_int32, b
   const Value x = map.input(values, dtype);
   const Array row =
       map.reads(sequence.dim() == 1 ? along_dim(sequence, places.dim() - 1, places.dim()) : sequence, -1);
-  map.option(dtype);
+  map.specialize(dtype);
   const Value after_equals = map.scalar(right || side == "right", c10::kBool);
   const Output y = map.output(places);
   map.run(
@@ -71,7 +71,7 @@ void isin(const Tensor& elements, const Tensor& tests, bool /*assume_unique*/, b
   const ScalarType dtype = at::result_type(elements, tests);
   const Tensor flat = tests.reshape(-1).to(dtype);
   Map map("isin", out);
-  const bool sorts = map.option(flat.numel() > kMostToTryAll);
+  const bool sorts = map.specialize(flat.numel() > kMostToTryAll);
   const Value x = map.input(elements, dtype);
   const Array set = map.reads(sorts ? sorted_rows("isin", flat, 0).keys : flat);
   const Value inverted = map.scalar(invert, c10::kBool);
@@ -95,7 +95,7 @@ void check_repeats(const Tensor& repeats, const Tensor& ends, std::optional<int6
   const Value count = map.input(repeats);
   const Value total = map.input(ends[-1]);
   const Value promised = map.scalar(output_size.value_or(0), c10::kLong);
-  const bool has_promise = map.option(output_size.has_value());
+  const bool has_promise = map.specialize(output_size.has_value());
   map.run([&] {
     fault_unless(count >= 0, "repeats can not be negative");
     if (has_promise) fault_unless(total == promised, "output_size differs from the sum of repeats");

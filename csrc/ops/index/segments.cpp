@@ -14,7 +14,7 @@ void torch_vk::check_offsets(const char* name, const at::Tensor& offsets, int64_
   const Array row = map.reads(offsets, -1);
   const Value position = map.coordinate(-1);
   const Value end = map.index(length);
-  map.option(covers);
+  map.specialize(covers);
   map.run([&] {
     const Value offset = row.load(position);
     fault_unless(offset >= 0 && offset >= row.load(maximum(position - 1, 0)),

@@ -22,8 +22,8 @@ struct Scaling {
 class Epilogue {
  public:
   Epilogue(Launch& launch, const Scaling& scaling, ScalarType dtype)
-      : biased_(launch.option(scaling.beta.toComplexDouble() != 0.0)),
-        plain_(launch.option(scaling.alpha.equal(1) && (!biased_ || scaling.beta.equal(1)))),
+      : biased_(launch.specialize(scaling.beta.toComplexDouble() != 0.0)),
+        plain_(launch.specialize(scaling.alpha.equal(1) && (!biased_ || scaling.beta.equal(1)))),
         beta_(launch.scalar(scaling.beta, compute_type(dtype))),
         alpha_(launch.scalar(scaling.alpha, compute_type(dtype))) {}
 

@@ -24,7 +24,7 @@ class RankOneUpdate {
   void deflate() const {
     Cells cells("eigh", space_.bands.device(), space_.bands.size(0), int64_t{1} << level_);
     const Level at(cells, space_, level_);
-    const bool doubles = cells.option(space_.bands.scalar_type() == c10::kDouble);
+    const bool doubles = cells.specialize(space_.bands.scalar_type() == c10::kDouble);
     cells.run(
         [&](Value batch, Value number) {
           const Block block = at.block(number);

@@ -74,8 +74,8 @@ std::vector<at::Tensor> reduce_each(const char* name, at::TensorList tensors, Sc
   MultiTensor many(name, tensors);
   const List x = many.reads(tensors);
   const List y = many.writes_single(results);
-  many.option(before);
-  many.option(after);
+  many.specialize(before);
+  many.specialize(after);
   many.reduce(
       fold, [&] { return Values{before(convert(x.load(), compute_type(dtype)))}; },
       [&](const Values& merged) { y.store(after(merged[0])); });

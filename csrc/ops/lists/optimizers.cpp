@@ -16,7 +16,7 @@ class Setting {
       : type_(type), number_(launch.cast_scalar(number, type)) {}
 
   Setting(Launch& launch, const Optional& tensor, ScalarType type) : type_(type) {
-    if (!launch.option(tensor && tensor->defined())) return;
+    if (!launch.specialize(tensor && tensor->defined())) return;
     TORCH_CHECK(tensor->numel() == 1, launch.name(), ": expected a tensor of one element, but got shape ",
                 tensor->sizes());
     if (tensor->is_cpu()) {
@@ -49,7 +49,7 @@ class Step : public MultiTensor {
         found_inf_(*this, found_inf, c10::kFloat),
         parameters_(writes(parameters)),
         gradients_(scale_.defined() ? writes(gradients) : reads(gradients)),
-        decay_kind_(option(decay == 0 ? Decay::kNone : decay_kind)),
+        decay_kind_(specialize(decay == 0 ? Decay::kNone : decay_kind)),
         decay_(constant(decay)),
         maximize_(scalar(maximize, c10::kBool)) {
     check_dtype(name, parameters[0].scalar_type(), kFloats);
@@ -65,10 +65,10 @@ class Step : public MultiTensor {
   }
 
   // `prepare` runs once for each tensor, on the learning rate. `change` gives what to subtract.
-  void update(Traced<Values(Value rate)> prepare,
-              Traced<Value(Value gradient, const Values& prepared)> change) {
-    option(prepare.identity());
-    option(change.identity());
+  void update(Keyed<Values(Value rate)> prepare,
+              Keyed<Value(Value gradient, const Values& prepared)> change) {
+    specialize(prepare.identity());
+    specialize(change.identity());
     run([&] {
       when(found_inf_.defined() ? found_inf_.get() != 1 : true, [&] {
         const Value rate = rate_.get();
@@ -108,11 +108,11 @@ void sgd(Tensors parameters, Tensors gradients, Tensors buffers, double decay, d
   if (parameters.empty()) return;
   Step step("_fused_sgd_", parameters, gradients, rate, decay, Step::Decay::kOfGradient, maximize, scale,
             found_inf);
-  const List velocities = step.option(momentum == 0) ? List() : step.require(step.writes(buffers));
+  const List velocities = step.specialize(momentum == 0) ? List() : step.require(step.writes(buffers));
   const Value kept = step.constant(momentum);
   const Value taken = step.constant(1 - dampening);
   const Value first = step.scalar(is_first_step, c10::kBool);
-  step.option(nesterov);
+  step.specialize(nesterov);
   step.update([](Value own_rate) { return Values{own_rate}; },
               [&](Value gradient, const Values& prepared) {
                 if (!velocities.defined()) return prepared[0] * gradient;
@@ -132,7 +132,7 @@ void adam(Tensors parameters, Tensors gradients, Tensors averages, Tensors squar
             rate, decay, kDecay, maximize, scale, found_inf);
   const List average = step.require(step.writes(averages));
   const List square = step.require(step.writes(squares));
-  const List peak = step.option(amsgrad) ? step.require(step.writes(peaks)) : List();
+  const List peak = step.specialize(amsgrad) ? step.require(step.writes(peaks)) : List();
   const List count = step.require(step.reads_single(steps));
   const Values logs{step.constant(std::log(beta1)), step.constant(std::log(beta2))};
   const Values taken{step.constant(1 - beta1), step.constant(1 - beta2)};

@@ -35,7 +35,7 @@ class RunningSoftmax {
   }
 
   // Turns a tile's dot products into weights, and brings the earlier sums to their scale.
-  void advance(const Scratch& pairs) const {
+  void advance(const LocalArray& pairs) const {
     tiles_.each_row([&](Value row, Value lane) {
       Variable best(peaks[lane]);
       tiles_.each_pair(row, [&](Value other, Value pair) {
@@ -45,7 +45,7 @@ class RunningSoftmax {
       });
       candidates_.set(lane, best);
     });
-    tiles_.synchronize();
+    tiles_.barrier();
     tiles_.each_row([&](Value row, Value lane) {
       const Value peak = tiles_.merge(candidates_, row, maximum);
       const Value offset = offset_for(peak);
@@ -63,12 +63,12 @@ class RunningSoftmax {
     tiles_.rescale(factors);
   }
 
-  const Scratch peaks, totals, factors;
+  const LocalArray peaks, totals, factors;
 
  private:
   const Sweep& sweep_;
   const Tiles& tiles_;
-  const Scratch candidates_;
+  const LocalArray candidates_;
 };
 
 void merge_parts(const Problem& problem, const at::Tensor& part_sums, const at::Tensor& part_peaks,
@@ -124,8 +124,8 @@ at::Tensor gradient(const Problem& problem, Sweep::Side side, const at::Tensor& 
   const Array mean = sweep.reads(means);
   const Array sums = sweep.writes(shares);
   sweep.run([&](const Tiles& tiles) {
-    const Scratch pairs = tiles.new_pairs();
-    const Scratch weight_grads = tiles.new_pairs();
+    const LocalArray pairs = tiles.new_pairs();
+    const LocalArray weight_grads = tiles.new_pairs();
     const auto weigh = [&](Value row, Value other, Value pair) {
       const Value weight = exp(sweep.score(row, other, pairs[pair]) - sweep.of_query(logs, row, other));
       if (!mean.defined()) return sweep.dropped(row, other, weight);
@@ -184,14 +184,14 @@ std::pair<at::Tensor, at::Tensor> forward(const Problem& problem) {
   const Array totals = sweep.writes(part_totals);
   const Value blank = sweep.scalar(problem.blank, logsumexp.scalar_type());
   sweep.run([&](const Tiles& tiles) {
-    const Scratch pairs = tiles.new_pairs();
+    const LocalArray pairs = tiles.new_pairs();
     const RunningSoftmax softmax(sweep, tiles);
     sweep.each_tile([&] {
       sweep.multiply_queries_by_keys(tiles, pairs);
       softmax.advance(pairs);
       sweep.accumulate(tiles, pairs, values);
     });
-    tiles.synchronize();
+    tiles.barrier();
     tiles.each_row([&](Value row, Value lane) {
       const Value total = tiles.merge(softmax.totals, row, plus);
       if (totals.defined()) {

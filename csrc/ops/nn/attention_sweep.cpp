@@ -25,7 +25,7 @@ int64_t choose_sweep_length(const Launch& launch, const Spans& spans, int64_t ot
 }  // namespace
 
 Dropout::Dropout(Launch& launch, const Problem& problem)
-    : active_(launch.option(problem.dropout > 0)),
+    : active_(launch.specialize(problem.dropout > 0)),
       random_(launch, problem.stream),
       probability_(launch.scalar(problem.dropout, c10::kFloat)),
       factor_(launch.scalar(problem.dropout < 1 ? 1 / (1 - problem.dropout) : 0,
@@ -39,7 +39,7 @@ Value Dropout::apply(Value weight, c10::function_ref<Value()> position) const {
 
 Sweep::Sweep(const char* name, const Problem& problem, Side own, int64_t width)
     : Launch(name, problem.query.device()),
-      own_(option(own)),
+      own_(specialize(own)),
       spans_(*this, compute_type(problem.query.scalar_type()), length_of(problem, own), width),
       dropout_(*this, problem),
       queries_(reads(problem.query)),
@@ -74,8 +74,8 @@ at::Tensor Sweep::share_of(const at::Tensor& result) const {
                     device());
 }
 
-void Sweep::run(Traced<void(const Tiles&)> formula) {
-  option(formula.identity());
+void Sweep::run(Keyed<void(const Tiles&)> formula) {
+  specialize(formula.identity());
   dispatch(grid_, [&] {
     const auto [strip, column_tile] = column_tiles_.divmod(group_index());
     const auto [matrix, own_tile] = own_tiles_.divmod(strip);
@@ -104,7 +104,7 @@ void Sweep::each_tile(Statements body) {
 }
 
 void Sweep::multiply(const Tiles& tiles, const Array& of_queries, const Array& of_keys,
-                     const Scratch& pairs) const {
+                     const LocalArray& pairs) const {
   const bool by_query = own_ == kQueries;
   tiles.multiply(
       of_keys.size(3),
@@ -113,7 +113,7 @@ void Sweep::multiply(const Tiles& tiles, const Array& of_queries, const Array& o
       pairs);
 }
 
-void Sweep::accumulate(const Tiles& tiles, const Scratch& weights, const Array& of_others) const {
+void Sweep::accumulate(const Tiles& tiles, const LocalArray& weights, const Array& of_others) const {
   tiles.accumulate(
       weights, [&](Value other) { return vector(of_others, others(), first_other_ + other, first_column_); });
 }

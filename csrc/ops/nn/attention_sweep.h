@@ -36,18 +36,18 @@ class Sweep : public Launch {
   // For a result of four dims: a view of it with the part in front, or new room for each part's share.
   at::Tensor share_of(const at::Tensor& result) const;
 
-  void run(Traced<void(const Tiles&)> formula);
+  void run(Keyed<void(const Tiles&)> formula);
 
   // All below is for the formula. Rows and others count from the start of the current tiles.
   void each_tile(Statements body);
 
   // The dot products of the pairs' vectors in two arrays.
   void multiply(const Tiles& tiles, const Array& of_queries, const Array& of_keys,
-                const Scratch& pairs) const;
-  void multiply_queries_by_keys(const Tiles& tiles, const Scratch& pairs) const {
+                const LocalArray& pairs) const;
+  void multiply_queries_by_keys(const Tiles& tiles, const LocalArray& pairs) const {
     multiply(tiles, queries_, keys_, pairs);
   }
-  void accumulate(const Tiles& tiles, const Scratch& weights, const Array& of_others) const;
+  void accumulate(const Tiles& tiles, const LocalArray& weights, const Array& of_others) const;
 
   // -inf for a pair that is masked or out of range.
   Value score(Value row, Value other, Value dot) const;

@@ -62,7 +62,7 @@ struct Comparison {
 class Term {
  public:
   Term(Iteration& iteration, const Comparison& given, Value (*formula)(Value, Value, Value))
-      : formula_(iteration.option(formula)) {
+      : formula_(iteration.specialize(formula)) {
     const ScalarType dtype = given.dtype();
     check_dtype(given.loss.name, dtype, kFloats);
     x_ = iteration.input(given.self, dtype);

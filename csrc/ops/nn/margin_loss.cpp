@@ -48,7 +48,7 @@ class SingleLabel : public Rows {
     int64_t classes = 0;
     at::native::multi_margin_loss_shape_check(samples, classes, self.dim(), self, target, weight);
     TORCH_CHECK(p.toInt() == 1 || p.toInt() == 2, "multi_margin_loss: only p == 1 and p == 2 supported");
-    squares = option(p.toInt() == 2);
+    squares = specialize(p.toInt() == 2);
     scores_ = reads(batch.scores, 1);
     weights_ = reads(weight && weight->defined() ? weight->reshape(-1) : Tensor());
     score_ = input(batch.scores);
@@ -119,7 +119,7 @@ Tensor label_counts(const Tensor& self, const Tensor& target) {
       .to(c10::kInt);
 }
 
-// Steps through [sample, one class, another class].
+// Packs through [sample, one class, another class].
 class LabelPairs : public Reduce {
  public:
   LabelPairs(const Batch& batch, const Tensor& counts, c10::IntArrayRef summed)

@@ -79,7 +79,7 @@ void forward(const Classification& given, const at::Tensor& out, const at::Tenso
   const Array scores = reduce.reads(given.scores, 1);
   const Output y = reduce.output(out);
   const Output total = reduce.output(total_weight);
-  const bool averages = reduce.option(given.reduction == at::Reduction::Mean);
+  const bool averages = reduce.specialize(given.reduction == at::Reduction::Mean);
   reduce.run(
       Fold::sum({out.scalar_type(), out.scalar_type()}), [&] { return target.loss(scores); },
       [&](const Values& sums) {

@@ -10,7 +10,7 @@ namespace {
 using at::Tensor;
 using Optional = std::optional<Tensor>;
 
-// Steps through a state of shape [batch, hidden], beside tensors that hold several such blocks side by side.
+// Packs through a state of shape [batch, hidden], beside tensors that hold several such blocks side by side.
 class Cell : public Map {
  public:
   Cell(const char* name, const Tensor& state) : Map(name, state), state_(state) {

@@ -62,7 +62,7 @@ void forward(Kind kind, const at::Tensor& self, ScalarType dtype, const at::Tens
     out.copy_(forward_in_stages(kind, unless(mask, self.to(dtype).to(compute_type(dtype)), -kInfinity), dim));
     return;
   }
-  rows.option(kind);
+  rows.specialize(kind);
   const Value given = rows.input(self, dtype);
   const Value hidden = rows.input(mask);
   const Output y = rows.output(out);

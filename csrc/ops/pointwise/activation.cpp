@@ -32,14 +32,14 @@ bool uses_tanh(std::string_view approximate) {
 }
 
 void gelu(at::TensorIteratorBase& iter, const at::Tensor& /*self*/, std::string_view approximate) {
-  const Formula exact = [](Value x) { return x * normal_cdf(x); };
-  const Formula rough = [](Value x) { return 0.5 * x * (1 + gelu_tanh(x)); };
+  const PointwiseFormula exact = [](Value x) { return x * normal_cdf(x); };
+  const PointwiseFormula rough = [](Value x) { return 0.5 * x * (1 + gelu_tanh(x)); };
   Pointwise{"gelu", kFloats, uses_tanh(approximate) ? rough : exact}(iter);
 }
 
 void gelu_backward(at::TensorIteratorBase& iter, const at::Tensor& /*grad*/, const at::Tensor& /*self*/,
                    std::string_view approximate) {
-  const Formula exact = [](Value grad, Value x) {
+  const PointwiseFormula exact = [](Value grad, Value x) {
     return grad * (normal_cdf(x) + x * (kNormalPeak * exp(-0.5 * x * x)));
   };
   Pointwise{"gelu_backward", kFloats, uses_tanh(approximate) ? gelu_tanh_backward : exact}(iter);

@@ -84,7 +84,7 @@ Value power(Value base, Value exponent) { return pow(base, exponent); }
 
 // The CPU has these special cases too. The roots, which it lacks for float16, differ from pow at -0 and -inf.
 void power_of_scalar(Iterator& iter, const at::Tensor& /*self*/, const c10::Scalar& exponent) {
-  static const std::array<std::pair<double, Formula>, 8> kSpecial{{
+  static const std::array<std::pair<double, PointwiseFormula>, 8> kSpecial{{
       {0, [](Value /*x*/) -> Value { return 1; }},
       {1, [](Value x) { return x; }},
       {2, [](Value x) { return x * x; }},

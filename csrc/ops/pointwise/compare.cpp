@@ -15,7 +15,7 @@ using Iterator = at::TensorIteratorBase;
 
 // The scalar form's meta function has made its number an operand already.
 template <class WithTensor, class WithScalar>
-void comparison(torch::Library& m, const char* name, Dtypes dtypes, Formula formula) {
+void comparison(torch::Library& m, const char* name, Dtypes dtypes, PointwiseFormula formula) {
   const auto kernel = [op = Pointwise{name, dtypes, formula}](Iterator& iter, const auto&... /*operands*/) {
     op(iter);
   };

@@ -52,7 +52,7 @@ Value trigamma(Value x) {
 
 void polygamma(at::TensorIteratorBase& iter, int64_t n, const at::Tensor& /*self*/) {
   if (n < 2) return Pointwise{"polygamma", kFloats, n == 0 ? digamma : trigamma}(iter);
-  const Formula higher = [](Value x, Value order) {
+  const PointwiseFormula higher = [](Value x, Value order) {
     return via_float64("lgamma_derivative", {order + 1, x});
   };
   Pointwise{"polygamma", kFloats, higher}(iter, {n});

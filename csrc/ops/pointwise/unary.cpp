@@ -23,8 +23,8 @@ Value angle(Value x) {
 Value sinc(Value x) { return select(x == 0, 1, sin(std::numbers::pi * x) / (std::numbers::pi * x)); }
 
 void round_decimals(at::TensorIteratorBase& iter, const at::Tensor& /*self*/, int64_t decimals) {
-  const Formula finer = [](Value x, Value scale) { return round(x * scale) / scale; };
-  const Formula coarser = [](Value x, Value scale) { return round(x / scale) * scale; };
+  const PointwiseFormula finer = [](Value x, Value scale) { return round(x * scale) / scale; };
+  const PointwiseFormula coarser = [](Value x, Value scale) { return round(x / scale) * scale; };
   Pointwise{"round", kFloats, decimals < 0 ? coarser : finer}(iter, {std::pow(10.0, std::abs(decimals))});
 }
 

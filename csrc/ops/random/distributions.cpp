@@ -156,7 +156,7 @@ at::Tensor draw_each(const char* name, const at::Tensor& first, const at::Tensor
   const Value a = map.input(first);
   const Value b = map.input(second);
   const Output y = map.output(out);
-  map.option(sampler);
+  map.specialize(sampler);
   map.run([&] { y.store(sampler(random, a, b)); }, kUsualRounds);
   return out;
 }

@@ -12,11 +12,11 @@ namespace {
 class Norm {
  public:
   Norm(Launch& launch, double p, ScalarType dtype)
-      : kind_(launch.option(p == 0          ? kCount
-                            : p == 1        ? kSum
-                            : p == 2        ? kEuclidean
-                            : std::isinf(p) ? kGreatest
-                                            : kAny)),
+      : kind_(launch.specialize(p == 0          ? kCount
+                                : p == 1        ? kSum
+                                : p == 2        ? kEuclidean
+                                : std::isinf(p) ? kGreatest
+                                                : kAny)),
         dtype_(dtype),
         p_(launch.scalar(p, compute_type(dtype))) {
     check_dtype(launch.name(), dtype, kFloats);

@@ -66,7 +66,7 @@ void measure_spread(const char* name, bool root, const Tensor& self, DimSet dims
   const Value divisor = reduce.cast_scalar(std::max(freedom, 0.0), part);
   const Output spread_out = reduce.output(reduce.kept(spread));
   const Output mean_out = reduce.output(reduce.kept(mean));
-  reduce.option(root);
+  reduce.specialize(root);
   const auto rescaled = [&](Value number) { return unit.defined() ? number * unit : number; };
   reduce.run(
       Fold::sum({type, part}),

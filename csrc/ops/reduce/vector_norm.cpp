@@ -20,11 +20,11 @@ void vector_norm(const at::Tensor& self, const c10::Scalar& order, at::OptionalI
   const ScalarType type = c10::toRealValueType(compute_type(out.scalar_type()));
   Reduce reduce("linalg_vector_norm", self, reduced_dims(self, dims));
   // Of one element, every norm but the count is its magnitude, and squaring it could overflow.
-  const Kind kind = reduce.option(p == 0                           ? kCount
-                                  : p == 1 || reduce.length() == 1 ? kOne
-                                  : p == 2                         ? kTwo
-                                  : std::isinf(p)                  ? kExtreme
-                                                                   : kOther);
+  const Kind kind = reduce.specialize(p == 0                           ? kCount
+                                      : p == 1 || reduce.length() == 1 ? kOne
+                                      : p == 2                         ? kTwo
+                                      : std::isinf(p)                  ? kExtreme
+                                                                       : kOther);
   const Value x = reduce.input(self, dtype.value_or(self.scalar_type()));
   const Value power = reduce.cast_scalar(p, type);
   const Value root = reduce.cast_scalar(1 / p, type);

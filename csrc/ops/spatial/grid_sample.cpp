@@ -66,9 +66,9 @@ class Sampler {
       : input(launch.reads(it.input)),
         grid_(launch.reads(it.grid)),
         rank_(it.rank()),
-        taps_(launch.option(it.taps())),
-        padding_(launch.option(it.padding)),
-        align_corners_(launch.option(it.align_corners)) {}
+        taps_(launch.specialize(it.taps())),
+        padding_(launch.specialize(it.padding)),
+        align_corners_(launch.specialize(it.align_corners)) {}
 
   Box taps() const { return whole(Values(rank_, literal(taps_))); }
 

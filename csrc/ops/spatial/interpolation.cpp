@@ -41,7 +41,7 @@ void apply_taps(const Taps& taps, const at::Tensor& from, const at::Tensor& to, 
   const Array x = stencil.reads(from);
   const Array y = stencil.writes(to);
   const Value bits = stencil.scalar(taps.fraction_bits, c10::kInt);
-  stencil.option(dim);
+  stencil.specialize(dim);
   stencil.sum(type, [&](Coordinates at) {
     return Sum{{{starts.load(at[dim]), starts.load(at[dim] + 1)}},
                [=](Coordinates tap) {

@@ -77,8 +77,8 @@ void unpad(Mode mode, const at::Tensor& grad, const at::Tensor& out, int64_t dim
   const Array dx = stencil.writes(out);
   const Value shift = stencil.index(amount);
   stencil.will_reach(2 * out.size(dim) + std::abs(amount));
-  stencil.option(mode);
-  stencil.option(dim);
+  stencil.specialize(mode);
+  stencil.specialize(dim);
   stencil.sum(grad.scalar_type(), [&](Coordinates at) {
     const Value i = at[dim];
     const Value end = dx.size(dim) - 1;

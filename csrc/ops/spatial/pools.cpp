@@ -33,8 +33,8 @@ class PoolLayout {
  public:
   PoolLayout(Launch& launch, const Pool& pool, const at::Tensor& input, const at::Tensor& pooled)
       : slides_(launch, pool.windows, input.sizes(), pooled.sizes()),
-        counts_padding_(launch.option(pool.counts_padding)) {
-    if (launch.option(pool.divisor.has_value())) divisor_ = launch.index(pool.divisor.value_or(1));
+        counts_padding_(launch.specialize(pool.counts_padding)) {
+    if (launch.specialize(pool.divisor.has_value())) divisor_ = launch.index(pool.divisor.value_or(1));
     if (!pool.windows.empty()) return;
     for (size_t axis = 0; axis < pool.rank; ++axis) {
       const int64_t size = last(input.sizes(), pool.rank)[axis];
@@ -115,14 +115,14 @@ void check_pool_gradient(const Pool& pool, const at::Tensor& grad, const at::Ten
 }  // namespace
 
 void find_maxima(Stencil& stencil, const at::Tensor& input, const at::Tensor& values,
-                 const at::Tensor& indices, Traced<Box(Coordinates)> window) {
+                 const at::Tensor& indices, Keyed<Box(Coordinates)> window) {
   const ScalarType dtype = input.scalar_type();
   const bool wide = c10::multiply_integers(input.sizes().slice(2)) > INT32_MAX;
   const Array x = stencil.reads(input);
   const Array y = stencil.writes(values);
   const Array places = stencil.writes(indices);
   stencil.will_reach(input.numel());
-  stencil.option(window.identity());
+  stencil.specialize(window.identity());
   stencil.merge(Fold({dtype, wide ? c10::kLong : c10::kInt}, greater_element), [&](Coordinates at) {
     const Box box = window(at);
     return Merge{box,

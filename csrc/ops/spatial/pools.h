@@ -22,6 +22,6 @@ struct Pool {
 // Finds the greatest element of each window of `input`, and its row-major place within its channel.
 // As on the CPU, that is the last NaN, or else the first of equals. All three tensors have a batch dim.
 void find_maxima(Stencil& stencil, const at::Tensor& input, const at::Tensor& values,
-                 const at::Tensor& indices, Traced<Box(Coordinates)> window);
+                 const at::Tensor& indices, Keyed<Box(Coordinates)> window);
 
 }  // namespace torch_vk::spatial

@@ -50,7 +50,7 @@ Value Place::load(const Array& array, Coordinates leading) const {
 }
 
 Slides::Slides(Launch& launch, const Windows& windows, c10::IntArrayRef sizes, c10::IntArrayRef counts) {
-  const size_t rank = launch.option(windows.size());
+  const size_t rank = launch.specialize(windows.size());
   for (size_t axis = 0; axis < rank; ++axis) {
     axes_.emplace_back(launch, windows[axis], last(sizes, rank)[axis], last(counts, rank)[axis]);
   }

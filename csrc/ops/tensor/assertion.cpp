@@ -19,7 +19,7 @@ void assert_async(const at::Tensor& self, std::string_view text) {
               self.numel() == 0 ? "no values" : "more than one value", " is ambiguous");
   Map map("_assert_async", self);
   const Value holds = map.input(self, c10::kBool);
-  const char* const message = map.option(interned(text.empty() ? "Assertion is failed" : text));
+  const char* const message = map.specialize(interned(text.empty() ? "Assertion is failed" : text));
   map.run([&] { fault_unless(holds, message); });
 }
 

@@ -73,7 +73,7 @@ class Spacing {
         last_(map.scalar(end, out.scalar_type())),
         gaps_(map.index(out.numel() - 1)),
         position_(map.position()),
-        dtype_(map.option(dtype)) {}
+        dtype_(map.specialize(dtype)) {}
 
   Value here() const {
     const Value step = rounded(rounded(convert(last_, compute_type(dtype_)) - first_) / rounded(gaps_));

@@ -1,4 +1,4 @@
-// Iteration::Steps: contiguous elements travel in packs, while a formula still sees one at a time.
+// Iteration::Packs: contiguous elements travel in packs, while a formula still sees one at a time.
 #include "engines/iteration.h"
 
 namespace torch_vk {
@@ -13,30 +13,30 @@ std::string lane_call(const char* function, const std::string& pack, Value lane,
   return code().call(function, arguments);
 }
 
-void store_pack(const Pointer& pointer, Value start, const std::string& pack, int lanes, Value left) {
+void store_pack(const Pointer& pointer, Value start, const std::string& pack, int width, Value left) {
   const auto store_singly = [&](Value i) {
     pointer.store_raw(start + i, 1, lane_call("lane_of", pack, i, pointer));
   };
   when(
-      left >= literal(lanes), [&] { pointer.store_raw(start, lanes, pack); },
+      left >= literal(width), [&] { pointer.store_raw(start, width, pack); },
       [&] { loop(0, convert(left, c10::kInt), store_singly); });
 }
 
 }  // namespace
 
-Iteration::Steps::Steps(Iteration& iteration, const Dims& dims, const Dims& outer, bool in_lanes,
+Iteration::Packs::Packs(Iteration& iteration, const Dims& dims, const Dims& outer, bool packed,
                         size_t least_rank)
     : iteration_(iteration),
-      lanes_(iteration.option(in_lanes ? lanes_for(iteration, dims, outer) : 1)),
-      count_(ceil_div(dims.count, lanes_)),
-      walk_(iteration, lanes_ > 1 ? dims.in_blocks({lanes_}) : dims, least_rank) {
-  if (lanes_ == 1) return;
+      width_(iteration.specialize(packed ? width_for(iteration, dims, outer) : 1)),
+      count_(ceil_div(dims.count, width_)),
+      walk_(iteration, width_ > 1 ? dims.in_blocks({width_}) : dims, least_rank) {
+  if (width_ == 1) return;
   elements_ = iteration.index(dims.count);
   for (const Track& track : iteration.tracks_)
-    packed_.push_back(iteration.option(track.pointer.defined() && track.strides[dims.origins[0]] != 0));
+    packed_.push_back(iteration.specialize(track.pointer.defined() && track.strides[dims.origins[0]] != 0));
 }
 
-int Iteration::Steps::lanes_for(const Iteration& iteration, const Dims& dims, const Dims& outer) {
+int Iteration::Packs::width_for(const Iteration& iteration, const Dims& dims, const Dims& outer) {
   if (dims.sizes.empty()) return 1;
   const auto moves = [&](const Track& it) {
     return it.pointer.defined() && it.strides[dims.origins[0]] != 0;
@@ -45,34 +45,34 @@ int Iteration::Steps::lanes_for(const Iteration& iteration, const Dims& dims, co
   for (const Track& track : iteration.tracks_) {
     if (moves(track)) widest = std::max(widest, c10::elementSize(track.pointer.dtype()));
   }
-  const int lanes = widest == 0 ? 1 : static_cast<int>(16 / widest);
+  const int width = widest == 0 ? 1 : static_cast<int>(16 / widest);
   const auto in_packs = [&](const Track& track) {
     if (!moves(track)) return true;
-    const auto keeps_alignment = [&](int64_t dim) { return track.strides[dim] % lanes == 0; };
+    const auto keeps_alignment = [&](int64_t dim) { return track.strides[dim] % width == 0; };
     return track.strides[dims.origins[0]] == 1 &&
-           track.address % (lanes * c10::elementSize(track.pointer.dtype())) == 0 &&
+           track.address % (width * c10::elementSize(track.pointer.dtype())) == 0 &&
            std::all_of(dims.origins.begin() + 1, dims.origins.end(), keeps_alignment) &&
            std::ranges::all_of(outer.origins, keeps_alignment);
   };
-  const bool whole_packs = dims.sizes.size() == 1 ? dims.count >= lanes : dims.sizes[0] % lanes == 0;
-  return whole_packs && std::ranges::all_of(iteration.tracks_, in_packs) ? lanes : 1;
+  const bool whole_packs = dims.sizes.size() == 1 ? dims.count >= width : dims.sizes[0] % width == 0;
+  return whole_packs && std::ranges::all_of(iteration.tracks_, in_packs) ? width : 1;
 }
 
-void Iteration::Steps::visit(Value step, std::vector<Place> outer, Statements body) const {
+void Iteration::Packs::visit(Value step, std::vector<Place> outer, Statements body) const {
   Values& at = outer.emplace_back(&walk_, walk_.coordinates(step)).second;
-  if (lanes_ == 1) {
+  if (width_ == 1) {
     const Binding binding = iteration_.bind(std::move(outer));
     body();
     return;
   }
-  at[0] = at[0] * literal(lanes_);
+  at[0] = at[0] * literal(width_);
   Values starts;
   for (size_t track = 0; track < packed_.size(); ++track) starts.push_back(offset_at(outer, track));
   visit_lanes(step, starts, body);
 }
 
-void Iteration::Steps::visit_lanes(Value step, const Values& starts, Statements body) const {
-  const Value left = elements_ - step * literal(lanes_);
+void Iteration::Packs::visit_lanes(Value step, const Values& starts, Statements body) const {
+  const Value left = elements_ - step * literal(width_);
   const Value lane = code().fresh(c10::kInt);
   const auto offset_of = [&](size_t k) { return starts[k] + lane * walk_.stride(k, 0); };
 
@@ -85,7 +85,7 @@ void Iteration::Steps::visit_lanes(Value step, const Values& starts, Statements 
     if (!packs.contains(k)) {
       code().insert_before(before_lanes, [&] {
         packs[k] =
-            track.is_output ? code().define_raw("uvec4(0u)") : track.pointer.load_raw(starts[k], lanes_);
+            track.is_output ? code().define_raw("uvec4(0u)") : track.pointer.load_raw(starts[k], width_);
       });
     }
     return packs[k];
@@ -105,19 +105,19 @@ void Iteration::Steps::visit_lanes(Value step, const Values& starts, Statements 
 
   const double cost_before = code().cost();
   const std::string header =
-      c10::str("for (int ", lane.glsl(), " = 0; ", lane.glsl(), " < ", lanes_, "; ++", lane.glsl(), ")");
+      c10::str("for (int ", lane.glsl(), " = 0; ", lane.glsl(), " < ", width_, "; ++", lane.glsl(), ")");
   const auto opening = code().block(header, [&] {
     when(lane < left, [&] {
       const Binding binding(resolver, storer);
       body();
     });
   });
-  const bool bulky = (code().cost() - cost_before) * lanes_ > kMostUnrolledCost;
+  const bool bulky = (code().cost() - cost_before) * width_ > kMostUnrolledCost;
   opening->insert(0, bulky ? "[[dont_unroll]] " : "[[unroll]] ");
 
   for (const auto& [k, pack] : packs) {
     const Track& track = iteration_.tracks_[k];
-    if (track.is_output) store_pack(track.pointer, starts[k], pack, lanes_, left);
+    if (track.is_output) store_pack(track.pointer, starts[k], pack, width_, left);
   }
 }
 
