@@ -36,8 +36,33 @@ def clean_device(validation_log):
     assert not validation_log.read()
 
 
-@pytest.fixture(params=["as_planned", "plan_for_gpu", "wide_indices"])
-def every_plan(request, clean_device):
-    """Runs a test also with a GPU's work split, and with 64-bit indices."""
-    if request.param != "as_planned":
-        torch_vk._C.set_test_settings(**{request.param: True})
+@pytest.fixture
+def configure(clean_device, monkeypatch):
+    """Sets TORCH_VK_* variables by their upper-case names, and the tests' own switches by theirs."""
+    switches = {}
+
+    def change(**named):
+        for name, value in named.items():
+            if name.isupper():
+                monkeypatch.setenv(f"TORCH_VK_{name}", str(value))
+            else:
+                switches[name] = value
+        torch_vk._C.set_test_settings(**switches)
+
+    return change
+
+
+@pytest.fixture
+def gpu_plan(configure):
+    configure(PLAN="gpu")
+
+
+@pytest.fixture(params=["software", "gpu"])
+def both_plans(request, configure):
+    configure(PLAN=request.param)
+
+
+@pytest.fixture(params=[{}, {"PLAN": "gpu"}, {"wide_indices": True}], ids=["as_planned", "gpu", "wide"])
+def every_plan(request, configure):
+    """Runs a test also with a GPU's kernels, and with 64-bit indices."""
+    configure(**request.param)

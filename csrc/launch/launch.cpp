@@ -67,7 +67,7 @@ Launch::Launch(const char* name, c10::Device device) : name_(name), location_(de
   TORCH_CHECK(device.is_privateuseone(), name,
               ": Expected all tensors to be on the same device, but found vk and ", device);
   device_ = &vulkan_device(device);
-  wide_ = test_settings().wide_indices;
+  wide_ = choices().wide_indices;
   specialize(name);
 }
 
@@ -76,8 +76,6 @@ bool Launch::emulates(ScalarType dtype) const {
   return (part == c10::kDouble && !capabilities().native.float64) ||
          (part == c10::kLong && !capabilities().native.int64);
 }
-
-bool Launch::plans_for_gpu() const { return capabilities().cheap_barriers || test_settings().plan_for_gpu; }
 
 Value Launch::scalar(const c10::Scalar& number, ScalarType dtype) {
   return raw_scalar(checked_element(number, dtype).data(), dtype);
@@ -169,22 +167,18 @@ void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<voi
   specialize(arguments.size() << 32 | words_.size() << 12 | grid.workgroup_size << 1 | (wide_ ? 1 : 0));
 
   const Signature signature{name_, grid.workgroup_size, words_.size(), arguments.size(), wide_};
-  const Kernel& kernel = find_kernel(location_, key_, signature, formula, test_settings().verify_keys);
+  const Kernel& kernel = find_kernel(location_, key_, signature, formula, choices().verify_keys);
   arguments.append(table.begin(), table.end());
   device_->launch({kernel.pipeline,
                    {arguments.data(), arguments.size()},
                    {accesses_.data(), accesses_.size()},
                    static_cast<uint64_t>(grid.groups),
                    kernel.cost * std::max(grid.repeats, 1.0) * grid.workgroup_size});
+  Trial::note_launch();
   static const bool waits = vulkan::flag_setting("TORCH_VK_SYNC", false);
   if (waits) synchronize(location_.index());
 }
 
 Value global_index() { return group_index() * literal(code().signature.workgroup_size) + thread_index(); }
-
-TestSettings& test_settings() {
-  static TestSettings settings;
-  return settings;
-}
 
 }  // namespace torch_vk

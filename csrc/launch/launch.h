@@ -6,6 +6,7 @@
 
 #include "expr/control.h"
 #include "expr/functions.h"
+#include "launch/choices.h"
 #include "launch/keyed.h"
 #include "launch/operand.h"
 #include "vulkan/device.h"
@@ -45,8 +46,7 @@ class Launch {
   c10::Device device() const { return location_; }
   const vulkan::Capabilities& capabilities() const { return device_->capabilities(); }
   bool emulates(ScalarType dtype) const;
-  // Many short threads that cooperate suit a GPU; few long ones without barriers suit a software renderer.
-  bool plans_for_gpu() const;
+  bool plans_for_gpu() const { return torch_vk::plans_for_gpu(capabilities()); }
 
   // Refuses a number that the dtype cannot hold, as the CPU does.
   Value scalar(const c10::Scalar& number, ScalarType dtype);
@@ -104,14 +104,5 @@ class Launch {
 
 // This thread within the whole launch.
 Value global_index();
-
-// Lets tests reach, on a software renderer and with small tensors, the paths that they otherwise could not.
-struct TestSettings {
-  bool verify_keys = false;  // generate each kernel again on a cache hit, and raise if its text differs
-  bool wide_indices = false;
-  bool plan_for_gpu = false;
-};
-
-TestSettings& test_settings();
 
 }  // namespace torch_vk

@@ -12,21 +12,21 @@ from conformance.entries import run_entry
 PATIENCE_SECONDS = 600
 
 
-def work(pairs, samples, plan_for_gpu, connection):
+def work(pairs, samples, connection):
     os.environ["TORCH_VK_FALLBACK"] = "silent"
     torch.set_num_threads(1)
-    torch_vk._C.set_test_settings(plan_for_gpu=plan_for_gpu)
+    torch_vk._C.set_test_settings()
     for name, dtype in pairs:
         connection.send(run_entry(name, getattr(torch, dtype), samples))
 
 
-def outcomes(pairs, samples, plan_for_gpu):
+def outcomes(pairs, samples):
     """Runs the pairs in a child process, and in a new one after each crash."""
     pending = collections.deque(pairs)
     while pending:
         receiver, sender = multiprocessing.Pipe(duplex=False)
         child = multiprocessing.get_context("spawn").Process(
-            target=work, args=(list(pending), samples, plan_for_gpu, sender)
+            target=work, args=(list(pending), samples, sender)
         )
         child.start()
         sender.close()

@@ -7,8 +7,6 @@ import pytest
 import torch
 from support import assert_same, check, sample
 
-import torch_vk
-
 slow = pytest.mark.slow
 
 
@@ -16,11 +14,6 @@ def whole(*shape, dtype=torch.float32, seed=0):
     """Small integers, whose products every order of summation gets exactly."""
     values = sample(*shape, dtype=torch.int64, seed=seed).remainder(7) - 3
     return (values + 1j * values.flip(-1) if dtype.is_complex else values).to(dtype)
-
-
-@pytest.fixture
-def gpu_plan():
-    torch_vk._C.set_test_settings(plan_for_gpu=True)
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,6 @@ from support import assert_same, check, sample
 from torch import nn
 from torch.nn.functional import scaled_dot_product_attention as attend
 
-import torch_vk
-
 slow = pytest.mark.slow
 
 
@@ -86,9 +84,7 @@ def test_tiles_that_no_query_sees():
 
 @slow
 @pytest.mark.parametrize(("depth", "width"), [(1, 1), (64, 64), (130, 200)])
-@pytest.mark.parametrize("for_gpu", [False, True])
-def test_head_sizes(depth, width, for_gpu):
-    torch_vk._C.set_test_settings(plan_for_gpu=for_gpu)
+def test_head_sizes(depth, width, both_plans):
     check(attend, *operands(depth=depth, width=width), grad=True)
 
 
@@ -96,9 +92,7 @@ def test_head_sizes(depth, width, for_gpu):
 @pytest.mark.parametrize(
     ("dtype", "tolerance"), [(torch.bfloat16, 3e-2), (torch.float16, 4e-3), (torch.float64, 1e-12)]
 )
-@pytest.mark.parametrize("for_gpu", [False, True])
-def test_dtypes(dtype, tolerance, for_gpu):
-    torch_vk._C.set_test_settings(plan_for_gpu=for_gpu)
+def test_dtypes(dtype, tolerance, both_plans):
     check(partial(attend, is_causal=True), *operands(dtype=dtype), grad=True, rtol=tolerance, atol=tolerance)
 
 
@@ -134,9 +128,7 @@ def test_function_transforms():
     check(torch.func.vmap(torch.func.grad(lambda *tensors: attend(*tensors).sum())), *operands(width=7))
 
 
-@pytest.mark.parametrize("for_gpu", [False, True])
-def test_masked_decoding_takes_two_launches_at_most(for_gpu):
-    torch_vk._C.set_test_settings(plan_for_gpu=for_gpu)
+def test_masked_decoding_takes_two_launches_at_most(both_plans):
     tensors = [*operands(1, 700, heads=(12, 1)), sample(2, 1, 1, 700) > 0]
     moved = on_device(tensors)
     before = torch.vk.launch_count()

@@ -8,6 +8,7 @@
 #include "backend/generator.h"
 #include "backend/transfer.h"
 #include "launch/launch.h"
+#include "python/parts.h"
 #include "vulkan/platform.h"
 
 namespace torch_vk {
@@ -35,7 +36,7 @@ py::dict describe_device(c10::DeviceIndex index) {
                   "has_fp64"_a = it.features.float64, "has_fp16"_a = it.features.float16,
                   "has_int64"_a = it.features.int64, "has_atomic64"_a = it.features.atomic64,
                   "sub_group_sizes"_a = it.subgroup_sizes, "max_work_group_size"_a = it.max_workgroup_size,
-                  "emulated"_a = emulated);
+                  "emulated"_a = emulated, "plan"_a = plans_for_gpu(it) ? "gpu" : "software");
 }
 
 std::vector<c10::DeviceIndex> started_devices() {
@@ -49,27 +50,18 @@ std::vector<c10::DeviceIndex> started_devices() {
 uint64_t launch_count() {
   uint64_t total = 0;
   for (const c10::DeviceIndex index : started_devices()) total += vulkan_device(index).launch_count();
-  return total;
+  return total - trial_launches();
 }
 
 py::object wrap_default_generator(c10::DeviceIndex index) {
   return py::reinterpret_steal<py::object>(THPGenerator_Wrap(default_generator(index)));
 }
 
-unsigned long main_thread = 0;
-
-// Lets Ctrl-C end a wait. Python runs signal handlers only on its main thread.
-void check_signals() {
-  if (PyThread_get_thread_ident() != main_thread) return;
-  const py::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-}
-
 }  // namespace
 
 PYBIND11_MODULE(_C, m) {
-  main_thread = py::module_::import("threading").attr("main_thread")().attr("ident").cast<unsigned long>();
-  vulkan::Device::set_interrupt_check(check_signals);
+  watch_signals();
+  bind_tuning(m);
 
   using torch::wrap_pybind_function;
   m.attr("MOST_DEVICES") = vulkan::Device::kMost;
@@ -90,10 +82,6 @@ PYBIND11_MODULE(_C, m) {
   m.def("launch_count", launch_count);
   m.def("cpu_fallbacks", fallback_counts);
   m.def("transferred_bytes", transferred_bytes);
-  m.def(
-      "set_test_settings", [](bool verify, bool wide, bool gpu) { test_settings() = {verify, wide, gpu}; },
-      py::kw_only(), py::arg("verify_keys") = true, py::arg("wide_indices") = false,
-      py::arg("plan_for_gpu") = false);
 }
 
 }  // namespace torch_vk

@@ -1,0 +1,11 @@
+// The parts of torch_vk._C that have files of their own.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace torch_vk {
+
+void watch_signals();
+void bind_tuning(pybind11::module_& module);
+
+}  // namespace torch_vk
