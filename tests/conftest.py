@@ -10,6 +10,7 @@ import torch
 import torch_vk
 
 os.environ["TORCH_VK_FALLBACK"] = "error"
+os.environ["TORCH_VK_TUNE"] = "0"
 torch.set_num_threads(1)
 
 

@@ -4,6 +4,8 @@
 
 #include <bit>
 
+#include "tune/numbers.h"
+
 namespace torch_vk {
 
 DimSet dim_set(c10::IntArrayRef dims, size_t rank) {
@@ -98,15 +100,23 @@ Value Iteration::offset(c10::IntArrayRef strides) {
   return handle(false, ScalarType::Undefined);
 }
 
-bool Iteration::is_small() const { return c10::multiply_integers(shape_) < 4096; }
+void Iteration::order_as(const Operand& operand) {
+  add_track(operand, {}).leads = true;
+  specialize(tracks_.size());
+}
+
+bool Iteration::is_small() const {
+  return c10::multiply_integers(shape_) < tune::numbers(*this).least_specialized;
+}
 
 Iteration::Dims Iteration::coalesce(DimSet dims, bool by_output) const {
   c10::DimVector order;
   for (auto dim = static_cast<int64_t>(shape_.size()); dim-- > 0;) {
     if (dims[dim] && shape_[dim] != 1) order.push_back(dim);
   }
-  const auto* const leader = std::ranges::find_if(
-      tracks_, [&](const Track& it) { return it.pointer.defined() && it.is_output == by_output; });
+  const auto* const leader = std::ranges::find_if(tracks_, [&](const Track& it) {
+    return it.leads || (it.pointer.defined() && it.is_output == by_output);
+  });
   if (leader != tracks_.end()) {
     // Broadcast dims go last.
     std::ranges::sort(order, {},
@@ -186,9 +196,12 @@ Value Iteration::offset_at(const std::vector<Place>& places, size_t track) {
   return sum;
 }
 
-Binding Iteration::bind(std::vector<Place> places) const {
+Binding Iteration::bind(std::vector<Place> places, std::function<Value(size_t)> staged) const {
   const auto offset_of = [places = std::move(places)](size_t track) { return offset_at(places, track); };
-  return {[=, this](int64_t slot) { return resolve(slot, offset_of); },
+  return {[=, this, staged = std::move(staged)](int64_t slot) {
+            const Value element = staged && slot % 2 == 1 ? staged(slot / 2) : Value();
+            return element.defined() ? rounded(tracks_[slot / 2], element) : resolve(slot, offset_of);
+          },
           [=, this](int64_t track, Value value) { tracks_[track].pointer.store(offset_of(track), value); }};
 }
 

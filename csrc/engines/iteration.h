@@ -52,6 +52,9 @@ class Iteration : public Launch {
   // The sum of coordinates times these strides.
   Value offset(c10::IntArrayRef strides);
 
+  // Neighbouring threads follow this tensor's memory, for a formula that has no inputs or outputs to go by.
+  void order_as(const Operand& operand);
+
  protected:
   Iteration(const char* name, c10::Device device, c10::IntArrayRef shape);
 
@@ -62,6 +65,9 @@ class Iteration : public Launch {
     uint64_t address = 0;
     ScalarType cast_to = ScalarType::Undefined;
     bool is_output = false;
+    bool leads = false;
+
+    bool moves_along(int64_t dim) const { return pointer.defined() && strides[dim] != 0; }
   };
 
   // Some dims, innermost first, merged wherever all tracks allow.
@@ -99,7 +105,8 @@ class Iteration : public Launch {
 
   // Binds the handles to the element at the sum of these places, for as long as the result lives.
   using Place = std::pair<const Walk*, Values>;
-  Binding bind(std::vector<Place> places) const;
+  // `staged` may give a track's element from somewhere nearer than memory.
+  Binding bind(std::vector<Place> places, std::function<Value(size_t track)> staged = {}) const;
   static Value offset_at(const std::vector<Place>& places, size_t track);
 
   // A walk in steps of several neighbours, a pack, which one thread moves in accesses of up to 16 bytes.
@@ -111,23 +118,28 @@ class Iteration : public Launch {
     int width() const { return width_; }
     int64_t count() const { return count_; }
 
+    // Gives the pack that a thread already holds of a track, if any.
+    using Held = c10::function_ref<std::optional<Pack>(size_t track)>;
+
     // Runs `body` with the handles bound to each element of a step. It stores to an output once or never.
-    void visit(Value step, std::vector<Place> outer, Statements body) const;
+    void visit(Value step, std::vector<Place> outer, Statements body, Held held = {}) const;
+    std::string load(Value step, std::vector<Place> outer, size_t track) const;
 
    private:
     static int width_for(const Iteration& iteration, const Dims& dims, const Dims& outer);
-    void visit_lanes(Value step, const Values& starts, Statements body) const;
+    std::vector<Place> places_of(Value step, std::vector<Place> outer) const;
+    void visit_lanes(Value step, const Values& starts, Statements body, Held held) const;
 
     const Iteration& iteration_;
     int width_;
     int64_t count_;
     Walk walk_;
     Value elements_;
+    double most_unrolled_cost_;
     c10::SmallVector<bool, 8> packed_;  // for each track
   };
 
-  // Below this many elements, one general kernel serves all layouts, since compiling costs more than it
-  // saves.
+  // Then one general kernel serves all layouts, since compiling costs more than it saves.
   bool is_small() const;
 
   c10::DimVector shape_;

@@ -1,9 +1,9 @@
 #include "engines/map.h"
 
+#include "tune/numbers.h"
+
 namespace torch_vk {
 namespace {
-
-constexpr uint32_t kWorkgroupSize = 128;
 
 constexpr int kTileSide = 32;
 constexpr int kTilePitch = kTileSide + 1;  // spreads a column over the banks of workgroup memory
@@ -22,10 +22,14 @@ void Map::run(Keyed<void()> formula, int64_t repeats) {
     run_in_tiles(dims, *crossing, formula);
     return;
   }
-  const Packs steps(*this, dims, {}, bound_by_memory, small ? 4 : 1);
+  // A thread that stored a pack's elements one by one would keep its neighbours' stores far from its own.
+  const bool stores_singly =
+      plans_for_gpu() && written_count() > std::ranges::count_if(tracks_, &Track::is_output);
+  const Packs steps(*this, dims, {}, bound_by_memory && !stores_singly, small ? 4 : 1);
+  const uint32_t threads = tune::numbers(*this).map_threads;
   const Value count = index(steps.count());
   const auto rounds = static_cast<double>(std::max<int64_t>(repeats, steps.width()));
-  dispatch({ceil_div(steps.count(), kWorkgroupSize), kWorkgroupSize, rounds}, [&] {
+  dispatch({ceil_div(steps.count(), threads), threads, rounds}, [&] {
     const Value step = global_index();
     when(step < count, [&] { steps.visit(step, {}, formula); });
   });
@@ -75,12 +79,8 @@ void Map::run_in_tiles(Dims dims, Crossing crossing, Keyed<void()> formula) {
     });
     barrier();
     sweep(/*along_x=*/true, [&](const Values& at, Value cell) {
-      const auto offset_of = [&](size_t track) { return walk.offset(track, at); };
-      const Binding binding(
-          [&](int64_t slot) {
-            return &tracks_[slot / 2] == &turned ? rounded(turned, tile[cell]) : resolve(slot, offset_of);
-          },
-          [&](int64_t track, Value value) { tracks_[track].pointer.store(offset_of(track), value); });
+      const Binding binding =
+          bind({{&walk, at}}, [&](size_t track) { return track == crossing.track ? tile[cell] : Value(); });
       formula();
     });
   });

@@ -1,5 +1,7 @@
 #include "engines/reduce.h"
 
+#include "tune/numbers.h"
+
 namespace torch_vk {
 
 int64_t RowIteration::length() const {
@@ -29,8 +31,14 @@ RowIteration::Layout RowIteration::lay_out(bool packed) {
   // The loop over a pack would count against such a driver's limit.
   packed &= !is_small() && !capabilities().cuts_long_loops;
   const Walk across_walk(*this, across, least_rank);
-  return {across.count, along.count, all.origins.empty() || along_[all.origins[0]], across_walk,
-          Packs(*this, along, across, packed, least_rank)};
+  std::bitset<64> own;
+  for (size_t k = 0; k < std::min(tracks_.size(), own.size()) && !along.origins.empty(); ++k) {
+    const auto moves = [&](int64_t dim) { return tracks_[k].moves_along(dim); };
+    own[k] = !tracks_[k].is_output && moves(along.origins[0]) &&
+             (across.origins.empty() || std::ranges::any_of(across.origins, moves));
+  }
+  return {across.count, along.count, all.origins.empty() || along_[all.origins[0]],
+          own,          across_walk, Packs(*this, along, across, packed, least_rank)};
 }
 
 void Reduce::run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish) {
@@ -43,13 +51,13 @@ void Reduce::run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Val
   // Each stage cuts what is left of a row into parts, and leaves one state for each, as [part][row].
   c10::SmallVector<at::Tensor, 4> earlier;
   int64_t left = layout.along.count();
+  const tune::Numbers& numbers = tune::numbers(*this);
   do {
-    constexpr int64_t kThreadsToFill = 1 << 16;
-    const bool teams_pay = earlier.empty() ? layout.along_memory : layout.rows < kThreadsToFill;
+    const bool teams_pay = earlier.empty() ? layout.along_memory : layout.rows < numbers.threads_to_fill;
     const int64_t team_size = teams_pay ? Teams::size_for(*this, left) : 1;
     const int width = earlier.empty() ? layout.along.width() : 1;
-    const int64_t per_thread =
-        std::clamp<int64_t>(layout.rows * left * width / kThreadsToFill, plans_for_gpu() ? 32 : 256, 256);
+    const int64_t per_thread = std::clamp<int64_t>(layout.rows * left * width / numbers.threads_to_fill,
+                                                   numbers.least_per_thread, numbers.most_per_thread);
     const int64_t part_length = team_size * (per_thread / width);
     const int64_t parts = std::max<int64_t>(ceil_div(left, part_length), 1);
     auto partial = parts > 1 ? state_tensors(fold, parts * layout.rows, device()) : decltype(earlier)();
@@ -66,11 +74,14 @@ void Reduce::run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Val
       const auto [part, row_number] = rows.divmod(job);
       const Value row = row_number;
       const Values at = layout.across.coordinates(row);
-      const auto gather = [&](Value i, Teams::Absorb absorb) {
-        if (source.defined()) return absorb(source.load(i * rows.size + row));
-        visit(layout, at, i, [&] { absorb(fold.lift(element())); });
-      };
-      const Values state = teams.fold_many(fold, part * step, minimum(part * step + step, end), gather);
+      const Value begin = part * step;
+      const Value stop = minimum(begin + step, end);
+      const Values state = teams.fold_own(fold, stop - begin, [&](Teams::Absorb absorb) {
+        teams.each(begin, stop, [&](Value i) {
+          if (source.defined()) return absorb(source.load(i * rows.size + row));
+          visit(layout, at, i, [&] { absorb(fold.lift(element())); });
+        });
+      });
       when(teams.is_leader(), [&] {
         if (sink.defined()) return sink.store(job, state);
         const Binding binding = bind_row(layout, at);
@@ -81,39 +92,5 @@ void Reduce::run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Val
     left = parts;
   } while (left > 1);
 }
-
-void Rows::run(Keyed<void()> formula) {
-  const Layout layout = lay_out(/*packed=*/true);
-  constexpr int64_t kRowsToFill = 1 << 14;
-  const bool teams_pay = layout.along_memory || layout.rows < kRowsToFill;
-  const Teams teams(*this, layout.rows, teams_pay ? Teams::size_for(*this, layout.along.count()) : 1);
-  layout_ = &layout;
-  teams_ = &teams;
-  steps_ = index(layout.along.count());
-  specialize(formula.identity());
-  dispatch(teams.grid(layout.length), [&] {
-    row_ = layout.across.coordinates(teams.job());
-    const Binding binding = bind_row(layout, row_);
-    formula();
-  });
-  layout_ = nullptr;
-  teams_ = nullptr;
-}
-
-Values Rows::fold(const Fold& fold, c10::function_ref<Values()> element) const {
-  return fold.result(teams_->fold_many(fold, 0, steps_, [&](Value step, Teams::Absorb absorb) {
-    visit(*layout_, row_, step, [&] { absorb(fold.lift(element())); });
-  }));
-}
-
-Value Rows::sum(ScalarType dtype, c10::function_ref<Value()> element) const {
-  return fold(Fold::sum(dtype), [&] { return Values{element()}; })[0];
-}
-
-void Rows::each(Statements body) const {
-  teams_->each(0, steps_, [&](Value step) { visit(*layout_, row_, step, body); });
-}
-
-void Rows::once(Statements body) const { when(teams_->is_leader(), body); }
 
 }  // namespace torch_vk

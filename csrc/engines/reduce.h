@@ -31,15 +31,17 @@ class RowIteration : public Iteration {
   struct Layout {
     int64_t rows;
     int64_t length;
-    bool along_memory;  // whether neighbours in a row are nearer than neighbouring rows
+    bool along_memory;    // whether neighbours in a row are nearer than neighbouring rows
+    std::bitset<64> own;  // the inputs whose elements differ both along and between rows
     Walk across;
     Packs along;
   };
 
   Layout lay_out(bool packed);
   Binding bind_row(const Layout& layout, const Values& row) const { return bind({{&layout.across, row}}); }
-  static void visit(const Layout& layout, const Values& row, Value step, Statements body) {
-    layout.along.visit(step, {{&layout.across, row}}, body);
+  static void visit(const Layout& layout, const Values& row, Value step, Statements body,
+                    Packs::Held held = {}) {
+    layout.along.visit(step, {{&layout.across, row}}, body, held);
   }
 
  private:
@@ -53,26 +55,6 @@ class Reduce : public RowIteration {
   // `finish` runs once for each row; on zeros, if rows are empty. It may use inputs that broadcast along
   // rows.
   void run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish);
-};
-
-// For operators that pass over each row several times in one launch, such as softmax.
-class Rows : public RowIteration {
- public:
-  using RowIteration::RowIteration;
-
-  void run(Keyed<void()> formula);
-
-  // Within the formula: passes over the row, and what one thread does for all of it.
-  Values fold(const Fold& fold, c10::function_ref<Values()> element) const;
-  Value sum(ScalarType dtype, c10::function_ref<Value()> element) const;
-  void each(Statements body) const;
-  void once(Statements body) const;
-
- private:
-  const Layout* layout_ = nullptr;
-  const Teams* teams_ = nullptr;
-  Value steps_;
-  Values row_;
 };
 
 }  // namespace torch_vk

@@ -1,5 +1,7 @@
 #include "engines/scan.h"
 
+#include "tune/numbers.h"
+
 namespace torch_vk {
 namespace {
 
@@ -22,12 +24,12 @@ void scan_states(const char* name, const Fold& fold, c10::ArrayRef<at::Tensor> s
 
 // Each thread takes one part of a row. Long rows are first totalled by part, and the totals are scanned.
 void Scan::run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish) {
-  const Layout layout = lay_out(/*in_lanes=*/false);
+  const Layout layout = lay_out(/*packed=*/false);
   if (layout.rows == 0 || layout.length == 0) return;
   fold.add_to_key(*this);
   specialize(element.identity());
   specialize(finish.identity());
-  const int64_t part_length = plans_for_gpu() ? 32 : 256;
+  const int64_t part_length = tune::numbers(*this).scan_length;
   const int64_t parts = ceil_div(layout.length, part_length);
   c10::SmallVector<at::Tensor, 4> totals;
   if (parts > 1) totals = state_tensors(fold, {parts, layout.rows}, device());

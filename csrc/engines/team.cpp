@@ -3,11 +3,10 @@
 #include <bit>
 
 #include "expr/code.h"
+#include "tune/numbers.h"
 
 namespace torch_vk {
 namespace {
-
-constexpr int kTeamWorkgroup = 128;
 
 // The values of the thread whose number differs in the one bit `distance`, which all threads must agree on.
 Values swapped(const Values& own, Value distance) {
@@ -15,7 +14,8 @@ Values swapped(const Values& own, Value distance) {
   const auto through_memory = [&] {
     std::vector<LocalArray> shared;
     for (const Value& part : own)
-      shared.emplace_back(LocalArray::kWorkgroup, part.type(), kTeamWorkgroup).set(thread_index(), part);
+      shared.emplace_back(LocalArray::kWorkgroup, part.type(), code().signature.workgroup_size)
+          .set(thread_index(), part);
     barrier();
     Values read;
     for (const LocalArray& part : shared) read.push_back(part[thread_index() ^ distance]);
@@ -43,18 +43,21 @@ Values swapped(const Values& own, Value distance) {
 
 int64_t Teams::size_for(const Launch& launch, int64_t length) {
   if (!launch.plans_for_gpu()) return 1;
-  return std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(length)) / 4, 2, kTeamWorkgroup);
+  const tune::Numbers& numbers = tune::numbers(launch);
+  return std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(length)) / numbers.steps_per_member,
+                             2, numbers.team_threads);
 }
 
 Teams::Teams(Launch& launch, int64_t jobs, int64_t size)
     : host_jobs_(jobs),
       host_size_(size),
+      workgroup_size_(tune::numbers(launch).team_threads),
       solo_(launch.specialize(size == 1)),
       jobs_(launch.index(jobs)),
       log_size_(launch.scalar(std::countr_zero<uint64_t>(size), c10::kInt)) {}
 
 Grid Teams::grid(int64_t elements_per_job) const {
-  return {ceil_div(host_jobs_ * host_size_, kTeamWorkgroup), kTeamWorkgroup,
+  return {ceil_div(host_jobs_ * host_size_, workgroup_size_), workgroup_size_,
           static_cast<double>(ceil_div(elements_per_job, host_size_))};
 }
 
@@ -64,28 +67,26 @@ Value Teams::member() const { return solo_ ? 0 : thread_index() & ((1 << log_siz
 
 Value Teams::job() const { return minimum(own_job(), jobs_ - 1); }
 
-Value Teams::is_leader() const { return own_job() < jobs_ && member() == 0; }
+Value Teams::is_leader() const { return has_job() && member() == 0; }
 
 void Teams::each(Value begin, Value end, c10::function_ref<void(Value)> body) const {
-  loop(begin + member(), select(own_job() < jobs_, end, 0), solo_ ? 1 : 1 << log_size_, body);
+  loop(begin + member(), select(has_job(), end, 0), solo_ ? 1 : 1 << log_size_, body);
 }
 
 Values Teams::fold(const Fold& fold, Value begin, Value end,
                    c10::function_ref<Values(Value)> state_at) const {
-  return fold_many(fold, begin, end, [&](Value i, Absorb absorb) { absorb(state_at(i)); });
+  return fold_own(fold, end - begin,
+                  [&](Absorb absorb) { each(begin, end, [&](Value i) { absorb(state_at(i)); }); });
 }
 
-Values Teams::fold_many(const Fold& fold, Value begin, Value end,
-                        c10::function_ref<void(Value, Absorb)> visit) const {
+Values Teams::fold_own(const Fold& fold, Value members, c10::function_ref<void(Absorb)> visit) const {
   Variables state(fold.zeros());
   Variable started(false);
-  each(begin, end, [&](Value i) {
-    visit(i, [&](const Values& next) {
-      fold.absorb(state, started, next);
-      started = true;
-    });
+  visit([&](const Values& next) {
+    fold.absorb(state, started, next);
+    started = true;
   });
-  return solo_ ? state : merge(fold, state, end - begin);
+  return solo_ ? state : merge(fold, state, members);
 }
 
 // Both threads of a pair merge in the same order, so the result is the same for any size of subgroup.

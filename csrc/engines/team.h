@@ -20,10 +20,13 @@ class Teams {
   void each(Value begin, Value end, c10::function_ref<void(Value)> body) const;
   // Gives every member the merged state; zeros for an empty range.
   Values fold(const Fold& fold, Value begin, Value end, c10::function_ref<Values(Value)> state_at) const;
-  // The same, where each position hands one or more states to `absorb`.
+  // The same, where `visit` hands this member's states to `absorb`. The first `members` have some.
   using Absorb = c10::function_ref<void(const Values&)>;
-  Values fold_many(const Fold& fold, Value begin, Value end,
-                   c10::function_ref<void(Value, Absorb)> visit) const;
+  Values fold_own(const Fold& fold, Value members, c10::function_ref<void(Absorb)> visit) const;
+
+  // The position that `each` gives this member in some round, counted from the range's start.
+  Value position(Value round) const { return member() + (round << log_size_); }
+  Value has_job() const { return own_job() < jobs_; }
 
  private:
   Value own_job() const;
@@ -32,6 +35,7 @@ class Teams {
 
   int64_t host_jobs_;
   int64_t host_size_;
+  uint32_t workgroup_size_;
   bool solo_;
   Value jobs_;
   Value log_size_;

@@ -89,6 +89,24 @@ void loop_while(c10::function_ref<Value()> condition, Statements body) {
 
 void break_if(Value condition) { code().line("if (" + test_of(condition) + ") break;"); }
 
+void unroll(int count, c10::function_ref<void(Value)> body) {
+  if (count == 1) return body(0);
+  const Value counter = code().fresh(c10::kInt);
+  const std::string name = counter.glsl();
+  const double before = code().cost();
+  code().block(
+      "[[unroll]] for (int " + name + " = 0; " + name + " < " + std::to_string(count) + "; ++" + name + ")",
+      [&] { body(counter); });
+  code().add_cost((code().cost() - before) * (count - 1));
+}
+
+void seldom(Statements body) {
+  constexpr double kShare = 1.0 / 32;
+  const double before = code().cost();
+  body();
+  code().add_cost((code().cost() - before) * (kShare - 1));
+}
+
 LocalArray::LocalArray(Scope scope, ScalarType type, int64_t length)
     : name_(code().fresh(compute_type(type))) {
   const std::string declaration = glsl_type(type) + " " + name_.glsl() + "[" + std::to_string(length) + "];";

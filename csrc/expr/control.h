@@ -29,6 +29,9 @@ class Variable {
   Value name_;
 };
 
+// Reads an argument or an input now, so that a loop does not read it in each round.
+inline Value pinned(Value x) { return Variable(x); }
+
 // Several variables that change together.
 class Variables {
  public:
@@ -50,6 +53,10 @@ void loop(Value begin, Value end, c10::function_ref<void(Value)> body);
 void loop(Value begin, Value end, Value step, c10::function_ref<void(Value)> body);
 void loop_while(c10::function_ref<Value()> condition, Statements body);
 void break_if(Value condition);
+// From 0 to `count`, which the driver writes out, so that a LocalArray indexed by it stays in registers.
+void unroll(int count, c10::function_ref<void(Value)> body);
+// For what lies outside a kernel's main loop, so that the watchdog does not count it for each round.
+void seldom(Statements body);
 
 // An array in registers or in workgroup memory. Its length must follow from the kernel's key.
 class LocalArray {
@@ -59,6 +66,7 @@ class LocalArray {
   LocalArray(Scope scope, ScalarType type, int64_t length);
   Value operator[](Value position) const;
   void set(Value position, Value value) const;
+  std::string glsl() const { return name_.glsl(); }
 
  private:
   Value name_;

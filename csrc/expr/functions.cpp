@@ -66,6 +66,11 @@ Value clamp(Value x, Value low, Value high) { return minimum(maximum(x, low), hi
 
 Value signbit(Value x) { return x.is_float() ? predicate("signbit", x) : x < 0; }
 
+Value is_within(Value index, Value size) {
+  const ScalarType type = common_type({index, size}) == c10::kInt ? c10::kUInt32 : c10::kUInt64;
+  return convert(index, type) < convert(size, type);
+}
+
 Value floor(Value x) { return rounding("floor", x); }
 Value ceil(Value x) { return rounding("ceil", x); }
 Value trunc(Value x) { return rounding("trunc", x); }

@@ -26,6 +26,9 @@ Value minimum(Value a, Value b);
 Value clamp(Value x, Value low, Value high);
 Value signbit(Value x);
 
+// 0 <= index < size, in one comparison. The size is not negative.
+Value is_within(Value index, Value size);
+
 // These leave integers as they are.
 Value floor(Value x);
 Value ceil(Value x);

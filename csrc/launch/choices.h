@@ -10,10 +10,15 @@ enum class Plan : uint8_t { kByDevice, kGpu, kSoftware };
 
 struct Choices {
   Plan plan = static_cast<Plan>(vulkan::choice_setting("TORCH_VK_PLAN", {"auto", "gpu", "software"}));
+  bool checks = vulkan::flag_setting("TORCH_VK_SELF_CHECK", true);
+  bool tunes = vulkan::flag_setting("TORCH_VK_TUNE", true);
+  bool tunes_in_full = false;  // times every candidate anew, however long that takes
 
   // These let tests reach, with small tensors, the paths that they otherwise could not.
   bool verify_keys = false;  // generate each kernel again on a cache hit, and raise if its text differs
   bool wide_indices = false;
+  int candidate = -1;         // takes this one of those that fit, counting round and round
+  bool faulty_units = false;  // the matrix units multiply wrongly
 };
 
 Choices& choices();

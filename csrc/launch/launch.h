@@ -86,6 +86,7 @@ class Launch {
   uint64_t access(const Operand& operand, bool writes);
   uint64_t last_address() const { return accesses_.back().begin; }
   size_t index_count() const { return indices_.size(); }
+  int64_t written_count() const { return std::ranges::count_if(accesses_, &vulkan::Access::writes); }
 
  private:
   Array array(const Operand& operand, bool writes);

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "expr/code.h"
+#include "expr/control.h"
 
 namespace torch_vk {
 namespace {
@@ -58,8 +59,9 @@ void Pointer::atomic_add(Value offset, Value value) const {
   if (!empty_) code().line(access(action, offset, 1, encode(value)) + ";");
 }
 
-std::string Pointer::load_raw(Value offset, int elements) const {
-  return code().define_raw(access("load_", offset, elements, ""));
+std::string Pointer::load_raw(Value offset, int elements, bool aligned) const {
+  const bool in_words = !aligned && elements * c10::elementSize(dtype_) > 4;
+  return code().define_raw(access(in_words ? "load_words_" : "load_", offset, elements, ""));
 }
 
 void Pointer::store_raw(Value offset, int elements, const std::string& raw) const {
@@ -75,22 +77,64 @@ std::string Pointer::encode(Value value) const {
   return code().encode(apply_lazy_bits(value), dtype_);
 }
 
-std::string Pointer::access(const char* action, Value offset, int elements, const std::string& raw) const {
-  const size_t size = c10::elementSize(dtype_);
-  const std::string base = address_.defined() ? "i64_bits(" + address_.glsl() + ")"
-                                              : "uvec2(" + code().argument(word_, c10::kUInt32) + ", " +
-                                                    code().argument(word_ + 1, c10::kUInt32) + ")";
+Pointer Pointer::advanced(Value offset) const { return at(address(offset)); }
+
+Pointer Pointer::advanced_by_bytes(Value bytes) const {
+  const std::string count = convert(bytes, c10::kUInt32).glsl();
+  return at(code().call("u32_advance", {address({}), count}));
+}
+
+Pointer Pointer::at(const std::string& address) const {
+  Pointer other = *this;
+  other.address_ = code().define(c10::kLong, "i64_from_bits(" + address + ")");
+  return other;
+}
+
+std::string Pointer::address(Value offset) const {
+  std::string base = address_.defined() ? "i64_bits(" + address_.glsl() + ")"
+                                        : "uvec2(" + code().argument(word_, c10::kUInt32) + ", " +
+                                              code().argument(word_ + 1, c10::kUInt32) + ")";
+  if (!offset.defined()) return base;
   offset = convert(offset, code().index_type());
-  std::vector arguments{code().call(glsl_type(offset.type()) + "_advance",
-                                    {base, offset.glsl(), std::to_string(std::countr_zero(size)) + "u"})};
+  return code().call(glsl_type(offset.type()) + "_advance",
+                     {base, offset.glsl(), std::to_string(std::countr_zero(c10::elementSize(dtype_))) + "u"});
+}
+
+std::string Pointer::access(const char* action, Value offset, int elements, const std::string& raw) const {
+  std::vector arguments{address(offset)};
   if (!raw.empty()) arguments.push_back(raw);
   code().add_cost(kAccessCost);
-  return code().call(action + std::to_string(size * elements), arguments);
+  return code().call(action + std::to_string(c10::elementSize(dtype_) * elements), arguments);
 }
 
 Value Pointer::apply_lazy_bits(Value value) const {
   if (conj_) value = conj(value);
   return neg_ ? -value : value;
+}
+
+Pack::Pack(const Pointer& format) : format_(format), name_(code().define_raw("uvec4(0u)")) {}
+
+void Pack::assign(const std::string& raw) const { code().line(name_ + " = " + raw + ";"); }
+
+std::string Pack::raw(Value lane) const {
+  return code().call("lane_of", {name_, lane.glsl(), std::to_string(c10::elementSize(format_.dtype()))});
+}
+
+void Pack::insert_raw(Value lane, const std::string& raw) const {
+  assign(
+      code().call("with_lane", {name_, lane.glsl(), std::to_string(c10::elementSize(format_.dtype())), raw}));
+}
+
+Pack Pack::converted(ScalarType dtype, int width) const {
+  if (dtype == format_.dtype() && !format_.is_lazy()) return *this;
+  Pack other(dtype);
+  unroll(width, [&](Value lane) { other.insert(lane, (*this)[lane]); });
+  return other;
+}
+
+PackArray::PackArray(const Pointer& format, int length)
+    : format_(format), name_(code().fresh(c10::kInt).glsl()) {
+  code().line("uvec4 " + name_ + "[" + std::to_string(length) + "];");
 }
 
 Value Array::offset(c10::ArrayRef<Value> coordinates) const {

@@ -39,6 +39,12 @@ class Pointer {
   bool defined() const { return dtype_ != ScalarType::Undefined; }
   ScalarType dtype() const { return dtype_; }
 
+  bool is_lazy() const { return conj_ || neg_; }
+
+  // At a later element, or some bytes on. Those are unsigned and 32-bit, which makes an access cheaper.
+  Pointer advanced(Value offset) const;
+  Pointer advanced_by_bytes(Value bytes) const;
+
   // Offsets count elements. Stores cast as the CPU does.
   Value load(Value offset) const;
   void store(Value offset, Value value) const;
@@ -47,12 +53,15 @@ class Pointer {
   void atomic_add(Value offset, Value value) const;
 
   // The steps of load and store, for engines that move several elements at once.
-  std::string load_raw(Value offset, int elements) const;
+  // An absent offset is 0. Unless `aligned` to their whole size, they must be aligned to a word.
+  std::string load_raw(Value offset, int elements, bool aligned = true) const;
   void store_raw(Value offset, int elements, const std::string& raw) const;
   Value decode(const std::string& raw) const;
   std::string encode(Value value) const;
 
  private:
+  std::string address(Value offset) const;
+  Pointer at(const std::string& address) const;
   std::string access(const char* action, Value offset, int elements, const std::string& raw) const;
   Value apply_lazy_bits(Value value) const;
 
@@ -62,6 +71,43 @@ class Pointer {
   bool conj_ = false;
   bool neg_ = false;
   bool empty_ = false;
+};
+
+// A variable of up to 16 bytes: neighbouring elements, as a Pointer stores them. It starts as zeros.
+class Pack {
+ public:
+  explicit Pack(const Pointer& format);
+  explicit Pack(ScalarType dtype) : Pack(Pointer({}, dtype)) {}
+
+  const std::string& glsl() const { return name_; }
+  void assign(const std::string& raw) const;
+
+  std::string raw(Value lane) const;
+  Value operator[](Value lane) const { return format_.decode(raw(lane)); }
+  // The lane must still be zero.
+  void insert_raw(Value lane, const std::string& raw) const;
+  void insert(Value lane, Value value) const { insert_raw(lane, format_.encode(value)); }
+
+  // The first `width` elements in another dtype, and with no lazy bits.
+  Pack converted(ScalarType dtype, int width) const;
+
+ private:
+  friend class PackArray;
+  Pack(const Pointer& format, std::string name) : format_(format), name_(std::move(name)) {}
+
+  Pointer format_;
+  std::string name_;
+};
+
+// Packs in registers. They start undefined.
+class PackArray {
+ public:
+  PackArray(const Pointer& format, int length);
+  Pack operator[](Value position) const { return {format_, name_ + "[" + position.glsl() + "]"}; }
+
+ private:
+  Pointer format_;
+  std::string name_;
 };
 
 // A tensor that a formula indexes by coordinates, which it must keep in range.

@@ -1,8 +1,9 @@
 // How Python steers the choice of kernels.
-#include <torch/csrc/Exceptions.h>
+#include <pybind11/stl.h>
 
 #include "launch/choices.h"
 #include "python/parts.h"
+#include "tune/tuner.h"
 
 namespace torch_vk {
 
@@ -10,9 +11,14 @@ void bind_tuning(pybind11::module_& module) {
   namespace py = pybind11;
   module.def(
       "set_test_settings",
-      [](bool verify, bool wide) { choices() = {.verify_keys = verify, .wide_indices = wide}; },
+      [](bool verify, bool wide, int candidate, bool faulty) {
+        choices() = {
+            .verify_keys = verify, .wide_indices = wide, .candidate = candidate, .faulty_units = faulty};
+      },
       "Also reads the environment again.", py::kw_only(), py::arg("verify_keys") = true,
-      py::arg("wide_indices") = false);
+      py::arg("wide_indices") = false, py::arg("candidate") = -1, py::arg("faulty_units") = false);
+  module.def("tune_in_full", [] { choices().tunes = choices().tunes_in_full = true; });
+  module.def("take_timings", tune::take_timings);
 }
 
 }  // namespace torch_vk

@@ -82,11 +82,13 @@ struct Capabilities {
   uint32_t max_workgroup_size = 0;
   uint32_t max_groups = 0;
   std::vector<uint32_t> subgroup_sizes;
+  bool has_timestamps = false;
 
   // Set in quirks.cpp.
   double batch_budget = 0;    // simple operations that safely fit in one submission
   bool cheap_precise = true;  // whether `precise` float32 arithmetic runs at full speed
   bool cheap_barriers = true;
+  bool mobile = false;  // few registers, and workgroup memory that is little faster than the cache
   Batching batching;
   uint32_t poll_microseconds = 200;  // before a wait sleeps, since waking outlasts a small kernel
   bool cuts_long_loops = false;

@@ -162,6 +162,7 @@ std::optional<Adapter> probe(vk::PhysicalDevice handle) {
     return std::nullopt;
   }
   adapter.queue_family = family - families.begin();
+  adapter.capabilities.has_timestamps = family->timestampValidBits > 0;
   adapter.capabilities.features = offered_features(chain);
   if (adapter.capabilities.features.cooperative_matrix) {
     adapter.capabilities.matrix_units = probe_matrix_units(adapter, chain.has_bfloat16_matrices());

@@ -1,6 +1,7 @@
 #include "vulkan/quirks.h"
 
 #include <map>
+#include <set>
 
 namespace torch_vk::vulkan {
 namespace {
@@ -49,6 +50,8 @@ void apply_instance_quirks(vk::InstanceCreateInfo& info, std::vector<const char*
 void apply_device_quirks(uint32_t vendor, vk::DriverId driver, Capabilities& capabilities) {
   capabilities.vendor = vendor_name(vendor);
   capabilities.batch_budget = batch_budget(capabilities.type, driver);
+  capabilities.mobile =
+      std::set<std::string>{"Arm", "Broadcom", "Imagination", "Qualcomm"}.contains(capabilities.vendor);
   if (capabilities.type == DeviceType::kSoftware) {
     // They switch between coroutines at each workgroup barrier.
     capabilities.cheap_barriers = false;

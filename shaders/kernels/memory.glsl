@@ -15,9 +15,25 @@ uvec2 i64_advance(uvec2 address, i64 offset, uint log_size) {
   return wide_add(address, wide_shift_left(i64_bits(offset), log_size));
 }
 
+// AMD's loads add 32 bits to a base that the workgroup shares for nothing, if it is written in int64.
+uvec2 u32_advance(uvec2 address, u32 bytes) {
+#if NATIVE_INT64
+  return unpackUint2x32(packUint2x32(address) + uint64_t(bytes));
+#else
+  return wide_add(address, uvec2(bytes, 0u));
+#endif
+}
+
 uvec4 load_4(uvec2 address) { return uvec4(Bytes4(address).data, 0u, 0u, 0u); }
 uvec4 load_8(uvec2 address) { return uvec4(Bytes8(address).data, 0u, 0u); }
 uvec4 load_16(uvec2 address) { return Bytes16(address).data; }
+
+// Aligned only to a word. Some GPUs still take these in one access; the others split them.
+layout(buffer_reference, buffer_reference_align = 4) buffer Words2 { uvec2 data; };
+layout(buffer_reference, buffer_reference_align = 4) buffer Words4 { uvec4 data; };
+
+uvec4 load_words_8(uvec2 address) { return uvec4(Words2(address).data, 0u, 0u); }
+uvec4 load_words_16(uvec2 address) { return Words4(address).data; }
 
 void store_4(uvec2 address, uvec4 raw) { Bytes4(address).data = raw.x; }
 void store_8(uvec2 address, uvec4 raw) { Bytes8(address).data = raw.xy; }
@@ -62,6 +78,7 @@ void store_2(uvec2 address, uvec4 raw) { store_narrow(address, 0xFFFFu, raw.x); 
 
 // Elements of `size` bytes within a pack of up to 16.
 uvec4 lane_of(uvec4 pack, int lane, int size) {
+  if (size == 16) return pack;
   if (size == 8) return uvec4(mix(pack.xy, pack.zw, bvec2(lane != 0)), 0u, 0u);
   uint word = pack[(lane * size) >> 2] >> (((lane * size) & 3) * 8);
   return uvec4(word & (~0u >> (32 - 8 * min(size, 4))), 0u, 0u, 0u);
@@ -69,6 +86,7 @@ uvec4 lane_of(uvec4 pack, int lane, int size) {
 
 // The lane must still be zero.
 uvec4 with_lane(uvec4 pack, int lane, int size, uvec4 raw) {
+  if (size == 16) return raw;
   if (size == 8) return mix(pack, raw.xyxy, equal(ivec4(0, 0, 1, 1), ivec4(lane)));
   uint word = (raw.x & (~0u >> (32 - 8 * min(size, 4)))) << (((lane * size) & 3) * 8);
   return mix(pack, pack | word, equal(ivec4(0, 1, 2, 3), ivec4((lane * size) >> 2)));

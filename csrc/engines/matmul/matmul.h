@@ -1,32 +1,33 @@
-// The matrix product engine. Formulas give the two factors' elements and take the sums, so
-// transposes, casts, biases and convolutions need no copy.
+// The matrix product engine. Views say where the elements lie, and a formula finishes each sum.
+//
+//   Matmul matmul("addmm", out.device(), dtype);
+//   const Array bias = matmul.reads(biases);
+//   matmul.run(left, right, out, [&](Value batch, Value row, Value column, Value sum) {
+//     return sum + bias.load(column);
+//   });
 #pragma once
 
+#include "engines/matmul/matrices.h"
 #include "launch/launch.h"
 
 namespace torch_vk {
 
 class Matmul : public Launch {
  public:
-  struct Shape {
-    int64_t batches, rows, columns, depth;
-    // Whether a factor's neighbours in k are also neighbours in memory. Only speed depends on these.
-    bool left_along_k = true;
-    bool right_along_k = false;
-  };
-
-  using Factor = Keyed<Value(Value batch, Value row, Value column)>;
-  using Epilogue = Keyed<void(Value batch, Value row, Value column, Value sum)>;
+  using Epilogue = Keyed<Value(Value batch, Value row, Value column, Value sum)>;
 
   // The factors' elements must be numbers that `dtype` holds. Sums are kept in its compute type.
-  Matmul(const char* name, c10::Device device, const Shape& shape, ScalarType dtype);
+  Matmul(const char* name, c10::Device device, ScalarType dtype) : Launch(name, device), dtype_(dtype) {}
 
-  // The formulas are only called with coordinates that are in range.
-  void run(Factor left, Factor right, Epilogue store);
+  // The epilogue is called once for each result that exists, and may read that result's old value.
+  void run(const Matrices& left, const Matrices& right, const Matrices& result, Epilogue finish);
+  void run(const Matrices& left, const Matrices& right, const Matrices& result);
 
  private:
-  Shape shape_;
   ScalarType dtype_;
 };
+
+// Whether large products of this dtype go to the device's matrix units.
+bool has_matrix_units(const Launch& launch, ScalarType dtype);
 
 }  // namespace torch_vk

@@ -15,20 +15,12 @@ c10::DimVector with_one_batch_dim(c10::IntArrayRef sizes, size_t rank) {
 }
 
 void multiply_into(const at::Tensor& target, const at::Tensor& left, const at::Tensor& right, bool subtract) {
-  Matmul product("linalg", target.device(),
-                 {target.size(0), target.size(1), target.size(2), left.size(2), left.stride(2) == 1,
-                  right.stride(1) == 1},
-                 target.scalar_type());
-  const Array a = product.reads(left);
-  const Array b = product.reads(right);
-  const Array c = product.writes(target);
+  Matmul product("linalg", target.device(), target.scalar_type());
+  const Array earlier = product.reads(target);
   const Value subtracts = product.scalar(subtract, c10::kBool);
-  product.run([&](Value batch, Value row, Value k) { return a.load({batch, row, k}); },
-              [&](Value batch, Value k, Value column) { return b.load({batch, k, column}); },
-              [&](Value batch, Value row, Value column, Value sum) {
-                c.store({batch, row, column},
-                        value_if(subtracts, [&] { return c.load({batch, row, column}) - sum; }, sum));
-              });
+  product.run(left, right, target, [&](Value batch, Value row, Value column, Value sum) {
+    return value_if(subtracts, [&] { return earlier.load({batch, row, column}) - sum; }, sum);
+  });
 }
 
 }  // namespace

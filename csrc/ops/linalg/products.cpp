@@ -6,6 +6,7 @@
 #include "backend/registration.h"
 #include "engines/matmul/matmul.h"
 #include "engines/reduce.h"
+#include "ops/linalg/halved_product.h"
 
 namespace torch_vk::products_ops {
 namespace {
@@ -55,35 +56,32 @@ at::Tensor apart_from(const at::Tensor& out, const at::Tensor& factor) {
 }
 
 // A tensor broadcast to (batch, row, column).
-Array batched(Launch& launch, const at::Tensor& tensor, bool writes) {
+Array batched(Launch& launch, const at::Tensor& tensor) {
+  if (!launch.specialize(tensor.defined())) return {};
   Values strides;
   for (int64_t dim = -3; dim < 0; ++dim) {
-    const bool moves = tensor.defined() && -dim <= tensor.dim() && tensor.size(dim) != 1;
+    const bool moves = -dim <= tensor.dim() && tensor.size(dim) != 1;
     strides.push_back(launch.index(moves ? tensor.stride(dim) : 0));
   }
-  return {launch.pointer(tensor, writes), 0, {}, strides};
+  return {launch.pointer(tensor, false), 0, {}, strides};
 }
 
 void multiply(const char* name, const at::Tensor& left, const at::Tensor& right, const Scaling& scaling,
               const at::Tensor& out, ScalarType factor_dtype) {
-  Matmul matmul(name, out.device(),
-                {out.dim() == 3 ? out.size(0) : 1, out.size(-2), out.size(-1), left.size(-1),
-                 left.stride(-1) == 1, right.stride(-1) != 1},
-                factor_dtype);
+  Matmul matmul(name, out.device(), factor_dtype);
   const Epilogue finish(matmul, scaling, left.scalar_type());
-  const Array a = batched(matmul, apart_from(out, left), false);
-  const Array b = batched(matmul, apart_from(out, right), false);
-  const Array bias = batched(matmul, finish.biased() ? scaling.bias : at::Tensor(), false);
-  const Array c = batched(matmul, out, true);
-  matmul.run([&](Value batch, Value row, Value k) { return a.load({batch, row, k}); },
-             [&](Value batch, Value k, Value column) { return b.load({batch, k, column}); },
-             [&](Value batch, Value row, Value column, Value sum) {
-               c.store({batch, row, column},
-                       finish(sum, bias.defined() ? bias.load({batch, row, column}) : Value()));
-             });
+  const Array bias = batched(matmul, finish.biased() ? scaling.bias : at::Tensor());
+  const auto epilogue = [&](Value batch, Value row, Value column, Value sum) {
+    return finish(sum, bias.defined() ? bias.load({batch, row, column}) : Value());
+  };
+  if (may_round_to_halves(matmul, left, right)) {
+    multiply_in_halves(matmul, apart_from(out, left), apart_from(out, right), out, epilogue);
+  } else {
+    matmul.run(apart_from(out, left), apart_from(out, right), out, epilogue);
+  }
 }
 
-// Products with a vector are bound by memory, so they are reductions.
+// For a dot product, and on a software renderer, a reduction is faster than the thin kernel.
 void multiply_by_vector(const char* name, const at::Tensor& left, const at::Tensor& vector,
                         const Scaling& scaling, const at::Tensor& out) {
   check_factors(name, left, vector);
@@ -147,7 +145,11 @@ at::Tensor int8_weight_mm(const at::Tensor& input, const at::Tensor& weight, con
 
 void addmv(const at::Tensor& bias, const at::Tensor& matrix, const at::Tensor& vector,
            const c10::Scalar& beta, const c10::Scalar& alpha, const at::Tensor& out) {
-  multiply_by_vector("addmv", matrix, vector, {bias, beta, alpha}, out);
+  if (!Launch("addmv", out.device()).plans_for_gpu())
+    return multiply_by_vector("addmv", matrix, vector, {bias, beta, alpha}, out);
+  check_factors("addmv", matrix, vector);
+  multiply("addmv", vector.unsqueeze(0), matrix.t(), {bias, beta, alpha}, out.unsqueeze(0),
+           matrix.scalar_type());
 }
 
 at::Tensor inner_product(const at::Tensor& self, const at::Tensor& other) {

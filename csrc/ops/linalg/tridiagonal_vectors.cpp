@@ -3,7 +3,6 @@
 // In the basis of its halves' eigenvectors, a block is diag(poles) + rho weights weights^T.
 #include <bit>
 
-#include "engines/matmul/matmul.h"
 #include "ops/linalg/tridiagonal.h"
 #include "ops/linalg/tridiagonal_blocks.h"
 
@@ -60,46 +59,68 @@ class Join {
         width_);
   }
 
+  int64_t halves_per_matrix() const { return int64_t{2} << level_; }
+
+  struct Half {
+    Value batch, first, size;
+  };
+
+  // The halves of all blocks of all matrices, within a kernel.
+  struct Halves {
+    Halves(Launch& launch, const Join& join)
+        : level(launch, join.space_, join.level_), count(launch.divisor(join.halves_per_matrix())) {}
+
+    Half operator[](Value job) const {
+      const auto [batch, number] = count.divmod(job);
+      const Block block = level.block(number >> 1);
+      const Value first = select(number & 1, block.middle, block.begin);
+      return {batch, first, select(number & 1, block.end, block.middle) - first};
+    }
+
+    Level level;
+    Divisor count;
+  };
+
   // One product for each half. Narrower halves are padded with zeros.
   at::Tensor change_basis(const at::Tensor& inner) const {
-    at::Tensor joined = new_matrices(inner, n_, width_);
-    const int64_t halves_per_matrix = int64_t{2} << level_;
     const int64_t side = halves_.vectors.size(2);
-    Matmul product("eigh", inner.device(),
-                   {inner.size(0) * halves_per_matrix, side, width_, side, false, false},
-                   inner.scalar_type());
-    const Level at(product, space_, level_);
-    const Divisor halves = product.divisor(halves_per_matrix);
-    const Array basis = product.reads(halves_.vectors);
-    const Array coordinates = product.reads(inner);
-    const Array result = product.writes(joined);
-    struct Half {
-      Value batch, first, size;
-    };
-    const auto half_of = [&](Value job) {
-      const auto [batch, number] = halves.divmod(job);
-      const Block block = at.block(number >> 1);
-      const Value first = select(number & 1, block.middle, block.begin);
-      return Half{batch, first, select(number & 1, block.end, block.middle) - first};
-    };
-    product.run(
-        [&](Value job, Value row, Value k) {
-          const Half half = half_of(job);
-          return value_if(
-              row < half.size && k < half.size, [&] { return basis.load({half.batch, half.first + row, k}); },
-              0);
-        },
-        [&](Value job, Value k, Value column) {
-          const Half half = half_of(job);
-          const auto load = [&] {
-            return coordinates.load({half.batch, at.get(Link::kPlace, half.batch, half.first + k), column});
-          };
-          return value_if(k < half.size, load, 0);
-        },
-        [&](Value job, Value row, Value column, Value sum) {
-          const Half half = half_of(job);
-          when(row < half.size, [&] { result.store({half.batch, half.first + row, column}, sum); });
-        });
+    const at::Tensor bases =
+        new_tensor({inner.size(0) * halves_per_matrix(), side, side}, inner.scalar_type(), inner.device())
+            .mT();
+    const at::Tensor coordinates = new_matrices(bases, side, width_);
+
+    Cells gather("eigh", coordinates.device(), bases.size(0), side, std::max(side, width_));
+    const Halves from(gather, *this);
+    const Array basis_in = gather.reads(halves_.vectors);
+    const Array coordinates_in = gather.reads(inner);
+    const Array basis_out = gather.writes(bases);
+    const Array coordinates_out = gather.writes(coordinates);
+    gather.run([&](Value job, Value row, Value column) {
+      const Half half = from[job];
+      when(column < basis_out.size(2), [&] {
+        const auto load = [&] { return basis_in.load({half.batch, half.first + row, column}); };
+        basis_out.store({job, row, column}, value_if(row < half.size && column < half.size, load, 0));
+      });
+      when(column < coordinates_out.size(2), [&] {
+        const auto load = [&] {
+          return coordinates_in.load(
+              {half.batch, from.level.get(Link::kPlace, half.batch, half.first + row), column});
+        };
+        coordinates_out.store({job, row, column}, value_if(row < half.size, load, 0));
+      });
+    });
+
+    const at::Tensor padded = product(bases, coordinates);
+    at::Tensor joined = new_matrices(inner, n_, width_);
+    Cells place("eigh", padded);
+    const Halves to(place, *this);
+    const Array sums = place.reads(padded);
+    const Array result = place.writes(joined);
+    place.run([&](Value job, Value row, Value column) {
+      const Half half = to[job];
+      when(row < half.size,
+           [&] { result.store({half.batch, half.first + row, column}, sums.load({job, row, column})); });
+    });
     return joined;
   }
 

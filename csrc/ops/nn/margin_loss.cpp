@@ -3,7 +3,7 @@
 #include <ATen/native/LossMulti.h>
 
 #include "backend/registration.h"
-#include "engines/reduce.h"
+#include "engines/rows.h"
 
 namespace torch_vk::margin_loss_ops {
 namespace {

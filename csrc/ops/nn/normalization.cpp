@@ -3,12 +3,10 @@
 
 #include "backend/allocator.h"
 #include "engines/map.h"
-#include "engines/reduce.h"
+#include "engines/rows.h"
 
 namespace torch_vk::normalization_ops {
 namespace {
-
-constexpr int64_t kLongestFusedRow = 1 << 14;
 
 at::Tensor new_precise(const at::Tensor& like) {
   return like.defined() ? new_tensor(like.sizes(), compute_type(like.scalar_type()), like.device()) : like;
@@ -189,7 +187,7 @@ void normalize(const Normalization& norm, double eps, const at::Tensor& out, con
   using namespace normalization_ops;
   check_dtype(norm.name, norm.input.scalar_type(), kFloats);
   Rows rows(norm.name, norm.input, norm.along);
-  if (rows.length() > kLongestFusedRow) return normalize_in_stages(norm, eps, out, tracking);
+  if (rows.needs_stages()) return normalize_in_stages(norm, eps, out, tracking);
   const Value x = rows.input(norm.input);
   const Moments moments(rows, norm, eps, tracking);
   const Affine affine(rows, norm, out);
@@ -218,7 +216,7 @@ void normalization_input_gradient(const Normalization& norm, const at::Tensor& g
   using namespace normalization_ops;
   if (!grad_input.defined()) return;
   Rows rows(norm.name, norm.input, norm.along);
-  if (rows.length() <= kLongestFusedRow) {
+  if (!rows.needs_stages()) {
     const Backward element(rows, norm, grad_output);
     const Value count = rows.scalar(rows.length(), compute_type(norm.input.scalar_type()));
     const Output y = rows.output(grad_input);

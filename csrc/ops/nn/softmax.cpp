@@ -1,8 +1,10 @@
 // Softmax and its relatives, each in one launch unless a row is very long.
 #include "ops/nn/softmax.h"
 
+#include "backend/allocator.h"
 #include "backend/registration.h"
-#include "engines/reduce.h"
+#include "engines/map.h"
+#include "engines/rows.h"
 
 at::Tensor torch_vk::mask_for_scores(const at::Tensor& mask, std::optional<int64_t> type,
                                      c10::IntArrayRef scores) {
@@ -30,70 +32,126 @@ Value unless(Value hidden, Value x, Value otherwise) {
   return hidden.defined() ? select(hidden, otherwise, x) : x;
 }
 
-at::Tensor unless(const at::Tensor& hidden, const at::Tensor& x, double otherwise) {
-  return hidden.defined() ? x.masked_fill(hidden, otherwise) : x;
+// The current element on the way forward. `mask` may be absent. It is true for the elements that take no
+// part.
+class Scores {
+ public:
+  Scores(Iteration& iteration, Kind kind, const at::Tensor& self, ScalarType dtype, const at::Tensor& mask)
+      : kind_(iteration.specialize(kind)),
+        given_(iteration.input(self, dtype)),
+        hidden_(iteration.input(mask)) {}
+
+  Value x() const { return unless(hidden_, given_, -kInfinity); }
+  Value weight(Value peak) const { return exp(x() - peak); }
+  Value scale(Value total) const { return kind_ == kLog ? log(total) : 1 / total; }
+  Value result(Value peak, Value scale) const {
+    if (kind_ == kLog) return x() - peak - scale;
+    return unless(kind_ == kSafe ? peak == -kInfinity : Value(), weight(peak) * scale, 0);
+  }
+
+ private:
+  Kind kind_;
+  Value given_, hidden_;
+};
+
+// The current element on the way back.
+class Shares {
+ public:
+  Shares(Iteration& iteration, Kind kind, const at::Tensor& grad_output, const at::Tensor& output,
+         const at::Tensor& mask)
+      : kind_(iteration.specialize(kind)),
+        y_(iteration.input(output)),
+        grad_(iteration.input(grad_output)),
+        hidden_(iteration.input(mask)) {}
+
+  Value term() const { return kind_ == kLog ? grad_ : unless(hidden_, grad_ * y_, 0); }
+  Value result(Value total) const {
+    return kind_ == kLog ? grad_ - exp(y_) * total : unless(hidden_, y_ * (grad_ - total), 0);
+  }
+
+ private:
+  Kind kind_;
+  Value y_, grad_, hidden_;
+};
+
+at::Tensor new_per_row(const at::Tensor& like, int64_t dim) {
+  c10::DimVector sizes(like.sizes());
+  sizes[c10::maybe_wrap_dim(dim, like.dim())] = 1;
+  return new_tensor(sizes, compute_type(like.scalar_type()), like.device());
 }
 
-// One workgroup would then run into the watchdog, or into an old driver's limit on loops.
-bool needs_stages(const Rows& rows) {
-  return rows.length() > (rows.capabilities().cuts_long_loops ? 1 << 14 : 1 << 20);
+void forward_in_stages(const char* name, Kind kind, const at::Tensor& self, ScalarType dtype,
+                       const at::Tensor& mask, int64_t dim, const at::Tensor& out) {
+  const at::Tensor peaks = new_per_row(out, dim);
+  const at::Tensor scales = new_per_row(out, dim);
+  {
+    Reduce reduce(name, self, dim_set(dim, self.dim()));
+    const Scores scores(reduce, kind, self, dtype, mask);
+    const Output peak = reduce.output(peaks);
+    reduce.run(
+        {dtype, maximum}, [&] { return Values{scores.x()}; },
+        [&](const Values& most) { peak.store(most[0]); });
+  }
+  {
+    Reduce reduce(name, self, dim_set(dim, self.dim()));
+    const Scores scores(reduce, kind, self, dtype, mask);
+    const Value peak = reduce.input(peaks);
+    const Output scale = reduce.output(scales);
+    reduce.run(
+        Fold::sum(dtype), [&] { return Values{scores.weight(peak)}; },
+        [&](const Values& total) { scale.store(scores.scale(total[0])); });
+  }
+  Map map(name, out);
+  const Scores scores(map, kind, self, dtype, mask);
+  const Value peak = map.input(peaks);
+  const Value scale = map.input(scales);
+  const Output y = map.output(out);
+  map.run([&] { y.store(scores.result(peak, scale)); });
 }
 
-at::Tensor forward_in_stages(Kind kind, const at::Tensor& x, int64_t dim) {
-  const at::Tensor peak = x.amax(dim, true);
-  at::Tensor shifted = x - peak;
-  if (kind == kLog) return shifted.sub_(shifted.exp().sum(dim, true).log_());
-  shifted.exp_();
-  return unless(kind == kSafe ? peak == -kInfinity : at::Tensor(), shifted.div_(shifted.sum(dim, true)), 0);
-}
-
-at::Tensor backward_in_stages(Kind kind, const at::Tensor& grad, const at::Tensor& y, const at::Tensor& mask,
-                              int64_t dim) {
-  if (kind == kLog) return grad - y.exp().mul_(grad.sum(dim, true));
-  return unless(mask, y * (grad - unless(mask, grad * y, 0).sum(dim, true)), 0);
-}
-
-// `mask` may be absent. It is true for the elements that take no part.
 void forward(Kind kind, const at::Tensor& self, ScalarType dtype, const at::Tensor& mask, int64_t dim,
              const at::Tensor& out) {
   Rows rows(kind == kLog ? "log_softmax" : "softmax", self, dim_set(dim, self.dim()));
   check_dtype(rows.name(), dtype, kFloats);
-  if (needs_stages(rows)) {
-    out.copy_(forward_in_stages(kind, unless(mask, self.to(dtype).to(compute_type(dtype)), -kInfinity), dim));
-    return;
-  }
-  rows.specialize(kind);
-  const Value given = rows.input(self, dtype);
-  const Value hidden = rows.input(mask);
+  if (rows.needs_stages()) return forward_in_stages(rows.name(), kind, self, dtype, mask, dim, out);
+  const Scores scores(rows, kind, self, dtype, mask);
   const Output y = rows.output(out);
   rows.run([&] {
-    const auto x = [&] { return unless(hidden, given, -kInfinity); };
-    const Value peak = rows.fold({given.type(), maximum}, [&] { return Values{x()}; })[0];
-    const Value total = rows.sum(given.type(), [&] { return exp(x() - peak); });
-    const Value scale = kind == kLog ? log(total) : 1 / total;
-    const Value blank = kind == kSafe ? peak == -kInfinity : Value();
-    rows.each(
-        [&] { y.store(kind == kLog ? x() - peak - scale : unless(blank, exp(x() - peak) * scale, 0)); });
+    const Value peak = rows.fold({dtype, maximum}, [&] { return Values{scores.x()}; })[0];
+    const Value scale = scores.scale(rows.sum(dtype, [&] { return scores.weight(peak); }));
+    rows.each([&] { y.store(scores.result(peak, scale)); });
   });
+}
+
+void backward_in_stages(const char* name, Kind kind, const at::Tensor& grad_output, const at::Tensor& output,
+                        const at::Tensor& mask, int64_t dim, const at::Tensor& grad_input) {
+  const at::Tensor totals = new_per_row(output, dim);
+  {
+    Reduce reduce(name, output, dim_set(dim, output.dim()));
+    const Shares shares(reduce, kind, grad_output, output, mask);
+    const Output total = reduce.output(totals);
+    reduce.run(
+        Fold::sum(output.scalar_type()), [&] { return Values{shares.term()}; },
+        [&](const Values& sum) { total.store(sum[0]); });
+  }
+  Map map(name, grad_input);
+  const Shares shares(map, kind, grad_output, output, mask);
+  const Value total = map.input(totals);
+  const Output result = map.output(grad_input);
+  map.run([&] { result.store(shares.result(total)); });
 }
 
 void backward(Kind kind, const at::Tensor& grad_output, const at::Tensor& output, const at::Tensor& mask,
               int64_t dim, const at::Tensor& grad_input) {
   Rows rows(kind == kLog ? "log_softmax_backward" : "softmax_backward", output, dim_set(dim, output.dim()));
   check_dtype(rows.name(), output.scalar_type(), kFloats);
-  if (needs_stages(rows)) {
-    const ScalarType precise = compute_type(output.scalar_type());
-    grad_input.copy_(backward_in_stages(kind, grad_output.to(precise), output.to(precise), mask, dim));
-    return;
-  }
-  const Value y = rows.input(output);
-  const Value grad = rows.input(grad_output);
-  const Value hidden = rows.input(mask);
+  if (rows.needs_stages())
+    return backward_in_stages(rows.name(), kind, grad_output, output, mask, dim, grad_input);
+  const Shares shares(rows, kind, grad_output, output, mask);
   const Output result = rows.output(grad_input);
   rows.run([&] {
-    const Value total = rows.sum(y.type(), [&] { return kind == kLog ? grad : unless(hidden, grad * y, 0); });
-    rows.each(
-        [&] { result.store(kind == kLog ? grad - exp(y) * total : unless(hidden, y * (grad - total), 0)); });
+    const Value total = rows.sum(output.scalar_type(), [&] { return shares.term(); });
+    rows.each([&] { result.store(shares.result(total)); });
   });
 }
 

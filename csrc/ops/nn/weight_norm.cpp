@@ -1,6 +1,6 @@
 // A weight as a direction `v` and a length `g`, which has one element for each place along `dim`.
 #include "backend/registration.h"
-#include "engines/reduce.h"
+#include "engines/rows.h"
 
 namespace torch_vk::weight_norm_ops {
 namespace {

@@ -12,6 +12,11 @@ using namespace spatial;
 
 constexpr const char* kName = "convolution";
 
+void solve(const Convolution& it, Unknown unknown) {
+  if (!it.has_thin_groups()) return solve_by_product(it, unknown);
+  if (!try_in_strips(it, unknown)) solve_directly(it, unknown);
+}
+
 // The operator's arguments, checked.
 class Layer {
  public:

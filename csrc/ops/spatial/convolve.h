@@ -27,6 +27,9 @@ struct Convolution {
 enum class Unknown : uint8_t { kImage, kFilters, kResponse };
 
 // The shapes must agree.
-void solve(const Convolution& it, Unknown unknown);
+void solve_by_product(const Convolution& it, Unknown unknown);
+void solve_directly(const Convolution& it, Unknown unknown);
+// For a depthwise convolution with small filters, on a GPU. False if this is none.
+bool try_in_strips(const Convolution& it, Unknown unknown);
 
 }  // namespace torch_vk::spatial

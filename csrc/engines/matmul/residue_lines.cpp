@@ -1,6 +1,7 @@
-#include "engines/matmul/matmul_lines.h"
+#include "engines/matmul/residue_lines.h"
 
 #include "backend/allocator.h"
+#include "engines/cells.h"
 #include "engines/team.h"
 
 namespace torch_vk::matmul {
@@ -8,25 +9,8 @@ namespace {
 
 // An element this many binades below its line's largest keeps too few bits to survive cancellation.
 constexpr int kFarBelow = 32;
-constexpr int kResidueThreads = 128;
 
 }  // namespace
-
-void for_each_element(Launch& stage, const std::array<int64_t, 3>& sizes, double repeats,
-                      Keyed<void(Value, Value, Value)> formula) {
-  const int64_t total = sizes[0] * sizes[1] * sizes[2];
-  const Value count = stage.index(total);
-  const Divisor middle = stage.divisor(sizes[1]);
-  const Divisor inner = stage.divisor(sizes[2]);
-  stage.specialize(formula.identity());
-  stage.dispatch({ceil_div(total, kResidueThreads), kResidueThreads, repeats}, [&] {
-    when(global_index() < count, [&] {
-      const auto [line, last] = inner.divmod(global_index());
-      const auto [first, second] = middle.divmod(line);
-      formula(first, second, last);
-    });
-  });
-}
 
 Lines::Lines(const Launch& launch, const Product& product, bool right)
     : launch_(launch),
@@ -43,12 +27,15 @@ at::Tensor Lines::split(Span batches, Span lines, Span depth, ScalarType dtype) 
   const bool along_k = !right_ || dtype == c10::kChar;
   const int64_t outer = along_k ? lines.count : depth.count;
   const int64_t inner = along_k ? depth.count : lines.count;
-  at::Tensor planes = new_tensor({batches.count * kPlanes, outer, inner}, dtype, launch_.device());
-  Launch stage = launch_;
+  // Each line starts a pack.
+  const at::Tensor planes =
+      new_tensor({batches.count * kPlanes, outer, ceil_div(inner, 16) * 16}, dtype, launch_.device())
+          .narrow(2, 0, inner);
+  Cells stage(launch_, batches.count, inner, outer);
   const Array scales = stage.reads(scales_);
   const Array out = stage.writes(planes);
   const Values first = stage.indices({batches.first, lines.first, depth.first});
-  for_each_element(stage, {batches.count, outer, inner}, 1, [&](Value batch, Value slow, Value fast) {
+  stage.run([&](Value batch, Value fast, Value slow) {
     const Value line = first[1] + (along_k ? slow : fast);
     const Value x = element(first[0] + batch, line, first[2] + (along_k ? fast : slow));
     const Value units = call(c10::kUInt64, "residue_units", {x, scales.load({first[0] + batch, line, 0})});

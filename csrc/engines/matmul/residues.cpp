@@ -1,13 +1,17 @@
 // Emulated float64 products through exact products of small integers. docs/matmul.md explains the scheme.
 #include "backend/allocator.h"
-#include "engines/matmul/matmul_lines.h"
+#include "engines/cells.h"
+#include "engines/matmul/residue_lines.h"
 #include "expr/code.h"
+#include "tune/numbers.h"
 
 namespace torch_vk::matmul {
 namespace {
 
 // Sums of this many products of residues are whole numbers up to 2^24, which float32 holds.
 constexpr int64_t kExactInFloat = 1024;
+// The moduli hold sums of twice as many real products, which a complex one makes.
+constexpr int64_t kLongestExactSum = 1 << 15;
 constexpr int kLargestExponent = 1023;
 
 void for_each_span(int64_t total, int64_t most, c10::function_ref<void(Span)> visit) {
@@ -17,19 +21,11 @@ void for_each_span(int64_t total, int64_t most, c10::function_ref<void(Span)> vi
 
 void multiply_planes(const char* name, const at::Tensor& left, const at::Tensor& right,
                      const at::Tensor& sums, bool adds) {
-  Matmul planes(name, sums.device(),
-                {sums.size(0), sums.size(1), sums.size(2), left.size(2), true, right.stride(2) == 1},
-                left.scalar_type());
-  const Array a = planes.reads(left);
-  const Array b = planes.reads(right);
-  const Array c = planes.writes(sums);
-  const Value keeps = planes.scalar(adds, c10::kBool);
-  planes.run([&](Value plane, Value row, Value k) { return a.load({plane, row, k}); },
-             [&](Value plane, Value k, Value column) { return b.load({plane, column, k}); },
-             [&](Value plane, Value row, Value column, Value sum) {
-               const Value earlier = value_if(keeps, [&] { return c.load({plane, row, column}); }, 0);
-               c.store({plane, row, column}, earlier + convert(sum, c10::kInt));
-             });
+  Matmul planes(name, sums.device(), left.scalar_type());
+  const Array earlier = planes.reads(adds ? sums : at::Tensor());
+  planes.run(left, right.mT(), sums, [&](Value plane, Value row, Value column, Value sum) {
+    return convert(sum, c10::kInt) + (earlier.defined() ? earlier.load({plane, row, column}) : 0);
+  });
 }
 
 struct Rebuilt {
@@ -57,15 +53,15 @@ Rebuilt rebuild(c10::function_ref<Value(int)> plane_sum, const Values& row, cons
 // Stores a block of results, summing in plain emulated arithmetic those that the guard does not trust.
 void finish_block(const Launch& launch, const Product& product, const Lines& left, const Lines& right,
                   const at::Tensor& sums, Span batches, Span rows, Span columns) {
-  Launch stage = launch;
+  Cells stage(launch, batches.count, columns.count, rows.count);
   const Array planes = stage.reads(sums);
   const Array row_scales = stage.reads(left.scales());
   const Array column_scales = stage.reads(right.scales());
   const Values first = stage.indices({batches.first, rows.first, columns.first});
   const Value depth = stage.index(product.shape.depth);
-  const double repeats = static_cast<double>(product.shape.depth) / 2;  // the loop is half of the text
-  for_each_element(
-      stage, {batches.count, rows.count, columns.count}, repeats, [&](Value b, Value i, Value j) {
+  const int64_t repeats = product.shape.depth / 2;  // the loop is half of the text
+  stage.run(
+      [&](Value b, Value j, Value i) {
         const Value batch = first[0] + b;
         const Value row = first[1] + i;
         const Value column = first[2] + j;
@@ -85,12 +81,13 @@ void finish_block(const Launch& launch, const Product& product, const Lines& lef
           trusted = trusted && rebuilt.trusted;
         });
         when(!trusted, [&] { sum = dot_in_runs(product, batch, row, column, 0, depth); });
-        product.store(batch, row, column, sum);
-      });
+        product.store(batch, row, column, {sum});
+      },
+      repeats);
 }
 
 void multiply_in_blocks(Launch& launch, const Product& product) {
-  const Matmul::Shape& shape = product.shape;
+  const Shape& shape = product.shape;
   const ScalarType small = has_matrix_units(launch, c10::kChar) ? c10::kChar : c10::kFloat;
   launch.specialize(small);
   const int64_t parts = c10::isComplexType(product.dtype) ? 2 : 1;
@@ -127,18 +124,19 @@ void multiply_in_blocks(Launch& launch, const Product& product) {
 }  // namespace
 
 bool residues_pay(const Launch& launch, const Product& product) {
-  const Matmul::Shape& shape = product.shape;
+  const Shape& shape = product.shape;
   return c10::toRealValueType(product.dtype) == c10::kDouble && launch.emulates(product.dtype) &&
-         std::min({shape.rows, shape.columns, shape.depth}) >= 64 &&
-         product.results() * shape.depth >= 1 << 21;
+         std::min({shape.rows, shape.columns, shape.depth}) >= tune::numbers(launch).least_residue_side &&
+         shape.results() * shape.depth >= tune::numbers(launch).least_residue_terms;
 }
 
 void multiply_by_residues(Launch& launch, const Product& product) {
-  const int64_t least_parts = ceil_div(product.shape.depth, longest_sum(launch));
+  const int64_t longest = std::min(kLongestExactSum, longest_sum(launch));
+  const int64_t least_parts = ceil_div(product.shape.depth, longest);
   if (launch.specialize(least_parts == 1)) return multiply_in_blocks(launch, product);
 
   // A sum too long for the moduli is cut into parts, which pass as further batches, padded with zeros.
-  const Parts parts(launch, product, 1, least_parts);
+  const Parts parts(launch, product, least_parts, longest);
   const Divisor batches = launch.divisor(product.shape.batches);
   const auto padded = [&](Value matrix, Value k, c10::function_ref<Value(Value batch, Value k)> element) {
     const std::pair<Value, Value> place = batches.divmod(matrix);
@@ -152,11 +150,11 @@ void multiply_by_residues(Launch& launch, const Product& product) {
     return padded(matrix, k,
                   [&](Value batch, Value whole_k) { return product.right(batch, whole_k, column); });
   };
-  const auto store = [&](Value matrix, Value row, Value column, Value sum) {
+  const auto store = [&](Value matrix, Value row, Value column, const Values& sums) {
     const auto [part, batch] = batches.divmod(matrix);
-    parts.store(part, batch, row, column, sum);
+    parts.store(part, batch, row, column, sums);
   };
-  Matmul::Shape shape = product.shape;
+  Shape shape = product.shape;
   shape.batches *= parts.count();
   shape.depth = parts.length();
   Launch stage = launch;

@@ -1,7 +1,7 @@
-// The factors of an emulated float64 product, as planes of residues. For matmul_residues.cpp.
+// The factors of an emulated float64 product, as planes of residues. For residues.cpp.
 #pragma once
 
-#include "engines/matmul/matmul_kernels.h"
+#include "engines/matmul/kernels.h"
 
 namespace torch_vk::matmul {
 
@@ -13,10 +13,6 @@ struct Span {
   int64_t first;
   int64_t count;
 };
-
-// Runs `formula` for each element of a block of three dims.
-void for_each_element(Launch& stage, const std::array<int64_t, 3>& sizes, double repeats,
-                      Keyed<void(Value, Value, Value)> formula);
 
 // The rows of the left factor or the columns of the right one, as real lines along k. A complex product is
 // a real one of twice the depth and twice the columns, whose right factor has blocks [re im; -im re].

@@ -1,13 +1,14 @@
 // Matrix products whose threads read the factors straight from memory.
 #include <bit>
 
-#include "engines/matmul/matmul_kernels.h"
+#include "engines/matmul/kernels.h"
 #include "engines/team.h"
+#include "tune/numbers.h"
 
 namespace torch_vk::matmul {
 namespace {
 
-constexpr int kRunLength = 64;
+constexpr int kDotRun = 64;
 constexpr int kStripThreads = 8;
 
 Value sum_of_products(const Product& product, Value batch, Value row, Value column, Value begin, Value end) {
@@ -24,26 +25,29 @@ Value sum_of_products(const Product& product, Value batch, Value row, Value colu
 
 Value dot_in_runs(const Product& product, Value batch, Value row, Value column, Value begin, Value end) {
   Variable sum(convert(0, product.sum_type()));
-  loop(begin, end, kRunLength, [&](Value first) {
-    sum += sum_of_products(product, batch, row, column, first, minimum(first + kRunLength, end));
+  loop(begin, end, kDotRun, [&](Value first) {
+    sum += sum_of_products(product, batch, row, column, first, minimum(first + kDotRun, end));
   });
   return sum;
 }
 
 void multiply_by_dots(Launch& launch, const Product& product) {
-  const Matmul::Shape& shape = product.shape;
+  const Shape& shape = product.shape;
   const ScalarType type = product.sum_type();
   // Neighbouring threads read neighbouring memory of the larger factor, along k or across it.
   const bool tall = shape.rows > shape.columns && shape.columns <= 4;
-  const bool along_k = tall ? shape.left_along_k : shape.right_along_k;
+  const bool along_k = (tall ? product.left_view : product.right_view)->matrices().lies_along_rows();
   const bool teams_pay = along_k && shape.depth >= 64 && !launch.emulates(type);
   const int64_t team_size = teams_pay ? Teams::size_for(launch, shape.depth) : 1;
   // Teams that read the same line of it run side by side, so that it stays in the cache.
   const bool rows_first = team_size > 1 ? !tall : tall;
-  const Parts parts(launch, product, product.results() * team_size, launch.plans_for_gpu() ? 1 << 16 : 256);
+  const int64_t to_fill = launch.plans_for_gpu() ? tune::numbers(launch).threads_to_fill : 256;
+  const int64_t longest =
+      team_size > 1 ? std::min(team_size * kRunLength, longest_sum(launch)) : longest_sum(launch);
+  const Parts parts(launch, product, ceil_div(to_fill, shape.results() * team_size), longest);
 
   Launch stage = launch;
-  const Teams teams(stage, product.results() * parts.count(), team_size);
+  const Teams teams(stage, product.shape.results() * parts.count(), team_size);
   const bool solo = team_size == 1;  // in the key through Teams
   const Value transposed = stage.scalar(rows_first, c10::kBool);
   const Divisor inner = stage.divisor(rows_first ? shape.rows : shape.columns);
@@ -67,7 +71,7 @@ void multiply_by_dots(Launch& launch, const Product& product) {
     when(teams.is_leader(), [&] {
       // Adding zero turns a sum of -0 into the 0 that the other kernels give.
       const Value sum = solo ? dot_in_runs(product, batch, row, column, begin, end) : shared_sum + 0;
-      parts.store(part, batch, row, column, sum);
+      parts.store(part, batch, row, column, {sum});
     });
   });
   parts.merge(launch);
@@ -78,10 +82,16 @@ void multiply_by_dots(Launch& launch, const Product& product) {
 void multiply_by_strips(Launch& launch, const Product& product) {
   const ScalarType type = product.sum_type();
   // Wider strips run faster and compile slower.
-  const bool large = product.shape.columns > 16 && product.results() * product.shape.depth >= 1 << 18;
+  const bool large = product.shape.columns > 16 && product.shape.results() * product.shape.depth >= 1 << 18;
   const int height = product.shape.rows == 1 ? 1 : 8;
   const int span = large && c10::elementSize(type) == 4 ? 4 : 1;
-  Tiles tiles(launch, product, height, kStripThreads * span);
+  const int width = kStripThreads * span;
+  const int64_t strips =
+      product.shape.batches * ceil_div(product.shape.rows, height) * ceil_div(product.shape.columns, width);
+  const Parts parts(launch, product, ceil_div(tune::numbers(launch).tiles_to_fill, strips),
+                    longest_sum(launch));
+  Tiles tiles(launch, product, height, width, parts);
+  const bool in_runs = launch.specialize(sums_in_runs(product.dtype, product.shape.depth));
   tiles.run(kStripThreads, 1, [&](const Tiles::Place& place) {
     // Places past the edge repeat the last row or column, which keeps branches out of the loop.
     const Value first_column = place.column + thread_index();
@@ -91,22 +101,35 @@ void multiply_by_strips(Launch& launch, const Product& product) {
     for (int j = 0; j < span; ++j) {
       columns.push_back(minimum(first_column + literal(j * kStripThreads), tiles.columns() - 1));
     }
-    Variables sums(Values(rows.size() * span, convert(0, type)));
-    loop(tiles.parts().begin(place.part), tiles.parts().end(place.part), [&](Value k) {
-      Values rights;
-      for (const Value& column : columns)
-        rights.push_back(convert(product.right(place.batch, k, column), type));
-      Values next = sums;
-      auto* sum = next.begin();
-      for (const Value& row : rows) {
-        const Value left = convert(product.left(place.batch, row, k), type);
-        for (const Value& right : rights) {
-          *sum = multiply_add(left, right, *sum);
-          ++sum;
+    const Values zeros(rows.size() * span, convert(0, type));
+    const auto sums_over = [&](Value begin, Value end) {
+      Variables sums(zeros);
+      loop(begin, end, [&](Value k) {
+        Values rights;
+        for (const Value& column : columns)
+          rights.push_back(convert(product.right(place.batch, k, column), type));
+        Values next = sums;
+        auto* sum = next.begin();
+        for (const Value& row : rows) {
+          const Value left = convert(product.left(place.batch, row, k), type);
+          for (const Value& right : rights) {
+            *sum = multiply_add(left, right, *sum);
+            ++sum;
+          }
         }
-      }
-      sums = next;
-    });
+        sums = next;
+      });
+      return Values(sums);
+    };
+    const Value end = parts.end(place.part);
+    Variables sums(in_runs ? zeros : sums_over(parts.begin(place.part), end));
+    if (in_runs) {
+      loop(parts.begin(place.part), end, kRunLength, [&](Value first) {
+        Values run = sums_over(first, minimum(first + kRunLength, end));
+        std::ranges::transform(Values(sums), run, run.begin(), plus);
+        sums = run;
+      });
+    }
 
     // Rotating the sums keeps them in registers, and the epilogue in one copy.
     loop(0, minimum(tiles.rows() - place.row, literal(height)) * literal(span), [&](Value slot) {
@@ -114,7 +137,7 @@ void multiply_by_strips(Launch& launch, const Product& product) {
       const Value column = first_column + (slot & literal(span - 1)) * kStripThreads;
       when(column < tiles.columns(), [&] {
         const Value row = place.row + (slot >> literal(std::countr_zero<unsigned>(span)));
-        tiles.parts().store(place.part, place.batch, row, column, rest[0]);
+        parts.store(place.part, place.batch, row, column, {rest[0]});
       });
       std::rotate(rest.begin(), rest.begin() + 1, rest.end());
       sums = rest;

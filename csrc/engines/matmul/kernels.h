@@ -1,0 +1,37 @@
+// The kernels that the matrix product engine chooses among. For that engine only.
+#pragma once
+
+#include "engines/matmul/product.h"
+#include "tune/trust.h"
+#include "tune/tuner.h"
+
+namespace torch_vk::matmul {
+
+// The floor kernels read one element at a time, straight from memory.
+
+// The sum over a range of k, in runs so that its error grows no faster than in a blocked CPU kernel.
+Value dot_in_runs(const Product& product, Value batch, Value row, Value column, Value begin, Value end);
+
+// A thread or a team for each result: for tiny matrices and emulated arithmetic.
+void multiply_by_dots(Launch& launch, const Product& product);
+
+// A strip of results for each thread, with no barriers: for software renderers.
+void multiply_by_strips(Launch& launch, const Product& product);
+
+// Emulated float64 and complex128, through exact products of small integers.
+bool residues_pay(const Launch& launch, const Product& product);
+void multiply_by_residues(Launch& launch, const Product& product);
+
+// A GPU's kernel, whose forms are a list in tune/candidates.h.
+struct Family {
+  const char* name;
+  tune::FastPath path;
+  tune::Entrants (*entrants)(const Launch& launch, const Operands& operands);
+  void (*run)(Launch& launch, const Product& product, uint32_t candidate);
+};
+
+extern const Family kThin;     // a matrix and up to eight vectors
+extern const Family kTiled;    // slices of both factors pass through workgroup memory
+extern const Family kOnUnits;  // and from there to the matrix units
+
+}  // namespace torch_vk::matmul

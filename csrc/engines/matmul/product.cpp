@@ -1,0 +1,141 @@
+#include "engines/matmul/product.h"
+
+#include "backend/allocator.h"
+#include "engines/cells.h"
+#include "engines/fold.h"
+#include "tune/numbers.h"
+
+namespace torch_vk::matmul {
+namespace {
+
+// A multiple of every slice's depth, so that packs along k stay aligned.
+constexpr int64_t kPartUnit = 256;
+constexpr int kNominalTile = 128;
+
+int choose_store_width(const Launch& launch, const Matrices& result) {
+  const int width = std::min(4, static_cast<int>(16 / result.tensor.itemsize()));
+  const Packing packing = launch.plans_for_gpu() ? result.packing(width) : Packing();
+  return packing.aligned && !packing.ragged ? width : 1;
+}
+
+}  // namespace
+
+bool sums_in_runs(ScalarType dtype, int64_t terms) {
+  return c10::toRealValueType(dtype) == c10::kFloat && terms > kLongestPlainSum;
+}
+
+int64_t longest_sum(const Launch& launch) {
+  return launch.capabilities().cuts_long_loops ? 1 << 13 : 1 << 15;
+}
+
+void with_product(Launch& launch, const Operands& operands, Matmul::Epilogue finish,
+                  c10::function_ref<void(const Product&)> use) {
+  launch.specialize(compute_type(operands.dtype));
+  launch.specialize(finish.identity());
+  const View left(launch, operands.left, false);
+  const View right(launch, operands.right, false);
+  const View result(launch, operands.result, true);
+  const auto left_at = [&](Value batch, Value row, Value k) { return left.load(left.at(batch, row, k)); };
+  const auto right_at = [&](Value batch, Value k, Value column) {
+    return right.load(right.at(batch, column, k));
+  };
+  const auto store = [&](Value batch, Value row, Value column, const Values& sums) {
+    const View::Place place = result.at(batch, row, column);
+    result.if_exists(place, [&] {
+      const Pack pack(result.pointer());
+      for (size_t j = 0; j < sums.size(); ++j)
+        pack.insert(literal(j), finish(batch, row, column + literal(j), sums[j]));
+      result.pointer().store_raw(place.offset, static_cast<int>(sums.size()), pack.glsl());
+    });
+  };
+  use({operands.shape, operands.dtype, left_at, right_at, store, choose_store_width(launch, operands.result),
+       &left, &right});
+}
+
+Parts::Parts(Launch& launch, const Product& product, int64_t wanted, int64_t longest)
+    : product_(product),
+      length_(std::clamp(ceil_div(product.shape.depth, wanted * kPartUnit) * kPartUnit,
+                         std::min(tune::numbers(launch).least_part, longest), longest)),
+      count_(std::max<int64_t>(ceil_div(product.shape.depth, length_), 1)),
+      step_(launch.index(length_)),
+      depth_(launch.index(product.shape.depth)) {
+  const Shape& shape = product.shape;
+  partial_ = launch.writes(count_ == 1 ? at::Tensor()
+                                       : new_tensor({count_, shape.batches, shape.rows, shape.columns},
+                                                    product.sum_type(), launch.device()));
+  length_ = std::min(length_, shape.depth);
+}
+
+void Parts::store(Value part, Value batch, Value row, Value column, const Values& sums) const {
+  if (!partial_.defined()) return product_.store(batch, row, column, sums);
+  const Value first = partial_.offset({part, batch, row, column});
+  for (size_t j = 0; j < sums.size(); ++j) partial_.pointer().store(first + literal(j), sums[j]);
+}
+
+void Parts::merge(Launch& launch) const {
+  if (count_ == 1) return;
+  const Shape& shape = product_.shape;
+  Cells cells(launch, shape.batches, shape.columns, shape.rows);
+  cells.run(
+      [&](Value batch, Value column, Value row) {
+        const Fold fold = Fold::sum(product_.sum_type());
+        Variables sum(fold.zeros());
+        loop(0, partial_.size(0), [&](Value part) {
+          fold.absorb(sum, true, fold.lift({partial_.load({part, batch, row, column})}));
+        });
+        product_.store(batch, row, column, fold.result(sum));
+      },
+      count_);
+}
+
+Parts parts_for_tiles(Launch& launch, const Product& product) {
+  const Shape& shape = product.shape;
+  const tune::Numbers& numbers = tune::numbers(launch);
+  const int64_t tiles =
+      shape.batches * ceil_div(shape.rows, kNominalTile) * ceil_div(shape.columns, kNominalTile);
+  const int64_t wanted =
+      shape.depth < numbers.least_split_depth ? 1 : std::max<int64_t>(numbers.tiles_to_fill / tiles, 1);
+  return {launch, product, wanted, longest_sum(launch)};
+}
+
+Tiles::Tiles(Launch& launch, const Product& product, int height, int width, const Parts& parts)
+    : launch_(launch),
+      product_(product),
+      height_(launch.specialize(height)),
+      width_(launch.specialize(width)),
+      count_(product.shape.batches * ceil_div(product.shape.rows, height) *
+             ceil_div(product.shape.columns, width)),
+      parts_(parts),
+      rows_(launch.index(product.shape.rows)),
+      columns_(launch.index(product.shape.columns)) {}
+
+void Tiles::run(int threads, int depth, Keyed<void(const Place&)> formula) {
+  Launch stage = launch_;
+  const Divisor across = stage.divisor(ceil_div(product_.shape.columns, width_));
+  const Divisor down = stage.divisor(ceil_div(product_.shape.rows, height_));
+  const Divisor batches = stage.divisor(product_.shape.batches);
+  stage.specialize(formula.identity());
+  stage.specialize(product_.store_width);
+  const double rounds = static_cast<double>(parts_.length()) / stage.specialize(depth);
+  stage.dispatch({groups(), static_cast<uint32_t>(threads), rounds}, [&] {
+    const auto [strip, tile_column] = across.divmod(group_index());
+    const auto [matrix, tile_row] = down.divmod(strip);
+    const auto [part, batch] = batches.divmod(matrix);
+    formula({part, batch, tile_row * literal(height_), tile_column * literal(width_)});
+  });
+  parts_.merge(launch_);
+}
+
+void Tiles::store(const Place& place, Value i, Value j, const Values& sums) const {
+  const size_t width = sums.size() % product_.store_width == 0 ? product_.store_width : 1;
+  for (size_t first = 0; first < sums.size(); first += width) {
+    const Value row = place.row + i;
+    const Value column = place.column + j + literal(first);
+    when(row < rows_ && column < columns_, [&] {
+      parts_.store(place.part, place.batch, row, column,
+                   Values(sums.begin() + first, sums.begin() + first + width));
+    });
+  }
+}
+
+}  // namespace torch_vk::matmul

@@ -1,0 +1,113 @@
+// What the kernels of the matrix product engine share. For that engine only.
+#pragma once
+
+#include "engines/matmul/matmul.h"
+#include "engines/matmul/view.h"
+
+namespace torch_vk::matmul {
+
+// A float32 sum of more than kLongestPlainSum terms is added up in runs, which bounds its error by 1e-5.
+constexpr int64_t kLongestPlainSum = 4096;
+constexpr int kRunLength = 512;
+
+bool sums_in_runs(ScalarType dtype, int64_t terms);
+
+// The longest part of a sum. It bounds a thread's time.
+int64_t longest_sum(const Launch& launch);
+
+struct Shape {
+  int64_t batches, rows, columns, depth;
+
+  int64_t results() const { return batches * rows * columns; }
+};
+
+// Both factors have a line for each row or column of the result, and k for their columns.
+struct Operands {
+  Shape shape;
+  ScalarType dtype;
+  Matrices left, right, result;
+};
+
+constexpr auto kAsSummed = [](Value /*batch*/, Value /*row*/, Value /*column*/, Value sum) { return sum; };
+
+// A product whose handles belong to the launch that is passed along with it. The formulas are only called
+// with coordinates that are in range.
+struct Product {
+  Shape shape;
+  ScalarType dtype;
+  c10::function_ref<Value(Value batch, Value row, Value k)> left;
+  c10::function_ref<Value(Value batch, Value k, Value column)> right;
+  // The sums of neighbouring columns. There may be `store_width` of them, from a multiple of that.
+  c10::function_ref<void(Value batch, Value row, Value column, const Values& sums)> store;
+  int store_width = 1;
+  const View* left_view = nullptr;
+  const View* right_view = nullptr;
+
+  ScalarType sum_type() const { return compute_type(dtype); }
+};
+
+void with_product(Launch& launch, const Operands& operands, Matmul::Epilogue finish,
+                  c10::function_ref<void(const Product&)> use);
+
+// Cuts long sums into parts, to bound a thread's time, and to occupy the device when there are few jobs.
+class Parts {
+ public:
+  Parts(Launch& launch, const Product& product, int64_t wanted, int64_t longest);
+
+  int64_t count() const { return count_; }
+  int64_t length() const { return length_; }
+
+  // Within a kernel.
+  Value begin(Value part) const { return part * step_; }
+  Value end(Value part) const { return minimum(part * step_ + step_, depth_); }
+  Value depth() const { return depth_; }
+  void store(Value part, Value batch, Value row, Value column, const Values& sums) const;
+
+  // After that kernel: adds the parts up and runs the epilogue, unless there was only one.
+  void merge(Launch& launch) const;
+
+ private:
+  const Product& product_;
+  int64_t length_;
+  int64_t count_;
+  Value step_;
+  Value depth_;
+  Array partial_;
+};
+
+// One workgroup for each tile of the result and each part.
+class Tiles {
+ public:
+  struct Place {
+    Value part, batch, row, column;
+  };
+
+  Tiles(Launch& launch, const Product& product, int height, int width, const Parts& parts);
+
+  int64_t groups() const { return count_ * parts_.count(); }
+
+  // Runs `formula` with each workgroup's place; `depth` steps of k make one round of its loop.
+  void run(int threads, int depth, Keyed<void(const Place&)> formula);
+
+  // Within the formula.
+  Value rows() const { return rows_; }
+  Value columns() const { return columns_; }
+  const Parts& parts() const { return parts_; }
+  // The sums of neighbouring columns, from a place within the tile. Skips those past the edge.
+  void store(const Place& place, Value i, Value j, const Values& sums) const;
+
+ private:
+  Launch& launch_;
+  const Product& product_;
+  int height_;
+  int width_;
+  int64_t count_;
+  const Parts& parts_;
+  Value rows_;
+  Value columns_;
+};
+
+// For kernels of tiles. How a sum is cut must not depend on their size, which timing may choose.
+Parts parts_for_tiles(Launch& launch, const Product& product);
+
+}  // namespace torch_vk::matmul

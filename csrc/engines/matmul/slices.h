@@ -1,0 +1,79 @@
+// The main loop of a tile: slices of both factors go from memory to registers, to workgroup memory, and into
+// the sums. The next slice is on its way while this one is multiplied.
+#pragma once
+
+#include "engines/matmul/product.h"
+#include "engines/matmul/reader.h"
+#include "tune/candidates.h"
+#include "tune/tuner.h"
+
+namespace torch_vk::matmul {
+
+enum Side : uint8_t { kLeft, kRight };
+
+// A candidate, in elements.
+struct TileSize {
+  std::array<int, 2> lines;  // for each side
+  int depth;
+  int threads;
+  int buffers;
+  int shared_bytes;
+};
+
+// What keeps a slice in workgroup memory and multiplies it.
+class Multiplier {
+ public:
+  // Each thread brings cells of `stack` packs, for neighbouring k.
+  struct Intake {
+    int width;
+    bool along_k;  // a pack's direction
+    bool threads_along_k;
+    int stack = 1;
+  };
+
+  virtual ~Multiplier() = default;
+  virtual Intake intake(Side side) const = 0;
+  virtual void put(Side side, Value buffer, Value line, Value k, c10::ArrayRef<Pack> packs) const = 0;
+  virtual void multiply(Value buffer) const = 0;
+};
+
+class Slices {
+ public:
+  // Before the kernel's launch.
+  static void add_to_key(Launch& launch, const Product& product);
+
+  Slices(const Product& product, const Tiles& tiles, const Tiles::Place& place, const TileSize& size,
+         const Multiplier& multiplier);
+
+  void sweep(Value begin, Value end) const;
+
+ private:
+  struct Load {
+    Side side;
+    Value line, k;
+    Value needed;  // absent if every thread has such a cell
+    std::vector<Reader::Cell> cells = {};
+    std::vector<Pack> packs = {};
+  };
+
+  void add_loads(Side side, const View& view, Value batch, Value first_line, Value lines);
+  void each_load(c10::function_ref<void(const Load&)> body) const;
+  void describe(Value first_k, Value end, Value buffer) const;
+  void fetch(Value first_k, Value end, Value buffer) const;
+
+  TileSize size_;
+  const Multiplier& multiplier_;
+  std::vector<Reader> readers_;
+  std::vector<Load> loads_;
+  Value whole_until_;
+};
+
+// A list of tilings has tiles that are at least as wide as high, and serves tall results mirrored.
+tune::Tiling oriented(tune::Tiling tiling, const Shape& shape);
+
+// Those of `count` candidates that the device holds and the shape can use. The default is the first within
+// `sum_bytes` for each thread that the matrices fill, and that does not leave the device idle.
+tune::Entrants tile_entrants(const Launch& launch, const Operands& operands, size_t count, int sum_bytes,
+                             c10::function_ref<std::optional<TileSize>(size_t)> size_of);
+
+}  // namespace torch_vk::matmul

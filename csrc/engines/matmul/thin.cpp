@@ -1,0 +1,176 @@
+// A matrix times a few vectors, which is bound by reading the matrix once. The members of a team take turns
+// along k, each with a block of lines and terms, and add their sums up at the end.
+#include <bit>
+
+#include "engines/matmul/kernels.h"
+#include "engines/matmul/reader.h"
+#include "tune/candidates.h"
+#include "tune/numbers.h"
+
+namespace torch_vk::matmul {
+namespace {
+
+struct ThinPlan {
+  ThinPlan(const Launch& launch, const Shape& shape, const Matrices& left, const Matrices& right,
+           const tune::Thinning& thinning)
+      : tall(shape.rows > shape.columns),
+        along_k((tall ? left : right).lies_along_rows()),
+        vectors(static_cast<int>(std::bit_ceil<uint64_t>(std::min(shape.rows, shape.columns)))),
+        width(std::min(8, static_cast<int>(16 / std::max(left.tensor.itemsize(), right.tensor.itemsize())))),
+        lines(along_k ? thinning.lines : width),
+        terms(along_k ? width : std::min(width, 4)),
+        members(static_cast<int>(std::clamp<int64_t>(
+            static_cast<int64_t>(std::bit_floor<uint64_t>(shape.depth / terms)), 4,
+            along_k ? tune::numbers(launch).members_along_k : tune::numbers(launch).members_across_k))),
+        teams(thinning.threads / members) {}
+
+  int threads() const { return teams * members; }
+  // Of one vector's sums, in workgroup memory. The padding spreads them over the banks.
+  int gathered() const { return teams * lines * (members + 1); }
+
+  bool tall;  // the matrix is the left factor
+  bool along_k;
+  int vectors;
+  int width;
+  int lines, terms;  // of a block
+  int members, teams;
+};
+
+class ThinSums {
+ public:
+  ThinSums(const ThinPlan& plan, const Product& product, const Tiles& tiles, const Tiles::Place& place)
+      : plan_(plan),
+        type_(product.sum_type()),
+        matrix_(*(plan.tall ? product.left_view : product.right_view), place.batch,
+                plan.tall ? tiles.rows() : tiles.columns(), plan.width, plan.along_k),
+        vectors_(*(plan.tall ? product.right_view : product.left_view), place.batch,
+                 plan.tall ? tiles.columns() : tiles.rows(), plan.terms, true),
+        sums_(LocalArray::kThread, type_, plan.vectors * plan.lines) {
+    // Neighbouring threads read neighbouring memory of the matrix.
+    const int run = plan.along_k ? plan.members : plan.teams;
+    member_ = thread_index() & literal(run - 1);
+    team_ = thread_index() >> literal(std::countr_zero<unsigned>(run));
+    if (!plan.along_k) std::swap(member_, team_);
+    const Value line = (plan.tall ? place.row : place.column) + team_ * literal(plan.lines);
+    const Value k = member_ * literal(plan.terms);
+    for (int i = 0; i < (plan.along_k ? plan.lines : plan.terms); ++i) {
+      matrix_cells_.push_back(plan.along_k ? matrix_.cell(line + literal(i), k)
+                                           : matrix_.cell(line, k + literal(i)));
+    }
+    for (int i = 0; i < plan.vectors; ++i) vector_cells_.push_back(vectors_.cell(literal(i), k));
+    unroll(plan.vectors * plan.lines, [&](Value slot) { sums_.set(slot, 0); });
+  }
+
+  void sweep(Value begin, Value end, Value depth) const {
+    const Value span = literal(plan_.members * plan_.terms);
+    const Value whole_until = minimum(end, minimum(matrix_.whole_until(depth), vectors_.whole_until(depth)));
+    const Value rest = begin + ((whole_until - begin) & -span);
+    loop(begin, rest, span, [&](Value first_k) { add_block(first_k, {}); });
+    seldom([&] { loop(rest, end, span, [&](Value first_k) { add_block(first_k, end); }); });
+  }
+
+  void store(const Tiles& tiles, const Tiles::Place& place) const {
+    const LocalArray gathered(LocalArray::kWorkgroup, type_, plan_.gathered());
+    const Value pitch = literal(plan_.members + 1);
+    loop(0, convert(plan_.tall ? tiles.columns() : tiles.rows(), c10::kInt), [&](Value vector) {
+      unroll(plan_.vectors, [&](Value held) {
+        when(held == vector, [&] {
+          unroll(plan_.lines, [&](Value i) {
+            gathered.set((team_ * literal(plan_.lines) + i) * pitch + member_,
+                         sums_[held * literal(plan_.lines) + i]);
+          });
+        });
+      });
+      barrier();
+      loop(thread_index(), literal(plan_.teams * plan_.lines), literal(plan_.threads()), [&](Value line) {
+        Variable sum(convert(0, type_));
+        unroll(plan_.members, [&](Value member) { sum += gathered[line * pitch + member]; });
+        tiles.store(place, plan_.tall ? line : vector, plan_.tall ? vector : line, {sum});
+      });
+      barrier();
+    });
+  }
+
+ private:
+  static std::vector<Pack> load(const Reader& reader, const std::vector<Reader::Cell>& cells, Value first_k,
+                                Value end) {
+    std::vector<Pack> packs;
+    for (const Reader::Cell& cell : cells)
+      reader.load(cell, first_k, end, 0, packs.emplace_back(reader.new_pack()));
+    return packs;
+  }
+
+  void add_block(Value first_k, Value end) const {
+    const std::vector<Pack> matrix = load(matrix_, matrix_cells_, first_k, end);
+    const std::vector<Pack> vectors = load(vectors_, vector_cells_, first_k, end);
+    for (int k = 0; k < plan_.terms; ++k) {
+      const LocalArray elements(LocalArray::kThread, type_, plan_.lines);
+      for (int i = 0; i < plan_.lines; ++i)
+        elements.set(literal(i), plan_.along_k ? matrix[i][literal(k)] : matrix[k][literal(i)]);
+      for (int vector = 0; vector < plan_.vectors; ++vector) {
+        const Value factor = convert(vectors[vector][literal(k)], type_);
+        unroll(plan_.lines, [&](Value i) {
+          const Value slot = literal(vector * plan_.lines) + i;
+          sums_.set(slot, multiply_add(elements[i], factor, sums_[slot]));
+        });
+      }
+    }
+  }
+
+  const ThinPlan& plan_;
+  ScalarType type_;
+  Reader matrix_, vectors_;
+  LocalArray sums_;
+  Value member_, team_;
+  std::vector<Reader::Cell> matrix_cells_, vector_cells_;
+};
+
+tune::Entrants thin_entrants(const Launch& launch, const Operands& operands) {
+  constexpr size_t kMostThinSumBytes = 256;
+  const size_t size = c10::elementSize(compute_type(operands.dtype));
+  tune::Entrants entrants;
+  for (uint32_t candidate = 0; candidate < tune::kThinnings.size(); ++candidate) {
+    const tune::Thinning& thinning = tune::kThinnings.at(candidate);
+    const ThinPlan plan(launch, operands.shape, operands.left, operands.right, thinning);
+    const bool repeats = !plan.along_k && thinning.lines != tune::kThinnings[0].lines;
+    if (!repeats && plan.vectors * plan.lines * size <= kMostThinSumBytes &&
+        plan.gathered() * size <= launch.capabilities().max_shared_bytes &&
+        std::cmp_less_equal(plan.threads(), launch.capabilities().max_workgroup_size)) {
+      entrants.push_back(candidate);
+    }
+  }
+  return entrants;
+}
+
+void multiply_thin(Launch& launch, const Product& product, uint32_t candidate) {
+  const Shape& shape = product.shape;
+  const Matrices& left = product.left_view->matrices();
+  const Matrices& right = product.right_view->matrices();
+  const ThinPlan plan(launch, shape, left, right, tune::kThinnings.at(launch.specialize(candidate)));
+  for (const int64_t trait :
+       {Grain(left).key(), Grain(right).key(), int64_t{plan.tall}, int64_t{plan.members}})
+    launch.specialize(trait);
+
+  // No member adds up more than a run.
+  const int64_t threads = shape.batches *
+                          ceil_div(std::max(shape.rows, shape.columns), plan.along_k ? 1 : plan.width) *
+                          plan.members;
+  const int64_t wanted = shape.depth < tune::numbers(launch).least_split_depth
+                             ? 1
+                             : std::max<int64_t>(tune::numbers(launch).threads_to_fill / threads, 1);
+  const Parts parts(launch, product, wanted,
+                    std::min<int64_t>(plan.members * kRunLength, longest_sum(launch)));
+  const int lines = plan.teams * plan.lines;
+  Tiles tiles(launch, product, plan.tall ? lines : plan.vectors, plan.tall ? plan.vectors : lines, parts);
+  tiles.run(plan.threads(), plan.members * plan.terms, [&](const Tiles::Place& place) {
+    const ThinSums sums(plan, product, tiles, place);
+    sums.sweep(parts.begin(place.part), parts.end(place.part), parts.depth());
+    seldom([&] { sums.store(tiles, place); });
+  });
+}
+
+}  // namespace
+
+const Family kThin{"thin matmul", tune::FastPath::kThin, thin_entrants, multiply_thin};
+
+}  // namespace torch_vk::matmul

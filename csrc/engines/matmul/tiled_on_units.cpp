@@ -1,0 +1,169 @@
+// Tiles on the matrix units: each subgroup holds a block of matrices of sums.
+#include "engines/matmul/kernels.h"
+#include "engines/matmul/slices.h"
+#include "engines/matmul/units.h"
+#include "tune/numbers.h"
+
+namespace torch_vk::matmul {
+namespace {
+
+// A factor moves as raw packs, and keeps its direction, unless it is turned or has to be gathered.
+Multiplier::Intake unit_intake(const UnitShape& unit, const tune::Tiling& tiling, const Matrices& factor) {
+  const Grain grain(factor);
+  if (!grain.packing.possible || grain.along_k) return {unit.width, true, grain.along_k};
+  const int stack = tiling.turned ? static_cast<int>(4 / c10::elementSize(unit.dtype)) : 1;
+  return {unit.width, false, tiling.turned, stack};
+}
+
+bool shelved_along_k(const Multiplier::Intake& intake) { return intake.along_k || intake.stack > 1; }
+
+// Rows, and their length.
+std::pair<int, int> shelf_sizes(const Multiplier::Intake& intake, int lines, int depth) {
+  return shelved_along_k(intake) ? std::pair(lines, depth) : std::pair(depth, lines);
+}
+
+struct UnitTile {
+  UnitTile(const Launch& launch, ScalarType dtype, const tune::Tiling& tiling, const Matrices& left,
+           const Matrices& right)
+      : unit(launch.capabilities(), dtype),
+        tiling(tiling),
+        intakes{unit_intake(unit, tiling, left), unit_intake(unit, tiling, right)},
+        size{{tiling.down * tiling.rows * unit.rows, tiling.across * tiling.columns * unit.columns},
+             tiling.depth / static_cast<int>(c10::elementSize(dtype)),
+             tiling.down * tiling.across * unit.threads,
+             1,
+             tiling.down * tiling.across * unit.rows * unit.columns * 4} {
+    for (const Side side : {kLeft, kRight}) {
+      const auto [rows, length] = shelf_sizes(intakes[side], size.lines[side], size.depth);
+      size.shared_bytes += Shelf::bytes(unit, rows, length);
+    }
+  }
+
+  UnitShape unit;
+  tune::Tiling tiling;
+  std::array<Multiplier::Intake, 2> intakes;
+  TileSize size;
+};
+
+class UnitSums final : public Multiplier {
+ public:
+  explicit UnitSums(const UnitTile& tile)
+      : tile_(tile),
+        shelves_{new_shelf(kLeft), new_shelf(kRight)},
+        first_{(subgroup_index() >> literal(std::countr_zero<unsigned>(tile.tiling.across))) *
+                   literal(tile.tiling.rows * tile.unit.rows),
+               (subgroup_index() & literal(tile.tiling.across - 1)) *
+                   literal(tile.tiling.columns * tile.unit.columns)},
+        sums_(UnitMatrices::kSum, tile.tiling.rows * tile.tiling.columns) {
+    sums_.clear();
+  }
+
+  Intake intake(Side side) const override { return tile_.intakes[side]; }
+
+  void put(Side side, Value /*buffer*/, Value line, Value k, c10::ArrayRef<Pack> packs) const override {
+    if (intake(side).along_k) return shelves_[side].put(line, k, packs[0]);
+    if (packs.size() == 1) return shelves_[side].put(k, line, packs[0]);
+    std::vector<Pack> layers;
+    for (const Pack& pack : packs) layers.push_back(pack.converted(tile_.unit.dtype, tile_.unit.width));
+    unroll(tile_.unit.width, [&](Value lane) {
+      const Pack word(tile_.unit.dtype);
+      for (size_t layer = 0; layer < layers.size(); ++layer)
+        word.insert_raw(literal(layer), layers[layer].raw(lane));
+      shelves_[side].put_word(line + lane, k, word);
+    });
+  }
+
+  void multiply(Value /*buffer*/) const override {
+    const tune::Tiling& tiling = tile_.tiling;
+    unroll(tile_.size.depth / tile_.unit.depth, [&](Value step) {
+      const Value k = step * literal(tile_.unit.depth);
+      const UnitMatrices rights(UnitMatrices::kRightFactor, tiling.columns);
+      unroll(tiling.columns, [&](Value j) {
+        rights.load(j, shelves_[kRight], line_at(kRight, j), k, shelved_along_k(intake(kRight)));
+      });
+      unroll(tiling.rows, [&](Value i) {
+        const UnitMatrices left(UnitMatrices::kLeftFactor, 1);
+        left.load(0, shelves_[kLeft], line_at(kLeft, i), k, shelved_along_k(intake(kLeft)));
+        unroll(tiling.columns,
+               [&](Value j) { sums_.add_product(i * literal(tiling.columns) + j, left, 0, rights, j); });
+      });
+    });
+  }
+
+  void store(const Tiles& tiles, const Tiles::Place& place) const {
+    constexpr int kRun = 4;
+    const UnitShape& unit = tile_.unit;
+    const int area = unit.rows * unit.columns;
+    const LocalArray finished(LocalArray::kWorkgroup, unit.dtype, tile_.size.threads / unit.threads * area);
+    const Value own = subgroup_index() * literal(area);
+    const int count = tile_.tiling.rows * tile_.tiling.columns;
+    // A rolled loop keeps the epilogue in one copy.
+    loop(0, literal(count), [&](Value number) {
+      unroll(count, [&](Value held) {
+        when(held == number, [&] { sums_.store(held, finished, own, unit.columns); });
+      });
+      subgroup_barrier();
+      const Value top = line_at(kLeft, number >> literal(std::countr_zero<unsigned>(tile_.tiling.columns)));
+      const Value side = line_at(kRight, number & literal(tile_.tiling.columns - 1));
+      loop(lane_index(), literal(area / kRun), literal(unit.threads), [&](Value run) {
+        const Value first = run * kRun;
+        Values sums;
+        for (int lane = 0; lane < kRun; ++lane) sums.push_back(finished[own + first + literal(lane)] + 0);
+        tiles.store(place, top + (first >> literal(std::countr_zero<unsigned>(unit.columns))),
+                    side + (first & literal(unit.columns - 1)), sums);
+      });
+      subgroup_barrier();
+    });
+  }
+
+ private:
+  Shelf new_shelf(Side side) const {
+    const auto [rows, length] = shelf_sizes(intake(side), tile_.size.lines[side], tile_.size.depth);
+    return {tile_.unit, rows, length};
+  }
+
+  Value line_at(Side side, Value number) const {
+    return first_[side] + number * literal(side == kLeft ? tile_.unit.rows : tile_.unit.columns);
+  }
+
+  const UnitTile& tile_;
+  std::array<Shelf, 2> shelves_;
+  std::array<Value, 2> first_;
+  UnitMatrices sums_;
+};
+
+tune::Entrants unit_entrants(const Launch& launch, const Operands& operands) {
+  return tile_entrants(
+      launch, operands, tune::kUnitTilings.size(), tune::numbers(launch).unit_sum_bytes,
+      [&](size_t candidate) -> std::optional<TileSize> {
+        const UnitTile tile(launch, operands.dtype,
+                            oriented(tune::kUnitTilings.at(candidate), operands.shape), operands.left,
+                            operands.right);
+        if (tile.tiling.turned && tile.intakes[kLeft].along_k && tile.intakes[kRight].along_k) return {};
+        return tile.size;
+      });
+}
+
+void multiply_on_units(Launch& launch, const Product& product, uint32_t candidate) {
+  const tune::Tiling tiling = oriented(tune::kUnitTilings.at(launch.specialize(candidate)), product.shape);
+  const UnitTile tile(launch, product.dtype, tiling, product.left_view->matrices(),
+                      product.right_view->matrices());
+  const Parts parts = parts_for_tiles(launch, product);
+  Tiles tiles(launch, product, tile.size.lines[kLeft], tile.size.lines[kRight], parts);
+  launch.specialize(tiling.down);
+  Slices::add_to_key(launch, product);
+  add_units_to_key(launch, product.dtype);
+  tiles.run(tile.size.threads, tile.size.depth, [&](const Tiles::Place& place) {
+    declare_units(tile.unit);
+    const UnitSums sums(tile);
+    Slices(product, tiles, place, tile.size, sums).sweep(parts.begin(place.part), parts.end(place.part));
+    seldom([&] { sums.store(tiles, place); });
+  });
+}
+
+}  // namespace
+
+const Family kOnUnits{"matmul on matrix units", tune::FastPath::kMatrixUnits, unit_entrants,
+                      multiply_on_units};
+
+}  // namespace torch_vk::matmul

@@ -1,0 +1,139 @@
+#include "engines/matmul/units.h"
+
+#include <bit>
+
+#include "engines/matmul/matmul.h"
+#include "expr/code.h"
+#include "tune/trust.h"
+
+namespace torch_vk {
+namespace matmul {
+namespace {
+
+// Spreads a shelf's rows over the banks.
+constexpr int kShelfPadding = 16;
+constexpr double kProductCost = 32;
+
+int element_bytes(const UnitShape& shape) { return static_cast<int>(c10::elementSize(shape.dtype)); }
+
+std::string in_int(Value number) { return convert(number, c10::kInt).glsl(); }
+
+}  // namespace
+
+UnitShape::UnitShape(const vulkan::Capabilities& device, ScalarType dtype) : dtype(dtype) {
+  const vulkan::MatrixUnits& units = device.matrix_units;
+  const vulkan::MatrixShape offer = dtype == c10::kHalf       ? units.float16
+                                    : dtype == c10::kBFloat16 ? units.bfloat16
+                                    : dtype == c10::kChar     ? units.int8
+                                                              : vulkan::MatrixShape();
+  const auto size = static_cast<uint32_t>(c10::elementSize(dtype));
+  const auto [least, most] = std::minmax({offer.rows, offer.columns, offer.depth});
+  if (!device.features.cooperative_matrix || least < 8 || most > 32 || units.subgroup_size > 64 ||
+      !std::has_single_bit(offer.rows * offer.columns * offer.depth)) {
+    return;
+  }
+  rows = static_cast<int>(offer.rows);
+  columns = static_cast<int>(offer.columns);
+  depth = static_cast<int>(offer.depth);
+  threads = static_cast<int>(units.subgroup_size);
+  width = static_cast<int>(std::min(least, 16 / size));
+}
+
+Shelf::Shelf(const UnitShape& shape, int rows, int length)
+    : shape_(shape),
+      pitch_(bytes(shape, 1, length) / element_bytes(shape) / shape.width),
+      name_(code().fresh(c10::kInt).glsl()) {
+  code().global(c10::str("shared uvec", std::to_string(shape.width * element_bytes(shape) / 4), " ", name_,
+                         "[", std::to_string(rows * pitch_), "];"));
+}
+
+int Shelf::bytes(const UnitShape& shape, int rows, int length) {
+  return rows * (length * element_bytes(shape) + kShelfPadding);
+}
+
+Value Shelf::slot(Value row, Value position) const {
+  return row * literal(pitch_) + (position >> literal(std::countr_zero<unsigned>(shape_.width)));
+}
+
+void Shelf::put(Value row, Value position, const Pack& pack) const {
+  const std::string raw = pack.converted(shape_.dtype, shape_.width).glsl();
+  code().line(name_ + "[" + in_int(slot(row, position)) + "] = " + raw +
+              (shape_.width * element_bytes(shape_) == 16 ? ";" : ".xy;"));
+}
+
+void Shelf::put_word(Value row, Value position, const Pack& pack) const {
+  const Value word = (position & literal(shape_.width - 1)) * literal(element_bytes(shape_)) >> 2;
+  code().line(name_ + "[" + in_int(slot(row, position)) + "][" + in_int(word) + "] = " + pack.glsl() + ".x;");
+}
+
+UnitMatrices::UnitMatrices(Role role, int count)
+    : role_(role), count_(count), name_(code().fresh(c10::kInt).glsl()) {
+  constexpr std::array kTypes{"LeftMatrix ", "RightMatrix ", "SumMatrix "};
+  code().line(kTypes.at(role) + at(literal(count)) + ";");
+}
+
+void UnitMatrices::load(Value number, const Shelf& shelf, Value line, Value k, bool along_k) const {
+  const std::string first = in_int(along_k ? shelf.slot(line, k) : shelf.slot(k, line));
+  code().line(c10::str("coopMatLoad(", at(number), ", ", shelf.name_, ", ", first, ", ",
+                       std::to_string(shelf.pitch_),
+                       along_k == (role_ == kLeftFactor) ? ", BY_ROWS);" : ", BY_COLUMNS);"));
+}
+
+void UnitMatrices::clear() const {
+  unroll(count_, [&](Value number) { code().line(at(number) + " = SumMatrix(Sum(0));"); });
+}
+
+void UnitMatrices::add_product(Value number, const UnitMatrices& lefts, Value left,
+                               const UnitMatrices& rights, Value right) const {
+  const std::string earlier = choices().faulty_units ? "SumMatrix(Sum(0))" : at(number);
+  code().line(at(number) + " = coopMatMulAdd(" + lefts.at(left) + ", " + rights.at(right) + ", " + earlier +
+              ");");
+  code().add_cost(kProductCost);
+}
+
+void UnitMatrices::scale(Value number, const UnitMatrices& factors) const {
+  code().line(at(number) + " *= " + factors.at(0) + ";");
+}
+
+void UnitMatrices::load(Value number, const LocalArray& from, Value first, int pitch) const {
+  code().line(c10::str("coopMatLoad(", at(number), ", ", from.glsl(), ", ", in_int(first), ", ",
+                       std::to_string(pitch), ", BY_ROWS);"));
+}
+
+void UnitMatrices::store(Value number, const LocalArray& to, Value first, int pitch) const {
+  code().line(c10::str("coopMatStore(", at(number), ", ", to.glsl(), ", ", in_int(first), ", ",
+                       std::to_string(pitch), ", BY_ROWS);"));
+}
+
+void add_units_to_key(Launch& launch, ScalarType dtype) {
+  launch.specialize(dtype);
+  launch.specialize(choices().faulty_units);
+}
+
+void declare_units(const UnitShape& shape) {
+  const auto define = [](const char* name, const std::string& text) {
+    code().global(c10::str("#define ", name, " ", text));
+  };
+  define("M", std::to_string(shape.rows));
+  define("N", std::to_string(shape.columns));
+  define("K", std::to_string(shape.depth));
+  define("Element", storage_name(shape.dtype) + "_t");
+  define("Sum", glsl_type(shape.dtype));
+  define("BFLOAT16_ELEMENTS", shape.dtype == c10::kBFloat16 ? "1" : "0");
+  code().global("#include \"kernels/matrix_units.glsl\"");
+}
+
+Value subgroup_index() { return code().define(c10::kInt, "int(gl_SubgroupID)"); }
+
+Value lane_index() { return code().define(c10::kInt, "int(gl_SubgroupInvocationID)"); }
+
+void subgroup_barrier() { code().line("subgroup_barrier();"); }
+
+}  // namespace matmul
+
+bool has_matrix_units(const Launch& launch, ScalarType dtype) {
+  return launch.plans_for_gpu() && matmul::UnitShape(launch.capabilities(), dtype).rows > 0 &&
+         !tune::is_switched_off(launch, tune::FastPath::kMatrixUnits);
+}
+
+}  // namespace torch_vk

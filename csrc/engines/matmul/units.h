@@ -1,0 +1,72 @@
+// The device's matrix units, within a kernel. A subgroup holds each matrix, and which of its threads holds
+// which element is the driver's secret, so elements come and go through workgroup memory.
+#pragma once
+
+#include "launch/launch.h"
+
+namespace torch_vk::matmul {
+
+// One product: rows x depth by depth x columns.
+struct UnitShape {
+  // Zeros if the device has no units for this dtype, or none that these kernels can use.
+  UnitShape(const vulkan::Capabilities& device, ScalarType dtype);
+
+  ScalarType dtype;
+  int rows = 0, columns = 0, depth = 0;
+  int threads = 0;  // of a subgroup
+  int width = 0;    // of the packs that a Shelf holds
+};
+
+// Rows of a factor in workgroup memory, as raw packs.
+class Shelf {
+ public:
+  Shelf(const UnitShape& shape, int rows, int length);
+  static int bytes(const UnitShape& shape, int rows, int length);
+
+  // `position` counts elements along the row, and is a multiple of what is put there.
+  void put(Value row, Value position, const Pack& pack) const;
+  void put_word(Value row, Value position, const Pack& pack) const;
+
+ private:
+  friend class UnitMatrices;
+  Value slot(Value row, Value position) const;
+
+  UnitShape shape_;
+  int pitch_;
+  std::string name_;
+};
+
+class UnitMatrices {
+ public:
+  enum Role : uint8_t { kLeftFactor, kRightFactor, kSum };
+
+  UnitMatrices(Role role, int count);
+
+  // A factor's matrix, from a shelf whose rows run along k, or else across it.
+  void load(Value number, const Shelf& shelf, Value line, Value k, bool along_k) const;
+
+  // For sums. In workgroup memory they lie by rows.
+  void clear() const;
+  void add_product(Value number, const UnitMatrices& lefts, Value left, const UnitMatrices& rights,
+                   Value right) const;
+  void scale(Value number, const UnitMatrices& factors) const;
+  void load(Value number, const LocalArray& from, Value first, int pitch) const;
+  void store(Value number, const LocalArray& to, Value first, int pitch) const;
+
+ private:
+  std::string at(Value number) const { return name_ + "[" + number.glsl() + "]"; }
+
+  Role role_;
+  int count_;
+  std::string name_;
+};
+
+// Before the launch, and once at the start of the kernel.
+void add_units_to_key(Launch& launch, ScalarType dtype);
+void declare_units(const UnitShape& shape);
+
+Value subgroup_index();
+Value lane_index();
+void subgroup_barrier();
+
+}  // namespace torch_vk::matmul

@@ -1,0 +1,54 @@
+// Matrices within a kernel. An element's place is the sum of what its batch, row and column give, so a loop
+// has to work out only the share that changes.
+#pragma once
+
+#include "engines/matmul/matrices.h"
+#include "launch/launch.h"
+
+namespace torch_vk::matmul {
+
+class View {
+ public:
+  struct Place {
+    Value offset;
+    Values coordinates;  // along the axes
+
+    Place operator+(const Place& other) const;
+  };
+
+  View(Launch& launch, const Matrices& matrices, bool writes);
+
+  const Matrices& matrices() const { return *matrices_; }
+  const Pointer& pointer() const { return pointer_; }
+
+  // With what a loop over the columns needs in registers.
+  View pinned() const;
+
+  Place batch(Value number) const { return start_ + share(batch_, number); }
+  Place row(Value number) const { return share(rows_, number); }
+  Place column(Value number) const { return share(columns_, number); }
+  Place at(Value matrix, Value i, Value j) const { return batch(matrix) + row(i) + column(j); }
+
+  void if_exists(const Place& place, Statements then) const;
+  Value load(const Place& place) const;
+
+ private:
+  struct Wheel {
+    Divisor size;  // absent for the slowest digit
+    Value stride;
+    int axis;
+    Value step;
+  };
+  using Wheels = c10::SmallVector<Wheel, 2>;
+
+  static Wheels wheels(Launch& launch, const Digits& digits);
+  Place share(const Wheels& wheels, Value number) const;
+
+  const Matrices* matrices_;
+  Pointer pointer_;
+  Wheels batch_, rows_, columns_;
+  Place start_;
+  Values sizes_;
+};
+
+}  // namespace torch_vk::matmul

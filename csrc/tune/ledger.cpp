@@ -1,0 +1,56 @@
+#include "tune/ledger.h"
+
+#include <map>
+#include <mutex>
+
+#include "vulkan/disk_cache.h"
+#include "vulkan/shader_library.h"
+
+namespace torch_vk::tune {
+namespace {
+
+using Entry = std::tuple<c10::DeviceIndex, std::string_view, decltype(Topic::traits)>;
+
+std::mutex findings_mutex;
+
+std::map<Entry, uint32_t>& findings() {
+  static auto* const all = new std::map<Entry, uint32_t>();
+  return *all;
+}
+
+Entry entry_of(const Launch& launch, const Topic& topic) {
+  return {launch.device().index(), topic.name, topic.traits};
+}
+
+// An empty kernel's text names the features that are in use.
+std::string key_on_disk(const Launch& launch, const Topic& topic) {
+  const vulkan::Capabilities& device = launch.capabilities();
+  return c10::str("torch-vk 0.1.0\n", device.name, '\n', device.driver, ' ', device.driver_version, '\n',
+                  vulkan::assemble_shader(device, ""), topic.name, c10::IntArrayRef(topic.traits));
+}
+
+}  // namespace
+
+std::optional<uint32_t> recall(const Launch& launch, const Topic& topic) {
+  {
+    const std::scoped_lock lock(findings_mutex);
+    if (const auto found = findings().find(entry_of(launch, topic)); found != findings().end())
+      return found->second;
+  }
+  const auto saved = vulkan::DiskCache::standard().load(key_on_disk(launch, topic));
+  if (!saved) return std::nullopt;
+  remember(launch, topic, saved->front());
+  return saved->front();
+}
+
+void remember(const Launch& launch, const Topic& topic, uint32_t finding) {
+  const std::scoped_lock lock(findings_mutex);
+  findings()[entry_of(launch, topic)] = finding;
+}
+
+void save(const Launch& launch, const Topic& topic, uint32_t finding) {
+  remember(launch, topic, finding);
+  vulkan::DiskCache::standard().store(key_on_disk(launch, topic), {finding});
+}
+
+}  // namespace torch_vk::tune

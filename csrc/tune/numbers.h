@@ -1,0 +1,58 @@
+// The numbers that only speed depends on, with defaults for each class of device. Some set the order of a
+// sum, so none is ever timed; candidates.h has those that are.
+#pragma once
+
+#include "launch/launch.h"
+
+namespace torch_vk::tune {
+
+// As they are for a discrete GPU.
+struct Numbers {
+  // What occupies the device.
+  int64_t tiles_to_fill = 128;   // of a matrix product
+  int64_t sweeps_to_fill = 256;  // workgroups of attention
+  int64_t threads_to_fill = 1 << 16;
+  int64_t rows_to_fill = 1 << 14;
+
+  // Below this many elements one general kernel serves all layouts, since compiling costs more than it saves.
+  int64_t least_specialized = 4096;
+  int map_threads = 128;
+  double most_unrolled_cost = 600;  // of the formula over one pack
+
+  // Reductions and scans, in elements for each thread.
+  int64_t least_per_thread = 32;
+  int64_t most_per_thread = 256;
+  int64_t scan_length = 32;
+  int64_t steps_per_member = 4;
+  int team_threads = 128;
+  int held_bytes = 256;           // of a row, in one thread
+  int64_t longest_row = 1 << 14;  // that one team takes; if rows fill the device, longest_of_many_rows
+  int64_t longest_of_many_rows = 1 << 20;
+
+  // Matrix products.
+  int64_t least_split_depth = 2048;  // a shorter sum is not cut just to occupy the device
+  int64_t least_part = 512;
+  int sum_bytes = 256;       // of the sums that one thread holds, until timing finds better
+  int unit_sum_bytes = 512;  // likewise, on matrix units
+  int most_vectors = 8;
+  int64_t least_thin_matrix = 1024;  // elements
+  int members_along_k = 32;          // threads that share a line of a thin product
+  int members_across_k = 16;
+  int64_t least_residue_side = 64;
+  int64_t least_residue_terms = 1 << 21;
+  int64_t least_halved_side = 64;  // of a float32 product that may go to the matrix units
+  int depthwise_strip = 4;         // neighbouring results in one thread
+
+  // Attention, in keys or queries.
+  int64_t least_sweep = 256;
+  int64_t least_decoding_sweep = 64;
+
+  // Timing, in multiply-adds.
+  double heavy_work = 1 << 28;  // less than this is not worth timing
+  double trial_work = 1LL << 34;
+  double tuning_seconds = 1;
+};
+
+const Numbers& numbers(const Launch& launch);
+
+}  // namespace torch_vk::tune

@@ -1,0 +1,82 @@
+#include "tune/tuner.h"
+
+#include <chrono>
+#include <mutex>
+
+#include "backend/devices.h"
+#include "tune/numbers.h"
+
+namespace torch_vk::tune {
+namespace {
+
+constexpr int kTimedRuns = 3;
+// A challenger must be this much faster than the default, so that noise does not decide.
+constexpr double kMargin = 0.97;
+
+std::mutex timings_mutex;
+Timings timings;
+
+// The least of each entrant's runs, for as many entrants as there is time for.
+std::vector<double> race(const Launch& launch, const Entrants& entrants,
+                         c10::function_ref<void(uint32_t)> trial) {
+  using Clock = std::chrono::steady_clock;
+  vulkan::Device& device = vulkan_device(launch.device());
+  device.wait(device.flush());
+  const Trial uncounted;
+  const auto deadline = Clock::now() + std::chrono::duration<double>(numbers(launch).tuning_seconds);
+  std::vector<double> seconds;
+  Clock::duration slowest{};
+  for (const uint32_t entrant : entrants) {
+    const auto began = Clock::now();
+    if (began + slowest > deadline && !choices().tunes_in_full) break;
+    trial(entrant);  // compiles it
+    device.wait(device.flush());
+    double least = kInfinity;
+    for (int run = 0; run < kTimedRuns && (run == 0 || Clock::now() < deadline || choices().tunes_in_full);
+         ++run) {
+      const vulkan::Timestamp start = device.timestamp();
+      trial(entrant);
+      least = std::min(least, 1e-9 * device.nanoseconds_between(start, device.timestamp()));
+    }
+    seconds.push_back(least);
+    slowest = std::max(slowest, Clock::now() - began);
+  }
+  return seconds;
+}
+
+uint32_t find_winner(const Launch& launch, const Topic& shapes, const Entrants& entrants,
+                     c10::function_ref<void(uint32_t)> trial) try {
+  const std::vector<double> seconds = race(launch, entrants, trial);
+  const auto best = std::ranges::min_element(seconds);
+  const bool clock_runs = *best > 0;
+  const uint32_t winner = entrants[clock_runs && *best < kMargin * seconds[0] ? best - seconds.begin() : 0];
+  (clock_runs ? save : remember)(launch, shapes, winner);
+  const std::scoped_lock lock(timings_mutex);
+  timings.emplace_back(shapes.name, seconds);
+  return winner;
+} catch (const c10::OutOfMemoryError&) {
+  remember(launch, shapes, entrants[0]);
+  return entrants[0];
+}
+
+}  // namespace
+
+uint32_t choose(const Launch& launch, const Topic& shapes, const Entrants& entrants, double work,
+                c10::function_ref<void(uint32_t)> trial) {
+  const Choices& given = choices();
+  if (given.candidate >= 0) return entrants[given.candidate % entrants.size()];
+  if (!given.tunes || work < numbers(launch).heavy_work || entrants.size() == 1 ||
+      !launch.capabilities().has_timestamps) {
+    return entrants[0];
+  }
+  const auto known = given.tunes_in_full ? std::nullopt : recall(launch, shapes);
+  const uint32_t winner = known ? *known : find_winner(launch, shapes, entrants, trial);
+  return std::ranges::count(entrants, winner) > 0 ? winner : entrants[0];
+}
+
+Timings take_timings() {
+  const std::scoped_lock lock(timings_mutex);
+  return std::exchange(timings, {});
+}
+
+}  // namespace torch_vk::tune
