@@ -1,0 +1,177 @@
+"""Every case, one a line, with the limits that it must keep. A limit of None only reports the figure."""
+
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import linalg
+
+from audit import works
+from audit.limits import (
+    FEW_SMALL_PIECES,
+    FILLS_DEVICE,
+    NO_OPTNONE,
+    NO_SCRATCH,
+    READS_ONCE,
+    SMALL_WORKSPACE,
+    STARTS,
+    Case,
+    Figure,
+    Ggml,
+    launches,
+    loads,
+    matrix_units,
+    overhead,
+)
+from audit.works import BF16, F16, F32, F64, Shape, attention, backward, call, convolution, one_query
+
+I8, C64, LAST = torch.int8, torch.complex64, torch.channels_last
+UNITS = matrix_units()
+
+# Rows, depth and columns: a square, a language model's prompt, and one that is aligned but fits no tile.
+SQUARE, PROMPT, RAGGED = (4096, 4096, 4096), (1024, 2048, 8192), (2008, 3000, 4104)
+SHAPES = [SQUARE, PROMPT, RAGGED]
+ONE_ROW = [(1, depth, columns) for _, depth, columns in SHAPES]
+RESNET_LAYERS = [(64, 56), (128, 28), (256, 14), (512, 7)]  # channels, and the side of the image
+ROWS, MANY = (4096, 4096), 50_000
+
+
+def product(form: str, dtype: torch.dtype, shape: Shape, *figures: Figure, batch: Shape = ()) -> Case:
+    name = f"{str(dtype).removeprefix('torch.')} {form}, {' x '.join(map(str, batch + shape))}"
+    rows, depth, columns = shape
+    return Case(name, works.product(form, dtype, rows, depth, columns, batch), *figures, NO_SCRATCH)
+
+
+def layer(name: str, prepare: works.Prepare, *figures: Figure) -> Case:
+    return Case(name, prepare, *figures, NO_SCRATCH)
+
+
+def both_ways(name: str, dtype: torch.dtype, width: int, *figures: Figure, **options: Any) -> list[Case]:
+    passes = {"forward": call, "backward": backward}
+    return [
+        layer(f"attention {way}, {name}", attention(run, dtype, width, **options), *figures)
+        for way, run in passes.items()
+    ]
+
+
+PRODUCTS = [
+    *(product("x @ w.T", F16, it, overhead(Ggml("matmul")), loads(16), UNITS) for it in SHAPES),
+    *(product("x @ w", F16, it, overhead(Ggml("matmul", 1.3)), loads(16), UNITS) for it in SHAPES),
+    *(product("x @ w.T", F16, it, overhead(Ggml("matrix-vector")), loads(8)) for it in ONE_ROW),
+    *(product("x @ w.T", F32, it, overhead(0.10), loads(16)) for it in SHAPES),
+    *(product("x @ w", F32, it, overhead(0.10), loads(16)) for it in SHAPES),
+    product("x.T @ w", F16, SQUARE, overhead(None), loads(None), UNITS),
+    product("x.T @ w.T", F16, SQUARE, overhead(None), loads(None), UNITS),
+    product("x.T @ w", F32, SQUARE, overhead(None), loads(None)),
+    product("x.T @ w.T", F32, SQUARE, overhead(None), loads(None)),
+    product("x @ w.T", BF16, SQUARE, overhead(None), loads(None)),
+    product("x @ w.T", BF16, PROMPT, overhead(None, "rdna4"), loads(None, "rdna4"), matrix_units("rdna4")),
+    product("x @ w", BF16, PROMPT, overhead(None, "rdna4"), loads(None, "rdna4"), matrix_units("rdna4")),
+    product("x @ w.T", I8, SQUARE, overhead(None), loads(None), UNITS),
+    product("x @ w", I8, SQUARE, overhead(None), loads(None), UNITS),
+    product("x @ w", F64, (2048, 2048, 2048), overhead(None), loads(None)),
+    product("x @ w.T", F16, (512, 512, 512), overhead(None), loads(None), UNITS, batch=(64,)),
+    product("x @ w", F32, (512, 512, 512), overhead(None), loads(None), batch=(64,)),
+    product("x @ w.T", F16, (2, 4096, 4096), overhead(None), loads(None)),
+    product("x @ w.T", F16, (8, 4096, 4096), overhead(None), loads(None)),
+    product("x @ w", F16, (1, 4096, 4096), overhead(None), loads(None)),
+    product("x @ w.T", BF16, (1, 4096, 4096), overhead(None), loads(None)),
+    product("x @ w.T", F32, (1, 4096, 4096), overhead(None), loads(None)),
+    layer('precision "high"', works.with_precision("high", works.product("x @ w.T", F32, *SQUARE)), UNITS),
+    layer('precision "medium"', works.with_precision("medium", works.product("x @ w", F32, *SQUARE)), UNITS),
+]
+
+CONVOLUTIONS = [
+    *(
+        layer(f"convolution, {n} x {s} x {s}", convolution(F32, n, s), overhead(0.30))
+        for n, s in RESNET_LAYERS
+    ),
+    layer("convolution, stride 2", convolution(F32, 128, 56, stride=2), overhead(0.30)),
+    layer("convolution, input's gradient", convolution(F32, 128, 28, gradient="input"), overhead(None)),
+    layer("convolution, weight's gradient", convolution(F32, 128, 28, gradient="weight"), overhead(None)),
+    layer(
+        "convolution, 1 x 1", convolution(F32, 512, 28, window=1, outputs=128), overhead(None), loads(None)
+    ),
+    layer("convolution, depthwise", convolution(F32, 144, 56, groups=144), overhead(None)),
+    layer("convolution, float16", convolution(F16, 128, 28), overhead(None), UNITS),
+    layer(
+        "convolution, channels_last", convolution(F32, 128, 28, layout=LAST), overhead(None), launches(None)
+    ),
+    layer(
+        "convolution, float16 channels_last", convolution(F16, 128, 28, layout=LAST), overhead(None), UNITS
+    ),
+]
+
+ATTENTION = [
+    *both_ways("heads of 64", F16, 64, UNITS),
+    *both_ways("heads of 128", F16, 128, UNITS),
+    *both_ways("heads of 256", F16, 256, UNITS),
+    *both_ways("masked", F16, 64, UNITS, mask=True),
+    *both_ways("grouped", F16, 128, UNITS, key_heads=4),
+    *both_ways("bfloat16", BF16, 128, matrix_units("rdna4")),
+    *both_ways("float32", F32, 64),
+    layer("attention, one query", one_query(8, 8, 128), FILLS_DEVICE),
+    layer("attention, one grouped query", one_query(32, 8, 64), FILLS_DEVICE),
+]
+
+NORMALISATIONS = [
+    layer("softmax float32", call(partial(F.softmax, dim=1), F32, ROWS), READS_ONCE),
+    layer("softmax float16", call(partial(F.softmax, dim=1), F16, ROWS), READS_ONCE),
+    layer("layer norm float32", call(lambda x: F.layer_norm(x, [4096]), F32, ROWS), READS_ONCE),
+    layer("RMS norm float32", call(lambda x: F.rms_norm(x, [4096]), F32, ROWS), READS_ONCE),
+    layer("RMS norm bfloat16", call(lambda x: F.rms_norm(x, [4096]), BF16, ROWS), READS_ONCE),
+]
+
+# Work that the watchdog's budget cuts into pieces. Apple's GPUs emulate float64.
+LONG_WORK = [
+    layer("long attention", attention(call, F16, 128), FEW_SMALL_PIECES),
+    layer("long attention backward", attention(backward, F16, 128), FEW_SMALL_PIECES),
+    layer("long matmul", works.product("x @ w", F32, 8192, 8192, 8192), FEW_SMALL_PIECES),
+    layer("long float64 matmul", works.product("x @ w", F64, *SQUARE), FEW_SMALL_PIECES),
+    layer("long convolution", convolution(F32, 1024, 28), FEW_SMALL_PIECES),
+]
+
+METAL = [
+    Case("Metal: broadcast add", call(lambda x, y: x[:, 1:] + y, F32, (64, 65, 64), (64, 1, 1)), NO_OPTNONE),
+    Case("Metal: exp", call(torch.exp, F32, ROWS), NO_OPTNONE),
+    Case("Metal: random numbers", call(torch.randn_like, F32, ROWS), NO_OPTNONE),
+    Case("Metal: float64 product", call(torch.mul, F64, ROWS, ROWS), NO_OPTNONE),
+    Case("Metal: float64 exp", call(torch.exp, F64, ROWS), NO_OPTNONE),
+    Case("Metal: convolution", convolution(F32, 128, 28), NO_OPTNONE),
+    Case("Metal: encoder step", works.encoder_step, NO_OPTNONE),
+]
+
+LAUNCH_COUNTS = [
+    *(Case(f"Cholesky, {n}", call(linalg.cholesky_ex, F64, (n, n)), launches(n // 4)) for n in (1000, 2048)),
+    *(
+        Case(f"solve, {n}", call(linalg.solve_ex, F64, (n, n), (n,)), launches(3 * n // 2))
+        for n in (1000, 2048)
+    ),
+    *(Case(f"QR, {n}", call(linalg.qr, F64, (n, n)), launches(5 * n // 2)) for n in (1000, 2048)),
+    *(Case(f"eigh, {n}", call(linalg.eigh, F64, (n, n)), launches(4 * n)) for n in (500, 1024)),
+    Case("SVD, 1024", call(linalg.svd, F64, (1024, 1024)), launches(4 * 1024)),
+    *(Case(f"many inverses, {n}", call(linalg.inv_ex, F32, (MANY, n, n)), launches(2)) for n in (4, 16)),
+    Case("many solves, 8", call(linalg.solve_ex, F32, (MANY, 8, 8), (MANY, 8, 1)), launches(2)),
+    Case("many determinants, 8", call(linalg.det, F32, (MANY, 8, 8)), launches(2)),
+    Case("many Cholesky factors, 8", call(linalg.cholesky_ex, F32, (MANY, 8, 8)), launches(2)),
+    Case("many eigh, 3", call(linalg.eigh, F32, (MANY, 3, 3)), launches(4)),
+    Case("many SVDs, 3", call(linalg.svd, F32, (MANY, 3, 3)), launches(4)),
+    Case("FFT of rows", call(torch.fft.fft, C64, (4096, 1024)), launches(1)),
+    Case("FFT of real rows", call(torch.fft.rfft, F32, (4096, 1024)), launches(1)),
+    Case("cumsum of 10^7", call(partial(torch.cumsum, dim=0), F32, (10**7,)), launches(3)),
+    Case("sort of 10^7", call(torch.sort, F32, (10**7,)), launches(14)),
+    Case("sort of short rows", call(torch.sort, F32, (4096, 256)), launches(1)),
+    Case("topk of logits", call(partial(torch.topk, k=40), F32, (4, 128_256)), launches(4), SMALL_WORKSPACE),
+    Case("LSTM step", works.recurrent_step(torch.nn.LSTM), launches(1000)),
+    Case("GRU step", works.recurrent_step(torch.nn.GRU), launches(1000)),
+]
+
+MODELS = [
+    Case("encoder step", works.encoder_step, STARTS),
+    Case("GPT-2 step", works.gpt2_step, launches(None)),
+    Case("ResNet-50 step", works.resnet_step, launches(None)),
+    Case("Llama token", works.llama_token, launches(None)),
+]
+
+CASES = PRODUCTS + CONVOLUTIONS + ATTENTION + NORMALISATIONS + LONG_WORK + METAL + LAUNCH_COUNTS + MODELS
