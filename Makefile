@@ -9,7 +9,7 @@ CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release 
 PYTEST := VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation $(PYTHON) -m pytest -n $(JOBS) --dist worksteal
 CONFORMANCE := PYTHONPATH=tests $(PYTHON) -m conformance
 TORCHVULKAN := build/torchvulkan
-CPP_FILES = $(shell find csrc tests/cpp shaders -name '*.cpp' -o -name '*.h' -o -name '*.glsl')
+CPP_FILES = $(shell find audit csrc tests/cpp shaders -name '*.cpp' -o -name '*.h' -o -name '*.glsl')
 
 # The three devices that tests run on. SwiftShader comes from a Debian package, so others skip it.
 NATIVE := TORCH_VK_SELF_CHECK=0
@@ -19,7 +19,7 @@ export SWIFTSHADER_ICD := $(VENV)/swiftshader/vk_swiftshader_icd.json
 SWIFTSHADER := VK_DRIVER_FILES=$(SWIFTSHADER_ICD)
 endif
 
-.PHONY: setup demo test test-slow lint format acceptance conformance bench sanitize soak wheel check-install
+.PHONY: setup demo test test-slow lint format acceptance conformance audit audit-ggml bench sanitize soak wheel check-install
 .NOTPARALLEL:
 
 $(PYTHON):
@@ -60,6 +60,7 @@ lint: $(VENV)/.requirements
 	mypy
 	$(CONFIGURE) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DTORCH_VK_UNITY_MODE=BATCH -DCMAKE_UNITY_BUILD_BATCH_SIZE=60 -DCCACHE=OFF
 	find build/lint -name 'unity_*.cxx' | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p build/lint --config-file .clang-tidy
+	clang-tidy --quiet audit/layer.cpp -- -std=c++20 -isystem "$$(sed -n 's/^VULKAN_HEADERS:PATH=//p' build/lint/CMakeCache.txt)"
 
 format: $(VENV)/.requirements
 	clang-format -i $(CPP_FILES)
@@ -73,13 +74,21 @@ acceptance: setup $(SWIFTSHADER_ICD)
 conformance: setup
 	$(CONFORMANCE) $(ARGS)
 
+# Both unpack Debian's packages into the user's cache folder on first use.
+audit: setup
+	$(PYTHON) -m audit $(ARGS)
+
+audit-ggml: setup
+	audit/on lavapipe $(PYTHON) -m audit.beside_ggml
+
 # A second peer, in an environment of its own. Where it cannot be installed, the benchmark goes on without.
 $(TORCHVULKAN): | $(PYTHON)
 	$(PYTHON) -m venv --system-site-packages $@
 	$@/bin/python -m pip install --quiet torchvulkan || rm -r $@
 
 bench: setup $(TORCHVULKAN)
-	$(PYTHON) benchmarks/run.py $$(test -d $(TORCHVULKAN) && echo --torchvulkan $(TORCHVULKAN)/bin/python) $(ARGS)
+	$(PYTHON) -m torch_vk bench --out build/bench --chart \
+	  $$(test -d $(TORCHVULKAN) && echo --torchvulkan $(TORCHVULKAN)/bin/python) $(ARGS)
 
 sanitize: $(VENV)/.requirements
 	scripts/sanitize.sh "$(CONFIGURE)" $(JOBS)

@@ -4,13 +4,31 @@ import importlib
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
-from cases import CASES, GPU_SIZES, SOFTWARE_SIZES, Case, Sizes
+
+from torch_vk.bench.cases import CASES, SIZES, Case, Sizes, Work
 
 SECONDS_PER_CASE, LEAST_RUNS = 1.0, 5
+# At a GPU's sizes, a CPU without float16 arithmetic takes minutes for one product.
+SECONDS_FOR_ONE_CPU_RUN = 5.0
+
+
+def median_seconds(work: Work, synchronize: Callable[[], None], host_only: bool) -> float:
+    times: list[float] = []
+    deadline = time.perf_counter() + SECONDS_PER_CASE
+    while len(times) <= LEAST_RUNS or time.perf_counter() < deadline:
+        synchronize()
+        start = time.perf_counter()
+        work()
+        if not host_only:
+            synchronize()
+        times.append(time.perf_counter() - start)
+    synchronize()
+    return statistics.median(times[1:])
 
 
 def measure(case: Case, device: str, sizes: Sizes) -> dict[str, Any]:
@@ -19,31 +37,26 @@ def measure(case: Case, device: str, sizes: Sizes) -> dict[str, Any]:
     if counts_memory:
         module.reset_peak_memory_stats()
     work = case.prepare(device, sizes)
+    start = time.perf_counter()
     first = work().cpu().flatten()
-    times: list[float] = []
-    deadline = time.perf_counter() + SECONDS_PER_CASE
-    while len(times) <= LEAST_RUNS or time.perf_counter() < deadline:
-        module.synchronize()
-        start = time.perf_counter()
-        work()
-        if not case.host_only:
-            module.synchronize()
-        times.append(time.perf_counter() - start)
+    seconds = time.perf_counter() - start
+    if device != "cpu" or seconds < SECONDS_FOR_ONE_CPU_RUN:
+        seconds = median_seconds(work, module.synchronize, case.host_only)
     return {
-        "seconds": statistics.median(times[1:]) / case.calls,
+        "seconds": seconds / case.calls,
         "peak_bytes": module.max_memory_allocated() if counts_memory else None,
         "sample": first[:: max(first.numel() // 100_003, 1) | 1].double(),
     }
 
 
 def main(package: str, device: str, scale: str, out: str, *names: str) -> None:
-    # The C51 example imports torch_vk, but a process can have only one such backend.
-    sys.modules["torch_vk"] = importlib.import_module(package)
+    importlib.import_module(package)
     torch.backends.cudnn.allow_tf32 = False
     results = {}
     for case in (case for case in CASES if case.name in names):
+        print(f"{device}: {case.name}", file=sys.stderr, flush=True)
         try:
-            results[case.name] = measure(case, device, GPU_SIZES if scale == "gpu" else SOFTWARE_SIZES)
+            results[case.name] = measure(case, device, SIZES[scale])
         except (RuntimeError, TypeError) as error:
             results[case.name] = {"error": str(error).splitlines()[0]}
         torch.save(results, Path(out))
