@@ -7,6 +7,10 @@
 #include "vulkan/disk_cache.h"
 #include "vulkan/settings.h"
 
+#if __has_include(<glslang/build_info.h>)
+#include <glslang/build_info.h>
+#endif
+
 namespace torch_vk::vulkan {
 namespace {
 
@@ -18,6 +22,20 @@ void dump(const std::string& file_name, std::string_view contents) {
   if (!(std::ofstream(*folder / file_name, std::ios::binary) << contents)) {
     throw std::runtime_error("TORCH_VK_DUMP: cannot write to " + folder->string());
   }
+}
+
+// shaderc does not tell its own version, so this is the nearest: its SPIR-V's, and its front end's at build
+// time.
+std::string compiler_version() {
+  unsigned version = 0;
+  unsigned revision = 0;
+  shaderc_get_spv_version(&version, &revision);
+  std::string text = std::to_string(version) + "." + std::to_string(revision);
+#ifdef GLSLANG_VERSION_MAJOR
+  for (const int part : {GLSLANG_VERSION_MAJOR, GLSLANG_VERSION_MINOR, GLSLANG_VERSION_PATCH})
+    text += " " + std::to_string(part);
+#endif
+  return text;
 }
 
 std::vector<uint32_t> run_shaderc(const std::string& name, const std::string& source) {
@@ -38,10 +56,11 @@ std::vector<uint32_t> run_shaderc(const std::string& name, const std::string& so
 std::vector<uint32_t> compile_glsl(const std::string& name, const std::string& source) {
   const std::string stem = name + "-" + digest(source).substr(0, 8);
   dump(stem + ".glsl", source);
-  auto spirv = DiskCache::standard().load(source);
+  const std::string key = compiler_version() + "\n" + source;
+  auto spirv = DiskCache::standard().load(key);
   if (!spirv) {
     spirv = run_shaderc(stem, source);
-    DiskCache::standard().store(source, *spirv);
+    DiskCache::standard().store(key, *spirv);
   }
   dump(stem + ".spv", {reinterpret_cast<const char*>(spirv->data()), spirv->size() * 4});
   return *std::move(spirv);

@@ -17,9 +17,24 @@ namespace fs = std::filesystem;
 
 constexpr size_t kDigestLength = 32;
 
+constexpr std::string_view kSignature = "torch-vk cache 1";
+constexpr size_t kSealLength = kSignature.size() + kDigestLength;
+
 // An entry is this, then its payload. It covers the name too, so a renamed file is refused.
 std::string seal(const std::string& name, std::string_view payload) {
-  return digest(name + std::string(payload));
+  return std::string(kSignature) + digest(name + std::string(payload));
+}
+
+// As an entry or its draft.
+bool has_our_name(const fs::path& path) {
+  const std::string stem = path.stem().string();
+  return stem.size() == kDigestLength && stem.find_first_not_of("0123456789abcdef") == stem.npos;
+}
+
+bool has_our_signature(const fs::path& path) {
+  std::string start(kSignature.size(), ' ');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == kSignature;
 }
 
 }  // namespace
@@ -40,7 +55,8 @@ std::string digest(std::string_view text) {
 }
 
 const DiskCache& DiskCache::standard() {
-  static const DiskCache cache(path_setting("TORCH_VK_CACHE").value_or(user_cache_folder() / "torch-vk"));
+  static const DiskCache cache(path_setting("TORCH_VK_CACHE").value_or(user_cache_folder() / "torch-vk") /
+                               "torch-vk-kernels");
   return cache;
 }
 
@@ -52,8 +68,8 @@ std::optional<std::vector<uint32_t>> DiskCache::load(std::string_view key) const
   std::ostringstream contents;
   contents << std::ifstream(folder_ / name, std::ios::binary).rdbuf();
   const std::string entry = std::move(contents).str();
-  if (entry.size() <= kDigestLength) return std::nullopt;
-  const std::string_view payload = std::string_view(entry).substr(kDigestLength);
+  if (entry.size() <= kSealLength) return std::nullopt;
+  const std::string_view payload = std::string_view(entry).substr(kSealLength);
   if (!entry.starts_with(seal(name, payload))) return std::nullopt;
   std::vector<uint32_t> words(payload.size() / 4);
   std::memcpy(words.data(), payload.data(), words.size() * 4);
@@ -83,17 +99,22 @@ void DiskCache::trim() const {
   untrimmed_ = 0;
   std::error_code ignored;
   std::vector<std::tuple<fs::file_time_type, uint64_t, fs::path>> entries;
+  uint64_t total = 0;
   for (fs::directory_iterator file(folder_, ignored), end; file != end; file.increment(ignored)) {
-    const std::string stem = file->path().stem().string();
-    const bool ours = stem.size() == kDigestLength && stem.find_first_not_of("0123456789abcdef") == stem.npos;
+    if (!has_our_name(file->path()) || !fs::is_regular_file(file->symlink_status(ignored))) continue;
     const uint64_t size = file->file_size(ignored);
-    if (ours && !ignored) entries.emplace_back(file->last_write_time(ignored), size, file->path());
+    if (ignored) continue;
+    total += size;
+    entries.emplace_back(file->last_write_time(ignored), size, file->path());
   }
+  const uint64_t most_kept = most_bytes_ / 4 * 3;
+  if (total <= most_kept) return;
   std::ranges::sort(entries, std::greater());
   uint64_t kept = 0;
   for (const auto& [time, size, path] : entries) {
+    if (!has_our_signature(path)) continue;
     kept += size;
-    if (kept > most_bytes_ / 4 * 3) fs::remove(path, ignored);
+    if (kept > most_kept) fs::remove(path, ignored);
   }
 }
 

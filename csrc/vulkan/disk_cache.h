@@ -19,7 +19,7 @@ class DiskCache {
   explicit DiskCache(std::filesystem::path folder, uint64_t most_bytes = 256 << 20)
       : folder_(std::move(folder)), most_bytes_(most_bytes), untrimmed_(most_bytes) {}
 
-  // The one that TORCH_VK_CACHE names, or the user's.
+  // A folder of its own, within the one that TORCH_VK_CACHE names or else the user's.
   static const DiskCache& standard();
 
   std::optional<std::vector<uint32_t>> load(std::string_view key) const;

@@ -90,6 +90,8 @@ TEST_F(DiskCacheTest, StaysWithinItsSizeAndSparesOtherFiles) {
   const DiskCache small(folder, kMostBytes);
   small.store("first", words);
   std::ofstream(folder / "notes.txt") << "the user's own";
+  std::ofstream(entry("named like ours")) << "the user's own";
+  std::ofstream(entry("a checkpoint") += ".pt") << "the user's own";
   for (int key = 0; key < 200; ++key) small.store(std::to_string(key), words);
   uint64_t total = 0;
   for (const auto& file : fs::directory_iterator(folder)) total += file.file_size();
@@ -97,6 +99,8 @@ TEST_F(DiskCacheTest, StaysWithinItsSizeAndSparesOtherFiles) {
   EXPECT_EQ(small.load("first"), std::nullopt);
   EXPECT_EQ(small.load("199"), words);
   EXPECT_TRUE(fs::exists(folder / "notes.txt"));
+  EXPECT_TRUE(fs::exists(entry("named like ours")));
+  EXPECT_TRUE(fs::exists(entry("a checkpoint") += ".pt"));
 }
 
 }  // namespace
