@@ -6,6 +6,8 @@
 #include <c10/util/hash.h>
 #include <torch/library.h>
 
+#include <set>
+
 #include "backend/devices.h"
 #include "backend/generator.h"
 #include "vulkan/settings.h"
@@ -16,6 +18,7 @@ namespace {
 using Counts = std::map<std::string, int64_t>;
 
 c10::Synchronized<Counts> counts;
+c10::Synchronized<std::set<std::string>> warned_of;
 
 // Applies `change` to each defined tensor in a tensor or a list.
 c10::IValue map_tensors(const c10::IValue& value, c10::function_ref<at::Tensor(const at::Tensor&)> change) {
@@ -103,20 +106,14 @@ c10::Device device_among(c10::ArrayRef<c10::IValue> arguments) {
   return found.value_or(c10::Device(kVk, current_index()));
 }
 
-}  // namespace
-
-void count_fallback(const std::string& name) {
-  enum Policy : uint8_t { kWarn, kError, kSilent };
-  const size_t policy = vulkan::choice_setting("TORCH_VK_FALLBACK", {"warn", "error", "silent"});
-  TORCH_CHECK_NOT_IMPLEMENTED(policy != kError, name,
-                              " has no kernel on vk, and TORCH_VK_FALLBACK is 'error'");
-  if (counts.withLock([&](Counts& all) { return ++all[name]; }) == 1 && policy == kWarn) {
-    TORCH_WARN(
-        name,
-        " has no kernel on vk and falls back to the CPU, which is slow. torch.vk.cpu_fallbacks() counts "
-        "such calls; TORCH_VK_FALLBACK=silent hides this warning.");
-  }
+void warn_once_of(const std::string& name) {
+  if (!warned_of.withLock([&](std::set<std::string>& all) { return all.insert(name).second; })) return;
+  TORCH_WARN(name,
+             " has no kernel on vk and falls back to the CPU, which is slow. torch.vk.cpu_fallbacks() counts "
+             "such calls; TORCH_VK_FALLBACK=silent hides this warning.");
 }
+
+}  // namespace
 
 std::map<std::string, int64_t> fallback_counts() {
   return counts.withLock([](const Counts& all) { return all; });
@@ -128,7 +125,11 @@ void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     TORCH_CHECK_NOT_IMPLEMENTED(result.alias_info() == nullptr || result.alias_info()->isWrite(),
                                 schema.name(), " returns a view, which the CPU cannot make of a vk tensor");
   }
-  count_fallback(schema.name());
+  enum Policy : uint8_t { kWarn, kError, kSilent };
+  const size_t policy = vulkan::choice_setting("TORCH_VK_FALLBACK", {"warn", "error", "silent"});
+  TORCH_CHECK_NOT_IMPLEMENTED(policy != kError, schema.name(),
+                              " has no kernel on vk, and TORCH_VK_FALLBACK is 'error'");
+  counts.withLock([&](Counts& all) { ++all[schema.name()]; });
   const std::vector<c10::IValue> arguments = torch::jit::pop(*stack, schema.arguments().size());
   HostCall call(schema.name(), device_among(arguments));
   for (size_t i = 0; i < arguments.size(); ++i)
@@ -138,6 +139,8 @@ void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   for (size_t i = stack->size() - schema.returns().size(); i < stack->size(); ++i) {
     (*stack)[i] = map_tensors((*stack)[i], [&](const at::Tensor& result) { return call.to_device(result); });
   }
+  // Last, because PyTorch loses a Python kernel's exception if a warning is waiting to be shown.
+  if (policy == kWarn) warn_once_of(schema.name());
 }
 
 TORCH_LIBRARY_IMPL(_, PrivateUse1, m) {

@@ -8,9 +8,6 @@
 
 namespace torch_vk {
 
-// Call before the host does any arithmetic on tensor data. Warns or raises as TORCH_VK_FALLBACK says.
-void count_fallback(const std::string& name);
-
 std::map<std::string, int64_t> fallback_counts();
 
 // A boxed kernel, also for operators whose default kernel would only raise.

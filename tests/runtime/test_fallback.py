@@ -86,3 +86,13 @@ def test_it_is_counted_and_warns_once_or_raises(monkeypatch, capfd, recwarn):
     monkeypatch.setenv("TORCH_VK_FALLBACK", "quiet")
     with pytest.raises((RuntimeError, ValueError), match=r"TORCH_VK_FALLBACK.*warn, error, silent"):
         announced(x)
+
+
+def test_an_error_in_a_custom_operators_first_fallback_is_kept(monkeypatch):
+    @torch.library.custom_op("cpu_only::refuse", mutates_args=(), device_types="cpu")
+    def refuse(x: torch.Tensor) -> torch.Tensor:
+        raise RuntimeError("the real message")
+
+    monkeypatch.setenv("TORCH_VK_FALLBACK", "warn")
+    with pytest.raises(RuntimeError, match="the real message"):
+        refuse(torch.ones(2, device="vk", requires_grad=True))
