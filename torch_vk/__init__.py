@@ -1,7 +1,5 @@
 """Importing this package registers the device "vk" and the module `torch.vk`."""
 
-import atexit
-
 import torch
 
 from torch_vk._build import check_torch_version
@@ -9,7 +7,7 @@ from torch_vk._build import check_torch_version
 check_torch_version(torch.__version__)
 
 # The library loads only under the PyTorch that it was built for.
-from torch_vk import _C, _patches, vk  # noqa: E402
+from torch_vk import _patches, vk  # noqa: E402
 from torch_vk._redirect import redirect  # noqa: E402
 
 __all__ = ["redirect", "vk"]
@@ -19,10 +17,3 @@ torch.utils.rename_privateuse1_backend("vk")
 torch._register_device_module("vk", vk)
 torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
 _patches.install()
-
-
-@atexit.register
-def _finish_work() -> None:
-    # A driver's threads must not run on while the process unloads its libraries.
-    for index in _C.started_devices():
-        _C.synchronize(index)

@@ -6,6 +6,7 @@
 
 #include <ranges>
 
+#include "backend/author.h"
 #include "backend/devices.h"
 #include "vulkan/platform.h"
 
@@ -15,31 +16,27 @@ namespace {
 using vulkan::Gauge;
 using vulkan::MemoryStats;
 
-struct Block {
-  vulkan::Device* device;
-  uint64_t address;
-  uint64_t size;
-  c10::DeviceIndex index;
-};
-
-// For profile_memory=True.
-void report_to_profiler(Block& block, int64_t change) {
-  if (!c10::memoryProfilingEnabled() || vulkan::in_forked_child()) return;
-  const MemoryStats stats = block.device->memory_stats();
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): only a label
-  c10::reportMemoryUsageToProfiler(reinterpret_cast<void*>(block.address ^ address_tag(block.index)), change,
-                                   stats.allocated_bytes.current, stats.reserved_bytes.current,
-                                   {kVk, block.index});
-}
-
-void free_block(void* context) {
-  const std::unique_ptr<Block> block(static_cast<Block*>(context));
-  block->device->free(block->address, block->size);
-  report_to_profiler(*block, -static_cast<int64_t>(block->size));
-}
-
 uint64_t untagged(const void* data, c10::DeviceIndex index) {
   return reinterpret_cast<uint64_t>(data) ^ address_tag(index);
+}
+
+// For profile_memory=True.
+void report_to_profiler(void* data, c10::DeviceIndex index, int64_t change) {
+  if (!c10::memoryProfilingEnabled()) return;
+  const MemoryStats stats = vulkan::Device::get(index).memory_stats();
+  c10::reportMemoryUsageToProfiler(data, change, stats.allocated_bytes.current, stats.reserved_bytes.current,
+                                   {kVk, index});
+}
+
+// Gets only the pointer, since copy-on-write storage allows no other context.
+void free_block(void* data) {
+  if (vulkan::in_forked_child()) return;  // a lock may be held by a thread that no longer exists
+  for (c10::DeviceIndex index = 0; index < vulkan::Device::kMost; ++index) {
+    if (!vulkan::Device::is_started(index)) continue;
+    if (const uint64_t size = vulkan::Device::get(index).free(untagged(data, index))) {
+      return report_to_profiler(data, index, -static_cast<int64_t>(size));
+    }
+  }
 }
 
 auto gauges(MemoryStats& stats) {
@@ -53,23 +50,19 @@ class Allocator final : public c10::DeviceAllocator {
     vulkan::Device& device = vulkan_device(location);
     if (size == 0) return {nullptr, location};
     try {
-      auto* const block = new Block{&device, device.allocate(size), size, location.index()};
-      report_to_profiler(*block, static_cast<int64_t>(size));
       // NOLINTNEXTLINE(performance-no-int-to-ptr): the host never follows it
-      return {reinterpret_cast<void*>(block->address ^ address_tag(location.index())), block, free_block,
-              location};
+      auto* const data = reinterpret_cast<void*>(device.allocate(size) ^ address_tag(location.index()));
+      report_to_profiler(data, location.index(), static_cast<int64_t>(size));
+      return {data, data, free_block, location};
     } catch (const vulkan::OutOfMemory& error) {
       TORCH_CHECK_WITH(OutOfMemoryError, false, error.what());
     }
   }
 
-  bool is_simple_data_ptr(const c10::DataPtr& data) const override {
-    return data.get() == nullptr || data.get_deleter() == free_block;
-  }
-
   void copy_data(void* to, const void* from, size_t size) const override {
     const c10::DeviceIndex index = current_index();
-    if (size > 0) vulkan_device(index).copy(untagged(to, index), untagged(from, index), size);
+    if (size > 0)
+      vulkan_device(index).copy(untagged(to, index), untagged(from, index), size, current_author());
   }
 
   bool initialized() override {
@@ -152,7 +145,7 @@ void resize_storage(const c10::Storage& storage, size_t bytes) {
   const c10::DeviceGuard guard(storage.device());
   c10::DataPtr fresh = allocator->allocate(bytes);
   allocator->copy_data(fresh.get(), storage.data(), std::min(bytes, storage.nbytes()));
-  storage.set_data_ptr_noswap(std::move(fresh));
+  storage.set_data_ptr(std::move(fresh));  // which also ends any sharing with a lazy clone
   storage.set_nbytes(bytes);
 }
 

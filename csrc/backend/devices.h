@@ -17,7 +17,7 @@ void check_device_index(c10::DeviceIndex index);
 vulkan::Device& vulkan_device(c10::DeviceIndex index);
 inline vulkan::Device& vulkan_device(c10::Device device) { return vulkan_device(device.index()); }
 
-// Waits for all work, and raises any fault that it reported.
+// Waits for all work, and raises any fault of this thread's.
 void synchronize(c10::DeviceIndex index);
 
 // A data pointer is a device address with these bits flipped. Software drivers hand out addresses that

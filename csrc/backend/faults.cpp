@@ -5,6 +5,7 @@
 
 #include <unordered_map>
 
+#include "backend/author.h"
 #include "vulkan/disk_cache.h"
 
 namespace torch_vk {
@@ -14,16 +15,7 @@ using Messages = std::unordered_map<uint32_t, std::string>;
 
 c10::Synchronized<Messages> messages;
 
-}  // namespace
-
-uint32_t register_fault_message(const std::string& message) {
-  const uint32_t id = std::stoul(vulkan::digest(message).substr(24), nullptr, 16);
-  messages.withLock([&](Messages& all) { all.emplace(id, message); });
-  return id;
-}
-
-void raise_fault(vulkan::Device& device) {
-  const auto fault = device.take_fault();
+void raise_if_any(const vulkan::Device& device, const std::optional<vulkan::Fault>& fault) {
   if (!fault) return;
   const std::string message = messages.withLock([&](Messages& all) { return all[fault->message]; });
   constexpr auto kLate = " (found on the device, so the call may be an earlier one)";
@@ -36,9 +28,25 @@ void raise_fault(vulkan::Device& device) {
     case vulkan::FaultKind::kLoopCut:
       TORCH_CHECK(false, "vk: ", device.capabilities().driver,
                   " ended a long loop early, so a result is wrong. Mesa 25.0 and later have no such limit.");
+    case vulkan::FaultKind::kInterrupted:
+      TORCH_CHECK(false, "vk: this tensor's data is incomplete, because Ctrl-C ended a long operator");
     default:
       TORCH_CHECK(false, message, kLate);
   }
 }
+
+}  // namespace
+
+uint32_t register_fault_message(const std::string& message) {
+  const uint32_t id = std::stoul(vulkan::digest(message).substr(24), nullptr, 16);
+  messages.withLock([&](Messages& all) { all.emplace(id, message); });
+  return id;
+}
+
+void raise_fault(vulkan::Device& device, const vulkan::Access& range) {
+  raise_if_any(device, device.take_fault(current_author(), range));
+}
+
+void raise_unheard_fault(vulkan::Device& device) { raise_if_any(device, device.take_unheard_fault()); }
 
 }  // namespace torch_vk

@@ -1,4 +1,4 @@
-// Turns what a kernel wrote into the error word into an exception.
+// Turns what a kernel wrote into its error word into an exception.
 #pragma once
 
 #include <string>
@@ -10,7 +10,11 @@ namespace torch_vk {
 // A number for kernels to report. It depends on the text alone, so cached kernels stay valid.
 uint32_t register_fault_message(const std::string& message);
 
-// Called by every read. The device stays usable.
-void raise_fault(vulkan::Device& device);
+// Called by every read, with the range that it reads. Raises for this thread's own finished work, and for
+// anyone's that has spoilt the range. The device stays usable.
+void raise_fault(vulkan::Device& device, const vulkan::Access& range = {});
+
+// Waits for all work, and raises a fault that no thread has raised.
+void raise_unheard_fault(vulkan::Device& device);
 
 }  // namespace torch_vk

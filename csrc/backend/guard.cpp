@@ -3,6 +3,7 @@
 
 #include "backend/devices.h"
 #include "backend/faults.h"
+#include "backend/sync_debug.h"
 
 namespace torch_vk {
 namespace {
@@ -80,7 +81,11 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     return device.has_reached(device.flush());
   }
 
-  void synchronizeStream(const c10::Stream& stream) const override { synchronize(stream.device_index()); }
+  void synchronizeStream(const c10::Stream& stream) const override {
+    announce_wait();
+    synchronize(stream.device_index());
+  }
+
   void synchronizeDevice(c10::DeviceIndex index) const override { synchronize(index); }
 
   void record(void** event, const c10::Stream& stream, c10::DeviceIndex /*index*/,

@@ -4,6 +4,7 @@
 
 #include "backend/devices.h"
 #include "backend/faults.h"
+#include "backend/sync_debug.h"
 
 namespace torch_vk {
 namespace {
@@ -27,12 +28,13 @@ std::pair<at::Tensor, at::Tensor> chunk_pair(std::byte* mapped, uint64_t offset,
 
 void read(const at::Tensor& from, const vulkan::ChunkCopy& consume) {
   vulkan::Device& device = vulkan_device(from.device());
+  announce_wait();
   transferred += from.nbytes();
-  device.download(device_address(from, from.nbytes(), false), from.nbytes(),
-                  [&](std::byte* mapped, uint64_t offset, uint64_t size) {
-                    raise_fault(device);  // before the destination is touched
-                    consume(mapped, offset, size);
-                  });
+  const uint64_t address = device_address(from, from.nbytes(), false);
+  device.download(address, from.nbytes(), [&](std::byte* mapped, uint64_t offset, uint64_t size) {
+    raise_fault(device, {address, address + from.nbytes(), false});  // before the destination is touched
+    consume(mapped, offset, size);
+  });
 }
 
 }  // namespace

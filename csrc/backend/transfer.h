@@ -9,7 +9,7 @@ namespace torch_vk {
 // Does not wait, and the source may be changed or freed on return.
 void upload(const at::Tensor& to, const at::Tensor& from);
 
-// Waits, and raises any fault of the work so far.
+// Waits, and raises any fault of this thread's work, or of the work behind the source.
 void download(const at::Tensor& to, const at::Tensor& from);
 
 // The one element of a device tensor, as its bytes.

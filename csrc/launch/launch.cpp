@@ -5,7 +5,9 @@
 
 #include <bit>
 
+#include "backend/author.h"
 #include "backend/devices.h"
+#include "backend/faults.h"
 #include "expr/code.h"
 #include "launch/deferred.h"
 #include "launch/kernel_cache.h"
@@ -173,10 +175,14 @@ void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<voi
                    {arguments.data(), arguments.size()},
                    {accesses_.data(), accesses_.size()},
                    static_cast<uint64_t>(grid.groups),
-                   kernel.cost * std::max(grid.repeats, 1.0) * grid.workgroup_size});
+                   kernel.cost * std::max(grid.repeats, 1.0) * grid.workgroup_size,
+                   current_author()});
   Trial::note_launch();
   static const bool waits = vulkan::flag_setting("TORCH_VK_SYNC", false);
-  if (waits) synchronize(location_.index());
+  if (waits) {
+    device_->wait(device_->flush(), vulkan::Interruptible::kNo);  // more launches may belong to the operator
+    raise_fault(*device_);
+  }
 }
 
 Value global_index() { return group_index() * literal(code().signature.workgroup_size) + thread_index(); }

@@ -61,6 +61,8 @@ py::object wrap_default_generator(c10::DeviceIndex index) {
 
 PYBIND11_MODULE(_C, m) {
   watch_signals();
+  finish_work_at_exit();
+  bind_stats(m);
   bind_tuning(m);
 
   using torch::wrap_pybind_function;

@@ -6,6 +6,8 @@
 namespace torch_vk {
 
 void watch_signals();
+void finish_work_at_exit();
+void bind_stats(pybind11::module_& module);
 void bind_tuning(pybind11::module_& module);
 
 }  // namespace torch_vk

@@ -1,5 +1,7 @@
 #include "vulkan/block_pool.h"
 
+#include <algorithm>
+
 namespace torch_vk::vulkan {
 
 void BlockPool::add_segment(uint64_t address, uint64_t size) {
@@ -32,6 +34,11 @@ void BlockPool::give_back(uint64_t address, uint64_t size) {
     }
   }
   insert(address, size);
+}
+
+bool BlockPool::has_free_segment() const {
+  return std::ranges::any_of(segments_,
+                             [&](const auto& it) { return free_by_size_.contains({it.second, it.first}); });
 }
 
 std::vector<uint64_t> BlockPool::drop_free_segments() {

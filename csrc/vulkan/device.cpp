@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "vulkan/compiler.h"
+#include "vulkan/counters.h"
 #include "vulkan/disk_cache.h"
 #include "vulkan/memory.h"
 #include "vulkan/platform.h"
@@ -67,7 +68,7 @@ Device& Device::get(int index) {
   return *started[index];
 }
 
-void Device::set_interrupt_check(void (*check)()) { Timeline::interrupt_check = check; }
+void Device::set_interrupts(const Interrupts* interrupts) { Timeline::interrupts = interrupts; }
 
 Device::Device(int index) : parts_(std::make_unique<Parts>(adapter_at(index))) {}
 
@@ -76,14 +77,18 @@ Device::~Device() { VULKAN_HPP_DEFAULT_DISPATCHER.vkDeviceWaitIdle(*parts_->cont
 
 const Capabilities& Device::capabilities() const { return parts_->context.capabilities; }
 
-uint64_t Device::allocate(uint64_t size) { return parts_->memory.allocate(size); }
-
-void Device::free(uint64_t address, uint64_t size) {
-  // In a forked child the lock may be held by a thread that no longer exists.
-  if (!in_forked_child()) parts_->memory.free(address, size);
+uint64_t Device::allocate(uint64_t size) {
+  const uint64_t address = parts_->memory.allocate(size);
+  parts_->queue.note_allocation({address, address + size, true});
+  return address;
 }
 
-void Device::release_cached() { parts_->memory.release_cached(); }
+uint64_t Device::free(uint64_t address) { return parts_->memory.free(address); }
+
+void Device::release_cached() {
+  wait(flush());  // here, Ctrl-C can end it
+  parts_->memory.release_cached();
+}
 
 MemoryStats Device::memory_stats() { return parts_->memory.stats(); }
 
@@ -95,9 +100,11 @@ const Pipeline* Device::pipeline(const std::string& name, const std::string& sou
   const std::scoped_lock lock(parts_->pipelines_mutex);
   Pipeline& pipeline = parts_->pipelines[digest(source)];
   if (!pipeline.handle) {
+    const auto start = std::chrono::steady_clock::now();
     pipeline.name = name;
     pipeline.handle =
         parts_->context.create_pipeline(compile_glsl(name, assemble_shader(capabilities(), source)));
+    counters.compilations.add_since(start);
   }
   return &pipeline;
 }
@@ -106,8 +113,8 @@ void Device::launch(const Dispatch& dispatch) { parts_->queue.launch(dispatch); 
 
 uint64_t Device::launch_count() const { return parts_->queue.launch_count() - parts_->launches_at_start; }
 
-void Device::copy(uint64_t to, uint64_t from, uint64_t size) {
-  parts_->queue.copy(parts_->memory.locate(to, size), parts_->memory.locate(from, size), size);
+void Device::copy(uint64_t to, uint64_t from, uint64_t size, Author author) {
+  parts_->queue.copy(parts_->memory.locate(to, size), parts_->memory.locate(from, size), size, author);
 }
 
 void Device::upload(uint64_t to, uint64_t size, const ChunkCopy& produce) {
@@ -115,6 +122,7 @@ void Device::upload(uint64_t to, uint64_t size, const ChunkCopy& produce) {
   if (place.buffer->mapped() != nullptr && size >= kLeastDirectUpload &&
       !parts_->queue.blocks_host({to, to + size, true})) {
     produce(place.mapped(), 0, size);
+    parts_->queue.note_host_write({to, to + size, true});
   } else {
     parts_->staging.upload(place, size, produce);
   }
@@ -134,9 +142,13 @@ uint64_t Device::flush() { return parts_->queue.flush(); }
 
 bool Device::has_reached(uint64_t mark) { return parts_->queue.is_done(mark); }
 
-void Device::wait(uint64_t mark) { parts_->queue.wait(mark); }
+void Device::wait(uint64_t mark, Interruptible interruptible) { parts_->queue.wait(mark, interruptible); }
 
-std::optional<Fault> Device::take_fault() { return parts_->queue.take_fault(); }
+std::optional<Fault> Device::take_fault(Author reader, const Access& range) {
+  return parts_->queue.take_fault(reader, range);
+}
+
+std::optional<Fault> Device::take_unheard_fault() { return parts_->queue.take_unheard_fault(); }
 
 Timestamp Device::timestamp() { return parts_->queue.timestamp(); }
 

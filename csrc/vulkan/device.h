@@ -8,6 +8,7 @@
 #include "vulkan/capabilities.h"
 #include "vulkan/dispatch.h"
 #include "vulkan/errors.h"
+#include "vulkan/interrupts.h"
 #include "vulkan/memory_stats.h"
 #include "vulkan/timestamp.h"
 #include "vulkan/transfer.h"
@@ -24,8 +25,8 @@ class Device {
   // Starts the device on first use; it then lives as long as the process.
   static Device& get(int index);
 
-  // Called now and then during long waits, which it ends by throwing.
-  static void set_interrupt_check(void (*check)());
+  // Asked now and then during long waits. It must live until it is replaced.
+  static void set_interrupts(const Interrupts* interrupts);
 
   explicit Device(int index);
   ~Device();
@@ -33,7 +34,8 @@ class Device {
   const Capabilities& capabilities() const;
 
   uint64_t allocate(uint64_t size);
-  void free(uint64_t address, uint64_t size);
+  // Returns the size that was asked for, or 0 if no block of this device starts there.
+  uint64_t free(uint64_t address);
   void release_cached();
   MemoryStats memory_stats();
   void edit_memory_stats(void (*edit)(MemoryStats&));
@@ -45,7 +47,7 @@ class Device {
   uint64_t launch_count() const;
 
   // The ranges must not overlap.
-  void copy(uint64_t to, uint64_t from, uint64_t size);
+  void copy(uint64_t to, uint64_t from, uint64_t size, Author author = kNoAuthor);
   void upload(uint64_t to, uint64_t size, const ChunkCopy& produce);
   // Waits for all work so far.
   void download(uint64_t from, uint64_t size, const ChunkCopy& consume);
@@ -53,8 +55,12 @@ class Device {
   // Submits all work so far, and returns a mark that is reached when it has finished.
   uint64_t flush();
   bool has_reached(uint64_t mark);
-  void wait(uint64_t mark);
-  std::optional<Fault> take_fault();
+  void wait(uint64_t mark, Interruptible interruptible = Interruptible::kYes);
+
+  // A fault of finished work: the reader's own, or one that has spoilt the range.
+  std::optional<Fault> take_fault(Author reader, const Access& range);
+  // Waits for all work, and gives a fault that no reader has taken.
+  std::optional<Fault> take_unheard_fault();
 
   // Reads the device's clock once the work so far has finished. Submits nothing.
   Timestamp timestamp();

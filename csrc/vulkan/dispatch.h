@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "vulkan/errors.h"
 #include "vulkan/range.h"
 
 namespace torch_vk::vulkan {
@@ -19,6 +20,7 @@ struct Dispatch {
   std::span<const Access> accesses;
   uint64_t groups;
   double group_cost;  // in simple operations
+  Author author = kNoAuthor;
 };
 
 }  // namespace torch_vk::vulkan

@@ -38,23 +38,30 @@ Memory::Memory(const Context& context, Queue& queue) : context_(context), queue_
   stats_.budget = default_budget(context);
 }
 
-uint64_t Memory::allocate(uint64_t size) {
+uint64_t Memory::allocate(uint64_t asked) {
   const uint64_t limit = context_.capabilities.max_allocation / kBlockUnit * kBlockUnit;
   queue_.refuse_if_lost();
   std::unique_lock lock(mutex_);
-  if (size > limit) refuse(size, "the driver's largest allocation is " + in_mib(limit));
-  size = round_up(size, kBlockUnit);
+  if (asked > limit) refuse(asked, "the driver's largest allocation is " + in_mib(limit));
+  const uint64_t size = round_up(asked, kBlockUnit);
   BlockPool& pool = pool_for(size);
   std::optional<uint64_t> address = pool.take(size);
   if (!address) {
-    // Segments grow with the pool, so that there are few of them.
-    const uint64_t least = (&pool == &small_ ? 4 : 32) * kMiB;
-    const uint64_t spare = std::clamp(pool.reserved() / 4, least, kLargestSpare);
-    if (!grow(pool, std::min(round_up(std::max(size, spare), 2 * kMiB), limit))) {
-      ++stats_.retries;
+    const auto release = [&] {
       lock.unlock();
-      release_cached();
+      release_free_segments();
       lock.lock();
+    };
+    // Segments grow with the pool, so that there are few of them.
+    const auto growth = [&] {
+      const uint64_t least = (&pool == &small_ ? 4 : 32) * kMiB;
+      const uint64_t spare = std::clamp(pool.reserved() / 4, least, kLargestSpare);
+      return std::min(round_up(std::max(size, spare), 2 * kMiB), limit);
+    };
+    if (hoards(size)) release();
+    if (!grow(pool, growth())) {
+      ++stats_.retries;
+      release();
       grow(pool, std::min(round_up(size, kMiB), limit));
     }
     address = pool.take(size);
@@ -62,18 +69,38 @@ uint64_t Memory::allocate(uint64_t size) {
   }
   stats_.blocks.add(1);
   stats_.allocated_bytes.add(size);
+  peak_ = std::max(peak_, stats_.allocated_bytes.current);
+  sizes_.emplace(*address, asked);
   return *address;
 }
 
-void Memory::free(uint64_t address, uint64_t size) {
-  size = round_up(size, kBlockUnit);
+uint64_t Memory::free(uint64_t address) {
   const std::scoped_lock lock(mutex_);
+  const auto block = sizes_.extract(address);
+  if (!block) return 0;
+  const uint64_t size = round_up(block.mapped(), kBlockUnit);
   pool_for(size).give_back(address, size);
   stats_.blocks.remove(1);
   stats_.allocated_bytes.remove(size);
+  return block.mapped();
 }
 
 void Memory::release_cached() {
+  release_free_segments();
+  const std::scoped_lock lock(mutex_);
+  peak_ = stats_.allocated_bytes.current;
+}
+
+// A tensor that keeps growing fits in no segment that it has left. Releasing those costs a wait, so it is
+// put off until they are as large as all that was ever in use.
+bool Memory::hoards(uint64_t wanted) const {
+  const Gauge& in_use = stats_.allocated_bytes;
+  const uint64_t peak = std::max<uint64_t>(std::min(peak_, in_use.peak), in_use.current + wanted);
+  return stats_.reserved_bytes.current + wanted > 2 * peak &&
+         (small_.has_free_segment() || large_.has_free_segment());
+}
+
+void Memory::release_free_segments() {
   // MoltenVK loses the device if any addressable buffer goes while any work is pending.
   queue_.while_idle([&] {
     const std::scoped_lock lock(mutex_);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <mutex>
+#include <unordered_map>
 
 #include "vulkan/block_pool.h"
 #include "vulkan/memory_stats.h"
@@ -15,7 +16,8 @@ class Memory {
 
   // Throws OutOfMemory.
   uint64_t allocate(uint64_t size);
-  void free(uint64_t address, uint64_t size);
+  // Returns the size that was asked for, or 0 if no block starts there.
+  uint64_t free(uint64_t address);
   void release_cached();
 
   // Throws unless the range lies within one segment.
@@ -27,6 +29,8 @@ class Memory {
 
  private:
   BlockPool& pool_for(uint64_t size);
+  bool hoards(uint64_t wanted) const;
+  void release_free_segments();
   bool grow(BlockPool& pool, uint64_t size);
   [[noreturn]] void refuse(uint64_t size, const std::string& reason);
 
@@ -36,6 +40,8 @@ class Memory {
   // Apart, so that a small tensor does not keep a large segment from being released.
   BlockPool small_, large_;
   std::map<uint64_t, Buffer> segments_;
+  std::unordered_map<uint64_t, uint64_t> sizes_;  // of the blocks in use
+  int64_t peak_ = 0;  // of the bytes in use, since the program last emptied the cache
   MemoryStats stats_;
 };
 

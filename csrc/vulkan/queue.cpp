@@ -3,13 +3,33 @@
 #include <cstring>
 #include <utility>
 
+#include "vulkan/counters.h"
+
 namespace torch_vk::vulkan {
 namespace {
 
 // i915 cancels work that has been pending for 20 s.
 constexpr double kMostBudgetsInFlight = 16;
 constexpr size_t kMostBatchesInFlight = 64;
+// After Ctrl-C the host may get this many times as far ahead, to let the operator return.
+constexpr int kOverdraft = 4;
+constexpr uint64_t kMostLaunchesInFlight = FaultJournal::kMostLaunches / kOverdraft;
+constexpr size_t kMostClearingsInBatch = 1 << 16;
 constexpr uint64_t kSpillBytes = 256 << 10;
+
+using Event = FaultJournal::Event;
+
+// How far the host is ahead of the device.
+struct Backlog {
+  double budgets = 0;
+  uint64_t batches = 0;
+  uint64_t launches = 0;
+
+  bool exceeds_usual(int times = 1) const {
+    return budgets > times * kMostBudgetsInFlight || batches > times * kMostBatchesInFlight ||
+           launches >= times * kMostLaunchesInFlight;
+  }
+};
 
 void record_barrier(vk::CommandBuffer commands, bool also_for_host) {
   using enum vk::AccessFlagBits;
@@ -29,11 +49,9 @@ Queue::Queue(const Context& context)
       device_(*context.device),
       queue_(device_.getQueue(context.adapter.queue_family, 0)),
       timeline_(context),
-      fault_(context, sizeof(Fault), Placement::kDownload),
+      journal_(context),
       queries_(context),
-      batch_length_(context.capabilities.batching.shortest) {
-  std::memset(fault_.mapped(), 0, sizeof(Fault));
-}
+      batch_length_(context.capabilities.batching.shortest) {}
 
 template <class Action>
 auto Queue::guarded(const Action& action) {
@@ -49,17 +67,22 @@ void Queue::launch(const Dispatch& dispatch) {
   const auto piece = static_cast<uint64_t>(affordable);
   const bool spills = kHeaderWords * 4 + dispatch.arguments.size_bytes() > limits.max_push_bytes;
 
-  std::array<uint64_t, 32> push{0, fault_.address()};
+  std::array<uint64_t, 32> push{};
   if (!spills) std::memcpy(&push[2], dispatch.arguments.data(), dispatch.arguments.size_bytes());
   const uint32_t push_bytes = kHeaderWords * 4 + (spills ? 8 : dispatch.arguments.size_bytes());
 
   for (uint64_t first = 0; first < dispatch.groups; first += piece) {
     const uint64_t groups = std::min(piece, dispatch.groups - first);
-    timeline_.await(pace_, Interruptible::kYes);
+    keep_pace(dispatch, dispatch.groups - first);
     guarded([&] {
+      if (journal_.open_launches() == FaultJournal::kMostLaunches) drain();
       push[0] = first;
+      push[1] = journal_.next_report();
       if (spills) push[2] = spill(dispatch.arguments);
-      const vk::CommandBuffer commands = begin_command(dispatch.accesses).commands;
+      Batch& batch = begin_command(dispatch.accesses);
+      journal_.add(batch.page, Event::kLaunch, dispatch.author, dispatch.accesses,
+                   first + groups == dispatch.groups);
+      const vk::CommandBuffer commands = batch.commands;
       if (std::exchange(bound_, dispatch.pipeline) != dispatch.pipeline) {
         commands.bindPipeline(vk::PipelineBindPoint::eCompute, *dispatch.pipeline->handle);
       }
@@ -71,7 +94,25 @@ void Queue::launch(const Dispatch& dispatch) {
   ++launches_;
 }
 
-uint64_t Queue::copy(Location to, Location from, uint64_t size) {
+// After Ctrl-C, the operator is queued to its end without waiting, and Python raises when it returns.
+// Only one that is too long for that is given up. Less is too long if that loses no data.
+void Queue::keep_pace(const Dispatch& dispatch, uint64_t groups_left) {
+  if (timeline_.await(pace_, Interruptible::kYes)) return;
+  const double budget = context_.capabilities.batch_budget;
+  const bool abandoned = guarded([&] {
+    retire_finished();
+    const double rest = static_cast<double>(groups_left) * dispatch.group_cost / budget;
+    Backlog backlog{rest, in_flight_.size(), journal_.open_launches()};
+    for (const auto& batch : in_flight_) backlog.budgets += batch->cost / budget;
+    const bool cheaply_lost = rest > kMostBudgetsInFlight && journal_.only_creates(dispatch.accesses);
+    if (!cheaply_lost && !backlog.exceeds_usual(kOverdraft)) return false;
+    journal_.add(open_batch().page, Event::kAbandoned, dispatch.author, dispatch.accesses);
+    return true;
+  });
+  if (abandoned) Timeline::interrupts.load()->deliver();
+}
+
+uint64_t Queue::copy(Location to, Location from, uint64_t size, Author author) {
   const uint64_t piece = round_up(static_cast<uint64_t>(context_.capabilities.batch_budget) / 8, 256);
   uint64_t number = 0;
   for (uint64_t done = 0; done < size; done += piece) {
@@ -80,7 +121,8 @@ uint64_t Queue::copy(Location to, Location from, uint64_t size) {
                               Access{from.address() + done, from.address() + done + region.size, false}};
     timeline_.await(pace_, Interruptible::kNo);
     guarded([&] {
-      const Batch& batch = begin_command(accesses);
+      Batch& batch = begin_command(accesses);
+      journal_.add(batch.page, Event::kCopy, author, accesses, done + region.size == size);
       number = batch.number;
       batch.commands.copyBuffer(from.buffer->handle(), to.buffer->handle(), region);
       end_command(8 * static_cast<double>(region.size));
@@ -115,21 +157,22 @@ void Queue::wait(uint64_t batch, Interruptible interruptible) {
   guarded([&] {
     if (batch > submitted_) submit();
   });
-  timeline_.await(batch, interruptible);  // without the lock, so that other threads go on recording
+  // Without the lock, so that other threads go on recording.
+  if (!timeline_.await(batch, interruptible)) Timeline::interrupts.load()->deliver();
 }
 
 void Queue::while_idle(const std::function<void()>& action) {
-  wait(flush());
+  wait(flush(), Interruptible::kNo);
   guarded([&] {
-    submit();  // whatever other threads have recorded meanwhile
-    timeline_.await(submitted_, Interruptible::kNo);
+    drain();  // whatever other threads have recorded meanwhile
     action();
   });
 }
 
 bool Queue::blocks_host(const Access& access) {
   const auto conflicts = [&](const std::unique_ptr<Batch>& batch) {
-    return batch && std::ranges::any_of(batch->accesses, [&](auto& it) { return it.conflicts_with(access); });
+    return batch &&
+           std::ranges::any_of(batch->page.accesses, [&](auto& it) { return it.conflicts_with(access); });
   };
   return guarded([&] {
     retire_finished();
@@ -137,13 +180,28 @@ bool Queue::blocks_host(const Access& access) {
   });
 }
 
-std::optional<Fault> Queue::take_fault() {
-  auto* const record = reinterpret_cast<Fault*>(fault_.mapped());
-  std::optional<Fault> fault;
-  if (std::atomic_ref(record->kind).load() == 0) return fault;
-  while_idle([&] {
-    if (record->kind != 0) fault = std::exchange(*record, {});
+void Queue::note_allocation(const Access& block) {
+  guarded([&] { journal_.add_allocation(latest_page(), block); });
+}
+
+void Queue::note_host_write(const Access& range) {
+  guarded([&] { journal_.add_host_write(latest_page(), range); });
+}
+
+std::optional<Fault> Queue::take_fault(Author reader, const Access& range) {
+  const bool concerned = guarded([&] {
+    retire_finished();
+    return journal_.ledger().concerns(reader, range);
   });
+  std::optional<Fault> fault;
+  // The ledger must see what the reader queued before it knew.
+  if (concerned) while_idle([&] { fault = journal_.ledger().tell(reader, range); });
+  return fault;
+}
+
+std::optional<Fault> Queue::take_unheard_fault() {
+  std::optional<Fault> fault;
+  while_idle([&] { fault = journal_.ledger().take_unheard(); });
   return fault;
 }
 
@@ -159,6 +217,20 @@ double Queue::nanoseconds_between(const Timestamp& from, const Timestamp& to) {
   return queries_.nanoseconds_between(*from, *to);
 }
 
+void Queue::drain() {
+  submit();
+  timeline_.await(submitted_, Interruptible::kNo);
+  retire_finished();
+}
+
+FaultJournal::Page* Queue::latest_page() {
+  if (!recording_ && in_flight_.empty()) return nullptr;
+  FaultJournal::Page& page = (recording_ ? recording_ : in_flight_.back())->page;
+  if (page.cleared.size() < kMostClearingsInBatch) return &page;
+  drain();  // or a program that only allocates would lengthen the page for ever
+  return nullptr;
+}
+
 Queue::Batch& Queue::open_batch() {
   if (recording_) return *recording_;
   retire_finished();
@@ -172,7 +244,6 @@ Queue::Batch& Queue::open_batch() {
   Batch& batch = *spare_.back();
   device_.resetCommandPool(*batch.pool);
   batch.commands.begin({.flags = vk::CommandBufferUsageFlagBits::eOneTimeSubmit});
-  batch.accesses.clear();
   batch.spilled_bytes = batch.command_count = 0;
   batch.cost = 0;
   batch.number = submitted_ + 1;
@@ -187,7 +258,6 @@ Queue::Batch& Queue::begin_command(std::span<const Access> accesses) {
   const bool traced = current_tracer() != nullptr;
   if (hazards_.admit(accesses) || traced) record_barrier(batch.commands, false);
   if (traced) command_began_ = queries_.write(batch.commands, batch.number);
-  batch.accesses.insert(batch.accesses.end(), accesses.begin(), accesses.end());
   return batch;
 }
 
@@ -237,13 +307,17 @@ void Queue::submit() {
     // Operators that have already returned will never run, so no later read could be trusted.
     timeline_.report_loss(error.what());
   }
+  ++counters.submissions;
   hazards_.clear();
   submitted_ = recording_->number;
   in_flight_.push_back(std::move(recording_));
 
-  double allowance = kMostBudgetsInFlight * context_.capabilities.batch_budget;
+  Backlog backlog;
   const auto too_far_back = std::find_if(in_flight_.rbegin(), in_flight_.rend(), [&](const auto& batch) {
-    return (allowance -= batch->cost) < 0 || batch->number + kMostBatchesInFlight <= submitted_;
+    backlog.budgets += batch->cost / context_.capabilities.batch_budget;
+    backlog.batches += 1;
+    backlog.launches += batch->page.launches;
+    return backlog.exceeds_usual();
   });
   if (too_far_back != in_flight_.rend()) pace_ = (*too_far_back)->number;
 }
@@ -252,6 +326,7 @@ void Queue::retire_finished() {
   if (in_flight_.empty()) return;
   const uint64_t finished = timeline_.finished();
   while (!in_flight_.empty() && in_flight_.front()->number <= finished) {
+    journal_.close(in_flight_.front()->page);
     spare_.push_back(std::move(in_flight_.front()));
     in_flight_.pop_front();
   }

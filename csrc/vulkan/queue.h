@@ -12,6 +12,7 @@
 #include "vulkan/context.h"
 #include "vulkan/dispatch.h"
 #include "vulkan/errors.h"
+#include "vulkan/fault_journal.h"
 #include "vulkan/hazards.h"
 #include "vulkan/query_pool.h"
 #include "vulkan/timeline.h"
@@ -32,7 +33,7 @@ class Queue {
   void launch(const Dispatch& dispatch);
 
   // Returns the number of the batch that holds the copy.
-  uint64_t copy(Location to, Location from, uint64_t size);
+  uint64_t copy(Location to, Location from, uint64_t size, Author author = kNoAuthor);
 
   // Submits what is recorded. Returns the number of the last batch.
   uint64_t flush();
@@ -40,13 +41,19 @@ class Queue {
   bool is_done(uint64_t batch);
   bool has_long_work();
   void wait(uint64_t batch, Interruptible interruptible = Interruptible::kYes);
+  // Not interruptible, as an operator may be half queued.
   void while_idle(const std::function<void()>& action);
 
   // Whether unfinished work conflicts with the host making this access now.
   bool blocks_host(const Access& access);
 
-  // The first fault that finished kernels have reported, if any. Waits for the queue if there is one.
-  std::optional<Fault> take_fault();
+  // What the range has held so far no longer counts.
+  void note_allocation(const Access& block);
+  void note_host_write(const Access& range);
+
+  // The first fault of finished work that `reader` must raise, if any. Waits for the queue if there is one.
+  std::optional<Fault> take_fault(Author reader, const Access& range);
+  std::optional<Fault> take_unheard_fault();
 
   Timestamp timestamp();
   double nanoseconds_between(const Timestamp& from, const Timestamp& to);
@@ -60,7 +67,7 @@ class Queue {
     vk::CommandBuffer commands;
     std::optional<Buffer> spilled;  // arguments too long for push constants
     uint64_t spilled_bytes = 0;
-    std::vector<Access> accesses;
+    FaultJournal::Page page;
     uint32_t command_count = 0;
     double cost = 0;
     uint64_t number = 0;
@@ -70,6 +77,9 @@ class Queue {
   template <class Action>
   auto guarded(const Action& action);
 
+  void keep_pace(const Dispatch& dispatch, uint64_t groups_left);
+  void drain();
+  FaultJournal::Page* latest_page();
   Batch& open_batch();
   Batch& begin_command(std::span<const Access> accesses);
   void end_command(double cost, const std::string& kernel = {});
@@ -81,7 +91,7 @@ class Queue {
   const vk::Device device_;
   const vk::Queue queue_;
   Timeline timeline_;
-  Buffer fault_;
+  FaultJournal journal_;
   QueryPool queries_;
 
   std::mutex mutex_;

@@ -11,6 +11,7 @@ struct Access {
   uint64_t begin;
   uint64_t end;
   bool writes;
+  bool creates = false;  // the first write to a new block; the queue finds that out
 
   // In whole words, since a narrow store may rewrite all of its word.
   bool conflicts_with(const Access& other) const {

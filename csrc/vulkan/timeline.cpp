@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "vulkan/counters.h"
+
 namespace torch_vk::vulkan {
 namespace {
 
@@ -17,13 +19,14 @@ vk::UniqueSemaphore create_timeline(vk::Device device) {
 }
 
 // By the clock, since one long operator can be thousands of waits that each end in time.
-void check_for_interrupt() {
+bool is_interrupted() {
   thread_local Clock::time_point due;
   const auto now = Clock::now();
-  const auto check = Timeline::interrupt_check.load();
-  if (now < due || check == nullptr) return;
+  const Interrupts* const interrupts = Timeline::interrupts;
+  if (now < due || interrupts == nullptr) return false;
+  if (interrupts->is_pending()) return true;
   due = now + kWaitSlice;
-  check();
+  return false;
 }
 
 }  // namespace
@@ -48,17 +51,20 @@ uint64_t Timeline::finished() try {
   report_loss(error.what());
 }
 
-void Timeline::await(uint64_t batch, Interruptible interruptible) try {
+bool Timeline::await(uint64_t batch, Interruptible interruptible) try {
   refuse_if_lost();
-  if (batch <= confirmed_) return;
+  if (batch <= confirmed_) return true;
   const vk::SemaphoreWaitInfo info{.semaphoreCount = 1, .pSemaphores = &*semaphore_, .pValues = &batch};
-  const auto polls_until = Clock::now() + polling_;
-  const auto patience = [&] { return Clock::now() < polls_until ? 0 : kWaitSlice.count(); };
-  do {
+  const auto start = Clock::now();
+  const auto patience = [&] { return Clock::now() < start + polling_ ? 0 : kWaitSlice.count(); };
+  bool reached = false;
+  while (!reached && (interruptible == Interruptible::kNo || !is_interrupted())) {
+    reached = device_.waitSemaphores(info, patience()) != vk::Result::eTimeout;
     refuse_if_lost();
-    if (interruptible == Interruptible::kYes) check_for_interrupt();
-  } while (device_.waitSemaphores(info, patience()) == vk::Result::eTimeout);
-  confirm(batch);
+  }
+  counters.waits.add_since(start);
+  if (reached) confirm(batch);
+  return reached;
 } catch (const vk::DeviceLostError& error) {
   report_loss(error.what());
 }

@@ -5,18 +5,15 @@
 #include <chrono>
 
 #include "vulkan/context.h"
+#include "vulkan/interrupts.h"
 
 namespace torch_vk::vulkan {
-
-// Only a wait that holds no lock may be interruptible, because the check takes Python's.
-enum class Interruptible : bool { kNo, kYes };
 
 class Timeline {
  public:
   explicit Timeline(const Context& context);
 
-  // Called now and then during an interruptible wait, which it ends by throwing.
-  static inline std::atomic<void (*)()> interrupt_check = nullptr;
+  static inline std::atomic<const Interrupts*> interrupts = nullptr;
 
   const vk::Semaphore& semaphore() const { return *semaphore_; }
 
@@ -24,7 +21,8 @@ class Timeline {
   void record_receipt(vk::CommandBuffer commands, uint64_t batch) const;
 
   uint64_t finished();
-  void await(uint64_t batch, Interruptible interruptible);
+  // False if Ctrl-C came first. It then stays pending.
+  bool await(uint64_t batch, Interruptible interruptible);
 
   void refuse_if_lost() const;
   [[noreturn]] void report_loss(const char* cause);

@@ -47,7 +47,7 @@ i32 i32_div_prepared(i32 dividend, i32 divisor, u32 multiplier) {
 
 const uint FAULT_LOOP_CUT = 3u;  // FaultKind in vulkan/errors.h
 
-// The first fault stands until the host reads it.
+// Each launch has a record of its own, in which its first fault stands.
 void report_fault(uint kind, uint message, i64 value, i64 bound) {
   FaultRecord record = FaultRecord(launch.fault);
   if (atomicCompSwap(record.kind, 0u, kind) == 0u) {

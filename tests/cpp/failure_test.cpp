@@ -53,7 +53,7 @@ TEST_F(FailureTest, WorkThatIsDroppedWithoutAWord) {
 }
 
 TEST_F(FailureTest, AFailedAllocationReleasesTheCacheAndRetries) {
-  device.free(device.allocate(40 << 20), 40 << 20);
+  device.free(device.allocate(40 << 20));
   calls().vkAllocateMemory = [](auto...) {
     calls().vkAllocateMemory = real.vkAllocateMemory;
     return VK_ERROR_OUT_OF_DEVICE_MEMORY;

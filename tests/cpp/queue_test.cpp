@@ -13,6 +13,8 @@ using QueueTest = DeviceTest;
 
 int observed = 0;
 
+constexpr Interrupts kAlways{[] { return true; }, [] { throw std::domain_error("interrupted"); }};
+
 TEST_F(QueueTest, LaunchesAreBatchedAndNeverWait) {
   const uint64_t counter = new_counter();
   observed = 0;
@@ -60,7 +62,7 @@ TEST_F(QueueTest, ThreadsShareTheQueueAndTheAllocator) {
         const uint64_t counter = new_counter();
         for (uint32_t i = 0; i < round; ++i) count(counter);
         EXPECT_EQ(read(counter), round);
-        device.free(counter, 4);
+        device.free(counter);
         if (round % 10 == 0) device.release_cached();
       }
     });
@@ -71,9 +73,9 @@ TEST_F(QueueTest, AnInterruptEndsAWaitAndLosesNothing) {
   const uint64_t counter = new_counter();
   count(counter);
   calls().vkWaitSemaphores = [](auto...) { return VK_TIMEOUT; };
-  Device::set_interrupt_check([] { throw std::domain_error("interrupted"); });
+  Device::set_interrupts(&kAlways);
   EXPECT_THROW(read(counter), std::domain_error);
-  Device::set_interrupt_check(nullptr);
+  Device::set_interrupts(nullptr);
   calls() = real;
   EXPECT_EQ(read(counter), 1U);
 }
@@ -88,9 +90,25 @@ TEST_F(QueueTest, AnInterruptEndsALaunchWhoseWaitsAreAllShort) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
     return real.vkWaitSemaphores(handle, info, UINT64_MAX);
   };
-  Device::set_interrupt_check([] { throw std::domain_error("interrupted"); });
+  Device::set_interrupts(&kAlways);
   EXPECT_THROW(count(counter, 1000, device.capabilities().batch_budget), std::domain_error);
-  Device::set_interrupt_check(nullptr);
+  Device::set_interrupts(nullptr);
+  calls() = real;
+  device.wait(device.flush());
+  const std::optional<Fault> fault = device.take_fault(kNoAuthor, {counter, counter + 4, false});
+  EXPECT_EQ(fault.value_or(Fault{}).kind, static_cast<uint32_t>(FaultKind::kInterrupted));
+}
+
+TEST_F(QueueTest, AnInterruptLetsAShorterLaunchFinish) {
+  const uint64_t counter = new_counter();
+  calls().vkGetSemaphoreCounterValue = [](VkDevice, VkSemaphore, uint64_t* value) {
+    return *value = 0, VK_SUCCESS;
+  };
+  Device::set_interrupts(&kAlways);
+  EXPECT_NO_THROW(count(counter, 50, device.capabilities().batch_budget));
+  Device::set_interrupts(nullptr);
+  calls() = real;
+  EXPECT_EQ(read(counter), 50U * 51 / 2);
 }
 
 TEST_F(QueueTest, BatchesDoubleInLengthUntilTheHostWaits) {

@@ -4,8 +4,6 @@ import pytest
 import torch
 from support import assert_same, sample, twin
 
-import torch_vk
-
 pytestmark = pytest.mark.core
 
 DIRECTIONS = [("vk", "cpu"), ("cpu", "vk"), ("vk", "vk")]
@@ -62,9 +60,9 @@ def test_every_view_to_every_view(to, source, dtypes):
 )
 def test_only_the_bytes_needed_travel(to, source, view, dtype, needed):
     whole = torch.ones(1000, 1000, dtype=torch.float64, device=source)
-    before = torch_vk._C.transferred_bytes()
+    before = torch.vk.stats()["transferred_bytes"]
     view(whole).to(to, dtype)
-    assert torch_vk._C.transferred_bytes() - before == needed
+    assert torch.vk.stats()["transferred_bytes"] - before == needed
 
 
 def test_transfers_longer_than_the_staging_ring():

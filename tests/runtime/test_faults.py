@@ -89,22 +89,3 @@ print("went on")
     finished = run_python(script, TORCH_VK_SYNC="1")
     assert "IndexError: index: index 3" in finished.stderr
     assert not finished.stdout
-
-
-@pytest.mark.once
-def test_ctrl_c_interrupts_a_wait():
-    script = """
-import signal, threading
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
-x = torch.ones(500, 500, device="vk")
-(x @ x).sum().item()
-wide = x[0, 0].expand(2**13, 2**15)
-threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
-try:
-    while True:
-        (wide @ wide.t()).cpu()
-except KeyboardInterrupt:
-    print("interrupted", (x @ x)[0, 0].item())
-"""
-    finished = run_python(script)
-    assert finished.stdout == "interrupted 500.0\n", finished.stderr

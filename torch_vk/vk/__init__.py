@@ -48,6 +48,7 @@ from torch_vk.vk.random import (
     set_rng_state,
     set_rng_state_all,
 )
+from torch_vk.vk.stats import get_sync_debug_mode, set_sync_debug_mode, stats
 from torch_vk.vk.streams import (
     Event,
     Stream,
@@ -62,13 +63,15 @@ __all__ = [
     "Event", "Stream", "can_device_access_peer", "cpu_fallbacks", "current_device", "current_stream",
     "default_generators", "default_stream", "device", "device_count", "device_of", "empty_cache",
     "get_amp_supported_dtype", "get_device_capability", "get_device_name", "get_device_properties",
-    "get_per_process_memory_fraction", "get_rng_state", "get_rng_state_all", "init", "initial_seed",
+    "get_per_process_memory_fraction", "get_rng_state", "get_rng_state_all", "get_sync_debug_mode",
+    "init", "initial_seed",
     "ipc_collect", "is_available", "is_bf16_supported", "is_current_stream_capturing", "is_initialized",
     "is_tf32_supported", "launch_count", "manual_seed", "manual_seed_all", "max_memory_allocated",
     "max_memory_reserved", "mem_get_info", "memory_allocated", "memory_reserved", "memory_stats",
     "memory_summary", "reset_accumulated_memory_stats", "reset_max_memory_allocated",
     "reset_peak_memory_stats", "seed", "seed_all", "set_device", "set_per_process_memory_fraction",
-    "set_rng_state", "set_rng_state_all", "set_stream", "stream", "synchronize",
+    "set_rng_state", "set_rng_state_all", "set_stream", "set_sync_debug_mode", "stats", "stream",
+    "synchronize",
 ]  # fmt: skip
 
 # PyTorch looks these up by name.

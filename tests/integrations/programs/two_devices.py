@@ -31,6 +31,11 @@ before = [torch.vk.memory_allocated(index) for index in (0, 1)]
 kept = torch.empty(1024, dtype=torch.uint8, device="vk:1")
 assert [torch.vk.memory_allocated(index) for index in (0, 1)] == [before[0], before[1] + 1024]
 
+# A lazy clone gets its own memory on its own device.
+original = torch.ones(3, device="vk:1")
+clone = torch._lazy_clone(original).add_(1)
+assert (original.mul_(3).tolist(), clone.tolist()) == ([3, 3, 3], [2, 2, 2])
+
 # Each has its own generator, and equal seeds give equal draws.
 torch.manual_seed(1)
 assert torch.equal(torch.rand(5, device="vk:0").cpu(), torch.rand(5, device="vk:1").cpu())
