@@ -1,8 +1,10 @@
 #include "backend/outputs.h"
 
+#include <ATen/ExpandUtils.h>
 #include <ATen/native/Resize.h>
 
 #include "backend/allocator.h"
+#include "backend/overlap.h"
 
 namespace torch_vk {
 
@@ -39,6 +41,16 @@ void Outputs::prepare(size_t index, c10::IntArrayRef sizes, c10::IntArrayRef str
   }
   if (exact && tensor.strides() != strides)
     stand_ins_.at(index) = new_tensor(sizes, strides, dtype, options.device());
+}
+
+void Outputs::keep_apart_from(const at::Tensor& input, bool is_first) {
+  for (size_t index = 0; index < tensors_.size(); ++index) {
+    const at::Tensor& out = tensors_[index];
+    if (stand_ins_[index].defined() || !overlaps(out, input)) continue;
+    if (is_first && works_in_place_ && same_elements(out, input)) continue;
+    stand_ins_[index] = new_tensor(out.sizes(), at::infer_dense_strides(out.sizes(), out.strides()),
+                                   out.scalar_type(), out.device());
+  }
 }
 
 at::Tensor Outputs::finish(size_t index) {

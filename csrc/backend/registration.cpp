@@ -1,12 +1,41 @@
 #include "backend/registration.h"
 
+#include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+
+#include <span>
+
+#include "backend/overlap.h"
 
 namespace torch_vk {
 namespace {
 
+// An elementwise kernel keeps its own inputs apart, after PyTorch has refused what the CPU refuses.
+bool needs_copy(const c10::OperatorHandle& op, const at::Tensor& out, const at::Tensor& input) {
+  if (!overlaps(out, input) || op.hasTag(at::Tag::pointwise) || op.hasTag(at::Tag::inplace_view))
+    return false;
+  return !at::is_expandable_to(input.sizes(), out.sizes()) ||
+         at::get_overlap_status(out, input) != at::MemOverlapStatus::Partial;
+}
+
+void copy_overlapped_inputs(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+  const std::vector<c10::Argument>& declared = op.schema().arguments();
+  const std::span given = std::span(stack).last(declared.size());
+  const auto is_written = [&](size_t i) {
+    return declared[i].alias_info() && declared[i].alias_info()->isWrite();
+  };
+  for (size_t out = 0; out < given.size(); ++out) {
+    if (!is_written(out) || !given[out].isTensor()) continue;
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (given[i].isTensor() && !is_written(i) && needs_copy(op, given[out].toTensor(), given[i].toTensor()))
+        given[i] = copy_apart(given[i].toTensor());
+    }
+  }
+}
+
 void call_cpu_kernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  copy_overlapped_inputs(op, *stack);
   op.callBoxedForDispatchKey(c10::DispatchKey::CPU, *stack);
 }
 

@@ -108,9 +108,10 @@ void register_variants(torch::Library& library, const char* name, std::index_seq
     return {outputs.finish(Index)...};
   });
   library.impl(variants.out.c_str(),
-               [run](First first, Rest... rest,
-                     Repeat<Index, at::Tensor&>... out) -> Returned<Repeat<Index, at::Tensor&>...> {
-                 Outputs outputs(Outputs::Mode::kOut, {out...});
+               [run, works_in_place = !variants.in_place.empty()](
+                   First first, Rest... rest,
+                   Repeat<Index, at::Tensor&>... out) -> Returned<Repeat<Index, at::Tensor&>...> {
+                 Outputs outputs(Outputs::Mode::kOut, {out...}, works_in_place);
                  run(outputs, first, rest...);
                  (outputs.finish(Index), ...);
                  return {out...};
@@ -118,7 +119,7 @@ void register_variants(torch::Library& library, const char* name, std::index_seq
   if constexpr (sizeof...(Index) == 1 && std::is_same_v<First, const at::Tensor&>) {
     if (variants.in_place.empty()) return;
     library.impl(variants.in_place.c_str(), [run](at::Tensor& self, Rest... rest) -> at::Tensor& {
-      Outputs outputs(Outputs::Mode::kInPlace, {self});
+      Outputs outputs(Outputs::Mode::kInPlace, {self}, /*works_in_place=*/true);
       run(outputs, self, rest...);
       outputs.finish(0);
       return self;
@@ -132,11 +133,22 @@ void register_structured(torch::Library& library, const char* name, Result (Owne
                          auto implement) {
   const std::function run = [implement](Outputs& outputs, typename Outer<Args>::type... args) {
     Structured<Base> op(outputs);
+    // An iterator holds its outputs itself, so its kernel copies the inputs that they overlap.
+    const auto keep_outputs_apart = [&] {
+      if constexpr (!std::is_base_of_v<at::TensorIteratorBase, Base>) {
+        bool is_first = true;
+        if (!outputs.are_new())
+          (outputs.keep_apart_from(to_inner<Args>(args), std::exchange(is_first, false)), ...);
+      }
+    };
     if constexpr (std::is_void_v<Result>) {
       op.meta(to_inner<Args>(args)...);
+      keep_outputs_apart();
       implement(op, nullptr, outputs, to_inner<Args>(args)...);
     } else {
-      implement(op, op.meta(to_inner<Args>(args)...), outputs, to_inner<Args>(args)...);
+      const Result precomputed = op.meta(to_inner<Args>(args)...);
+      keep_outputs_apart();
+      implement(op, precomputed, outputs, to_inner<Args>(args)...);
     }
   };
   register_variants(library, name, std::make_index_sequence<kOutputs>(), run);
@@ -153,7 +165,8 @@ void with_outputs(const Outputs& outputs, const auto& visit) {
 
 // Registers the functional, in-place and out= forms of a structured operator, given the functional one's
 // name and its at::meta class. `kernel` takes one of:
-//   (the meta function's arguments..., outputs...), where an output may have any strides;
+//   (the meta function's arguments..., outputs...), where an output may have any strides, and overlaps
+//     no argument, unless it is the first and the operator has an in-place form;
 //   (iterator, the meta function's arguments...) or (iterator, its precomputed values), on TensorIterator.
 template <class Meta, size_t kOutputs = 1>
 void structured(torch::Library& library, const char* name, auto kernel) {

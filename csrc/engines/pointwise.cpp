@@ -18,6 +18,14 @@ Values PointwiseFormula::operator()(ScalarType dtype, const Values& arguments) c
   return call_(function_, arguments);
 }
 
+c10::MaybeOwned<at::Tensor> input_of(const at::TensorIteratorBase& iter, int index) {
+  const at::Tensor& input = iter.input(index);
+  for (int i = 1; i < iter.noutputs(); ++i) {
+    if (overlaps(iter.output_base(i), input)) return apart_from(iter.output_base(i), input);
+  }
+  return elementwise_apart_from(iter.output_base(0), input);
+}
+
 void Pointwise::operator()(at::TensorIteratorBase& iter, c10::ArrayRef<c10::Scalar> arguments) const {
   const ScalarType common = iter.common_dtype();
   check_dtype(name, common, dtypes);
@@ -34,7 +42,7 @@ void Pointwise::operator()(at::TensorIteratorBase& iter, c10::ArrayRef<c10::Scal
 
   Map map(name, iter.output_base(0));
   Values values;
-  for (int i = 0; i < iter.ninputs(); ++i) values.push_back(map.input(iter.input_base(i), input_dtypes[i]));
+  for (int i = 0; i < iter.ninputs(); ++i) values.push_back(map.input(*input_of(iter, i), input_dtypes[i]));
   for (const c10::Scalar& argument : arguments) values.push_back(map.scalar(argument, precise));
   c10::SmallVector<Output, 2> outputs;
   for (int i = 0; i < iter.noutputs(); ++i) outputs.push_back(map.output(iter.output_base(i)));

@@ -3,6 +3,7 @@
 
 #include <ATen/TensorIterator.h>
 
+#include "backend/overlap.h"
 #include "backend/registration.h"
 #include "engines/map.h"
 
@@ -38,6 +39,10 @@ class PointwiseFormula {
 
 // Within a PointwiseFormula: the operands' common dtype, which their compute type does not always tell.
 ScalarType formula_dtype();
+
+// An iterator's input, or a copy if an output overlaps it in another place. PyTorch refuses only what is
+// dense.
+c10::MaybeOwned<at::Tensor> input_of(const at::TensorIteratorBase& iter, int index);
 
 struct Pointwise {
   // The CPU multiplies and divides half types by a single number without rounding that number first.

@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 
 #include "backend/allocator.h"
+#include "backend/overlap.h"
 #include "engines/map.h"
 #include "engines/runs.h"
 #include "engines/sort.h"
@@ -26,8 +27,8 @@ void update(const Array& target, Value place, Value value, Fold::Binary combine)
 // Where the order of the updates cannot matter, each gets a thread.
 void update_at_once(const Scatter& job, Fold::Binary combine, bool atomically) {
   Map map(job.name, job.target.device(), job.source.sizes());
-  const Value value = map.input(as_moved(job.source, combine));
-  const Value index = map.input(job.index);
+  const Value value = map.input(as_moved(*apart_from(job.target, job.source), combine));
+  const Value index = map.input(*apart_from(job.target, job.index));
   const Array target = map.writes(as_moved(job.target, combine), job.dim);
   map.specialize(combine);
   map.specialize(atomically);
@@ -46,8 +47,8 @@ void walk_lines(const Scatter& job, Fold::Binary combine) {
   c10::DimVector lines(job.source.sizes());
   const int64_t length = std::exchange(lines[job.dim], 1);
   Map map(job.name, job.target.device(), lines);
-  const Array source = map.reads(as_moved(job.source, combine), job.dim);
-  const Array index = map.reads(job.index, job.dim);
+  const Array source = map.reads(as_moved(*apart_from(job.target, job.source), combine), job.dim);
+  const Array index = map.reads(*apart_from(job.target, job.index), job.dim);
   const Array target = map.writes(as_moved(job.target, combine), job.dim);
   map.specialize(combine);
   map.specialize(job.negatives);
@@ -71,7 +72,7 @@ void sort_and_scan(const Scatter& job, Fold::Binary combine) {
       job.name, checked_places(job.name, index, job.target.size(job.dim), job.negatives), job.dim);
 
   Runs runs(job.name, job.source.sizes(), job.dim, sorted.keys);
-  const Array source = runs.reads(as_moved(job.source, combine), job.dim);
+  const Array source = runs.reads(as_moved(*apart_from(job.target, job.source), combine), job.dim);
   const Value origin = runs.input(sorted.origins);
   const Array target = runs.writes(as_moved(job.target, combine), job.dim);
   runs.run_each(

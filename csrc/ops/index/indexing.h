@@ -1,6 +1,7 @@
 // What the gather and scatter operators share.
 #pragma once
 
+#include "backend/overlap.h"
 #include "engines/map.h"
 
 namespace torch_vk {
@@ -42,7 +43,7 @@ inline Value filler_of(Map& map, const at::Tensor& filler, const at::Tensor& tar
   // Whether a complex number fits a real tensor depends on its value.
   if (filler.is_cpu() || (filler.is_complex() && !target.is_complex()))
     return filler_of(map, filler.item(), target);
-  return map.input(filler.is_alias_of(target) ? filler.clone() : filler, target.scalar_type());
+  return map.input(*apart_from(target, filler), target.scalar_type());
 }
 
 // How often each of `size` places is named by a vector of indices, or the sum of their weights.

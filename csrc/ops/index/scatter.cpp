@@ -4,6 +4,7 @@
 #include <ATen/MemoryOverlap.h>
 #include <ATen/native/TensorAdvancedIndexing.h>
 
+#include "backend/overlap.h"
 #include "backend/registration.h"
 #include "ops/index/indexing.h"
 
@@ -100,7 +101,7 @@ Tensor& index_fill(Tensor& self, int64_t dim, const Tensor& index, const Filler&
   shape[dim] = index.numel();
   Map map("index_fill", self.device(), shape);
   const Value value = filler_of(map, filler, self);
-  const Value given = map.input(along_dim(index, dim, target.dim()));
+  const Value given = map.input(along_dim(*apart_from(self, index), dim, target.dim()));
   const Array line = map.writes(target, dim);
   map.run([&] {
     const CheckedIndex place = check_index(given, line.size(0), Negatives::kWrap);

@@ -93,8 +93,8 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   // Without this PyTorch multiplies by a power of two, which may overflow although the result does not.
   set_stub(native::ldexp_stub, [](at::TensorIteratorBase& iter) {
     Map map("ldexp", iter.output_base());
-    const Value x = map.input(iter.input_base(0));
-    const Value power = map.input(iter.input_base(1));
+    const Value x = map.input(*input_of(iter, 0));
+    const Value power = map.input(*input_of(iter, 1));
     const Output y = map.output(iter.output_base());
     map.run([&] { y.store(ldexp(x, clamp(power, -4096, 4096))); });
   });

@@ -41,9 +41,9 @@ void clamp_to_tensors(Iterator& iter, const at::Tensor& /*self*/, at::OptionalTe
 
 void where(at::TensorIterator& iter) {
   Map map("where", iter.output_base());
-  const Value condition = map.input(iter.input_base(0));
-  const Value if_true = map.input(bits(iter.input_base(1)));
-  const Value if_false = map.input(bits(iter.input_base(2)));
+  const Value condition = map.input(*input_of(iter, 0));
+  const Value if_true = map.input(bits(*input_of(iter, 1)));
+  const Value if_false = map.input(bits(*input_of(iter, 2)));
   const Output out = map.output(bits(iter.output_base()));
   map.run([&] { out.store(select(condition, if_true, if_false)); });
 }

@@ -46,7 +46,7 @@ void nan_to_num(at::TensorIteratorBase& iter, std::optional<double> nan, std::op
     return static_cast<double>(std::numeric_limits<scalar_t>::max());
   });
   Map map("nan_to_num", iter.output_base());
-  const Value x = map.input(iter.input_base(0));
+  const Value x = map.input(*input_of(iter, 0));
   const Value for_nan = map.cast_scalar(nan.value_or(0), part);
   const Value for_above = map.cast_scalar(above.value_or(largest), part);
   const Value for_below = map.cast_scalar(below.value_or(-largest), part);

@@ -2,7 +2,9 @@
 #include <ranges>
 
 #include "backend/allocator.h"
+#include "backend/author.h"
 #include "backend/devices.h"
+#include "backend/overlap.h"
 #include "backend/registration.h"
 #include "backend/transfer.h"
 #include "engines/map.h"
@@ -31,18 +33,12 @@ at::Tensor run_of(const at::Tensor& tensor) {
   return tensor.as_strided(extent, 1);
 }
 
-at::Tensor without_broadcast(const at::Tensor& tensor) {
-  c10::DimVector sizes(tensor.sizes());
-  for (int64_t dim = 0; dim < tensor.dim(); ++dim) sizes[dim] = tensor.stride(dim) == 0 ? 1 : sizes[dim];
-  return tensor.sizes().equals(sizes) ? tensor : tensor.as_strided(sizes, tensor.strides());
-}
-
 void copy_on_device(const at::Tensor& to, const at::Tensor& from) {
   const bool verbatim = same_meaning(to, from);
   if (verbatim && same_run(to, from)) {
     const uint64_t target = device_address(to, to.nbytes(), true);
     const uint64_t source = device_address(from, to.nbytes(), false);
-    if (target != source) vulkan_device(to.device()).copy(target, source, to.nbytes());
+    if (target != source) vulkan_device(to.device()).copy(target, source, to.nbytes(), current_author());
     return;
   }
   Map map("copy", to);
@@ -102,7 +98,7 @@ at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool /*non_blocking
 
   DeferredWork::settle();
   if (self.device() == source.device()) {
-    copy_on_device(self, source);
+    copy_on_device(self, *elementwise_apart_from(self, source));
   } else if (self.is_cpu() || source.is_cpu()) {
     copy_across(self, source);
   } else {
