@@ -39,18 +39,21 @@ void Outputs::prepare(size_t index, c10::IntArrayRef sizes, c10::IntArrayRef str
       tensor.unsafeGetTensorImpl()->empty_tensor_restride(*format);
     }
   }
-  if (exact && tensor.strides() != strides)
-    stand_ins_.at(index) = new_tensor(sizes, strides, dtype, options.device());
+  if (would_overwrite_input(tensor) || (exact && tensor.strides() != strides)) {
+    stand_ins_.at(index) =
+        new_tensor(sizes, exact ? strides.vec() : at::infer_dense_strides(sizes, tensor.strides()), dtype,
+                   options.device());
+  }
 }
 
-void Outputs::keep_apart_from(const at::Tensor& input, bool is_first) {
-  for (size_t index = 0; index < tensors_.size(); ++index) {
-    const at::Tensor& out = tensors_[index];
-    if (stand_ins_[index].defined() || !overlaps(out, input)) continue;
-    if (is_first && works_in_place_ && same_elements(out, input)) continue;
-    stand_ins_[index] = new_tensor(out.sizes(), at::infer_dense_strides(out.sizes(), out.strides()),
-                                   out.scalar_type(), out.device());
+bool Outputs::would_overwrite_input(const at::Tensor& out) const {
+  bool found = false;
+  for (const auto& [input, position] : inputs_) {
+    if (!overlaps(out, *input)) continue;
+    refusal_.check(out, *input, position);
+    found |= position > 0 || !works_in_place_ || !same_elements(out, *input);
   }
+  return found;
 }
 
 at::Tensor Outputs::finish(size_t index) {

@@ -25,18 +25,23 @@ void copy_overlapped_inputs(const c10::OperatorHandle& op, torch::jit::Stack& st
   const auto is_written = [&](size_t i) {
     return declared[i].alias_info() && declared[i].alias_info()->isWrite();
   };
-  for (size_t out = 0; out < given.size(); ++out) {
-    if (!is_written(out) || !given[out].isTensor()) continue;
+  const auto keep_apart_from = [&](const at::Tensor& out) {
     for (size_t i = 0; i < given.size(); ++i) {
-      if (given[i].isTensor() && !is_written(i) && needs_copy(op, given[out].toTensor(), given[i].toTensor()))
+      if (given[i].isTensor() && !is_written(i) && needs_copy(op, out, given[i].toTensor()))
         given[i] = copy_apart(given[i].toTensor());
     }
+  };
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (!is_written(i)) continue;
+    if (given[i].isTensor()) keep_apart_from(given[i].toTensor());
+    if (!given[i].isTensorList()) continue;
+    for (const c10::IValue& out : given[i].toListRef()) keep_apart_from(out.toTensor());
   }
 }
 
 void call_cpu_kernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   copy_overlapped_inputs(op, *stack);
-  op.callBoxedForDispatchKey(c10::DispatchKey::CPU, *stack);
+  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
 }
 
 bool same_inputs(const c10::FunctionSchema& functional, const c10::FunctionSchema& other, size_t outs) {
@@ -68,11 +73,16 @@ c10::OperatorHandle find_operator(const char* overload) {
 
 class OutByCopy final : public c10::OperatorKernel {
  public:
-  explicit OutByCopy(const c10::OperatorHandle& functional) : functional_(functional) {}
+  explicit OutByCopy(const c10::OperatorHandle& functional)
+      : functional_(functional), refusal_(OverlapRefusal::of(functional.schema().name())) {}
 
   void operator()(const c10::OperatorHandle& /*op*/, c10::DispatchKeySet /*keys*/,
                   torch::jit::Stack* stack) const {
     const std::vector<c10::IValue> outs = torch::jit::pop(*stack, functional_.schema().returns().size());
+    const std::span arguments = std::span(*stack).last(functional_.schema().arguments().size());
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (arguments[i].isTensor()) refusal_.check(outs[0].toTensor(), arguments[i].toTensor(), i);
+    }
     functional_.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::PrivateUse1), stack);
     const std::vector<c10::IValue> results = torch::jit::pop(*stack, outs.size());
     for (size_t i = 0; i < outs.size(); ++i) {
@@ -88,6 +98,7 @@ class OutByCopy final : public c10::OperatorKernel {
 
  private:
   c10::OperatorHandle functional_;
+  OverlapRefusal refusal_;
 };
 
 }  // namespace
@@ -106,7 +117,8 @@ void shared_kernels(torch::Library& library, std::initializer_list<const char*> 
 detail::Variants detail::find_variants(const char* functional) {
   const c10::FunctionSchema& schema = find_operator(functional).schema();
   Variants variants{find_overload(schema, schema.name() + "_", 0),
-                    find_overload(schema, schema.name(), schema.returns().size())};
+                    find_overload(schema, schema.name(), schema.returns().size()),
+                    OverlapRefusal::of(schema.name())};
   TORCH_INTERNAL_ASSERT(!variants.out.empty(), functional, " has no out= form with a CPU kernel");
   return variants;
 }

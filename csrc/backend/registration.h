@@ -3,6 +3,7 @@
 
 #include <ATen/TensorIterator.h>
 #include <ATen/core/IListRef.h>
+#include <ATen/ops/baddbmm_meta.h>
 #include <torch/library.h>
 #include <torch/version.h>
 
@@ -28,6 +29,7 @@ namespace detail {
 struct Variants {
   std::string in_place;  // empty if there is none
   std::string out;
+  OverlapRefusal refusal;
 };
 
 // The overloads that take the same arguments as the functional one.
@@ -66,7 +68,9 @@ class Structured final : public Base {
  public:
   explicit Structured(Outputs& outputs) : outputs_(outputs) {}
 
-  const at::Tensor& maybe_get_output(int64_t index) override { return outputs_[index]; }
+  const at::Tensor& maybe_get_output(int64_t index) override {
+    return kMetaCopiesBias ? decoy_ : outputs_[index];
+  }
 
   void set_output_strided(int64_t index, c10::IntArrayRef sizes, c10::IntArrayRef strides,
                           c10::TensorOptions options TORCH_VK_NAMES(at::DimnameList /*names*/)) override {
@@ -79,15 +83,21 @@ class Structured final : public Base {
   }
 
  private:
+  // That copy could overwrite an input, and the kernel reads the bias itself. So it goes to a tensor without
+  // data.
+  static constexpr bool kMetaCopiesBias = std::is_same_v<Base, at::meta::structured_baddbmm>;
+
   void set(int64_t index, c10::IntArrayRef sizes, c10::IntArrayRef strides, c10::TensorOptions options,
            bool exact) {
     outputs_.prepare(index, sizes, strides, options, exact);
+    if constexpr (kMetaCopiesBias) decoy_ = at::empty(sizes, options.device(c10::kMeta));
     if constexpr (std::is_base_of_v<at::TensorIteratorBase, Base>) {
       Base::set_output_raw_strided(index, sizes, strides, options TORCH_VK_NAMES(at::DimnameList()));
     }
   }
 
   Outputs& outputs_;
+  at::Tensor decoy_;
 };
 
 template <size_t, class T>
@@ -108,10 +118,10 @@ void register_variants(torch::Library& library, const char* name, std::index_seq
     return {outputs.finish(Index)...};
   });
   library.impl(variants.out.c_str(),
-               [run, works_in_place = !variants.in_place.empty()](
+               [run, works_in_place = !variants.in_place.empty(), refusal = variants.refusal](
                    First first, Rest... rest,
                    Repeat<Index, at::Tensor&>... out) -> Returned<Repeat<Index, at::Tensor&>...> {
-                 Outputs outputs(Outputs::Mode::kOut, {out...}, works_in_place);
+                 Outputs outputs(Outputs::Mode::kOut, {out...}, works_in_place, refusal);
                  run(outputs, first, rest...);
                  (outputs.finish(Index), ...);
                  return {out...};
@@ -134,21 +144,12 @@ void register_structured(torch::Library& library, const char* name, Result (Owne
   const std::function run = [implement](Outputs& outputs, typename Outer<Args>::type... args) {
     Structured<Base> op(outputs);
     // An iterator holds its outputs itself, so its kernel copies the inputs that they overlap.
-    const auto keep_outputs_apart = [&] {
-      if constexpr (!std::is_base_of_v<at::TensorIteratorBase, Base>) {
-        bool is_first = true;
-        if (!outputs.are_new())
-          (outputs.keep_apart_from(to_inner<Args>(args), std::exchange(is_first, false)), ...);
-      }
-    };
+    if constexpr (!std::is_base_of_v<at::TensorIteratorBase, Base>) outputs.keep_apart_from(args...);
     if constexpr (std::is_void_v<Result>) {
       op.meta(to_inner<Args>(args)...);
-      keep_outputs_apart();
       implement(op, nullptr, outputs, to_inner<Args>(args)...);
     } else {
-      const Result precomputed = op.meta(to_inner<Args>(args)...);
-      keep_outputs_apart();
-      implement(op, precomputed, outputs, to_inner<Args>(args)...);
+      implement(op, op.meta(to_inner<Args>(args)...), outputs, to_inner<Args>(args)...);
     }
   };
   register_variants(library, name, std::make_index_sequence<kOutputs>(), run);
