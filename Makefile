@@ -20,6 +20,7 @@ SWIFTSHADER := VK_DRIVER_FILES=$(SWIFTSHADER_ICD)
 endif
 
 .PHONY: setup demo test test-slow lint format acceptance conformance bench sanitize soak wheel check-install
+.PHONY: scaling
 .NOTPARALLEL:
 
 $(PYTHON):
@@ -69,6 +70,10 @@ acceptance: setup $(SWIFTSHADER_ICD)
 	cd $(ACCEPTANCE) && $(PYTHON) -B compare.py core_cases.py field_reports.py workloads/*.py
 	cd $(ACCEPTANCE) && $(FLOOR) $(PYTHON) -B compare.py core_cases.py field_reports.py workloads/*.py
 	$(if $(SWIFTSHADER),cd $(ACCEPTANCE) && $(SWIFTSHADER) $(PYTHON) -B compare.py core_cases.py field_reports.py workloads/*c51.py)
+	cd $(ACCEPTANCE) && $(PYTHON) -B run_programs.py programs/faults/*.py
+	cd $(ACCEPTANCE) && $(PYTHON) -B -c 'import compare, torch_vk, feature_reports as reports; \
+	  compare.check_case(reports.padding_masked_with_the_lowest_float, "vk"); \
+	  compare.check_case(reports.cache_does_not_keep_every_size_of_a_growing_tensor, "vk")'
 
 conformance: setup
 	$(CONFORMANCE) $(ARGS)
@@ -83,6 +88,9 @@ bench: setup $(TORCHVULKAN)
 
 sanitize: $(VENV)/.requirements
 	scripts/sanitize.sh "$(CONFIGURE)" $(JOBS)
+
+scaling: setup
+	$(PYTHON) benchmarks/scaling.py $(ARGS)
 
 soak: setup
 	$(PYTHON) benchmarks/soak.py $(ARGS)

@@ -8,6 +8,7 @@
 
 #include "backend/author.h"
 #include "backend/devices.h"
+#include "backend/table_cache.h"
 #include "vulkan/platform.h"
 
 namespace torch_vk {
@@ -70,6 +71,7 @@ class Allocator final : public c10::DeviceAllocator {
   }
 
   void emptyCache(c10::MempoolId_t /*pool*/) override {
+    forget_tables();
     for (int index = 0; index < vulkan::Device::kMost; ++index) {
       if (vulkan::Device::is_started(index)) vulkan::Device::get(index).release_cached();
     }

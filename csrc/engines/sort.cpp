@@ -1,6 +1,7 @@
 #include "engines/sort.h"
 
 #include "backend/allocator.h"
+#include "backend/overlap.h"
 #include "engines/map.h"
 
 namespace torch_vk {
@@ -17,6 +18,11 @@ struct Order {
   }
 };
 
+// Between passes a row holds only the first `wanted` of each sorted run, side by side.
+int64_t kept_length(int64_t length, int64_t run, int64_t wanted) {
+  return length / run * std::min(run, wanted) + std::min(length % run, wanted);
+}
+
 // Each element finds its place within its run by counting those that go before it.
 void sort_short_runs(const char* name, const at::Tensor& keys, const SortedRows& to, int64_t dim,
                      int64_t wanted, bool descending) {
@@ -26,17 +32,18 @@ void sort_short_runs(const char* name, const at::Tensor& keys, const SortedRows&
   const Array row = map.reads(keys, dim);
   const Array sorted = map.writes(to.keys, dim);
   const Array origins = map.writes(to.origins, dim);
-  const Value kept = map.index(wanted);
+  const Value kept = map.index(std::min(kFirstRun, wanted));
   const Order before{map.scalar(descending, c10::kBool)};
   map.run(
       [&] {
         const Value first = own & ~(kFirstRun - 1);
-        Variable place(first);
+        Variable rank(convert(0, own.type()));
         loop(first, minimum(first + kFirstRun, row.size(0)), [&](Value i) {
           const Value other = row.load(i);
-          place += select(i < own, !before(key, other), before(other, key));
+          rank += select(i < own, !before(key, other), before(other, key));
         });
-        when(place - first < kept, [&] {
+        when(rank < kept, [&] {
+          const Value place = first / kFirstRun * kept + rank;
           sorted.store({place}, key);
           origins.store({place}, own);
         });
@@ -45,10 +52,11 @@ void sort_short_runs(const char* name, const at::Tensor& keys, const SortedRows&
 }
 
 // Each thread finds by bisection where its share of the output starts in the two runs, and merges from there.
-// Only the first `wanted` of any run are read or written.
+// Runs of `run_length` become runs of `merged_length`, which is less than twice that if only a start is
+// wanted.
 void merge_runs(const char* name, const SortedRows& from, const SortedRows& to, int64_t dim,
-                int64_t run_length, int64_t wanted, bool descending) {
-  const int64_t shares_of_pair = ceil_div(std::min(2 * run_length, wanted), kMergedPerThread);
+                int64_t run_length, int64_t merged_length, bool descending) {
+  const int64_t shares_of_pair = ceil_div(merged_length, kMergedPerThread);
   c10::DimVector shape(from.keys.sizes());
   shape[dim] = ceil_div(shape[dim], 2 * run_length) * shares_of_pair;
   Map map(name, from.keys.device(), shape);
@@ -59,7 +67,7 @@ void merge_runs(const char* name, const SortedRows& from, const SortedRows& to, 
   const Array merged_origins = map.writes(to.origins, dim);
   const Divisor shares = map.divisor(shares_of_pair);
   const Value run = map.index(run_length);
-  const Value kept = map.index(wanted);
+  const Value kept = map.index(merged_length);
   const Order before{map.scalar(descending, c10::kBool)};
   map.will_reach(from.keys.size(dim) + 2 * run_length);
   map.run(
@@ -67,21 +75,21 @@ void merge_runs(const char* name, const SortedRows& from, const SortedRows& to, 
         const std::pair<Value, Value> pair_and_share = shares.divmod(job);
         const Value first = pair_and_share.first * 2 * run;
         const Value middle = minimum(first + run, keys.size(0));
-        const Value left_end = first + minimum(middle - first, kept);
-        const Value right_end = middle + minimum(keys.size(0) - middle, minimum(run, kept));
-        const Value total = minimum(left_end - first + right_end - middle, kept);
+        const Value end = minimum(middle + run, keys.size(0));
+        const Value total = minimum(end - first, kept);
         const Value done = minimum(pair_and_share.second * kMergedPerThread, total);
 
-        const Value from_left = bisect(
-            maximum(done - (right_end - middle), 0), minimum(done, left_end - first), [&](Value taken) {
+        const Value from_left =
+            bisect(maximum(done - (end - middle), 0), minimum(done, middle - first), [&](Value taken) {
               return !before(keys.load(middle + done - 1 - taken), keys.load(first + taken));
             });
         Variable left(first + from_left);
         Variable right(middle + done - from_left);
-        loop(first + done, first + minimum(done + kMergedPerThread, total), [&](Value place) {
-          const Value a = keys.load(minimum(left, left_end - 1));
-          const Value b = keys.load(minimum(right, right_end - 1));
-          const Value from_right = left >= left_end || (right < right_end && before(b, a));
+        const Value target = pair_and_share.first * kept;
+        loop(target + done, target + minimum(done + kMergedPerThread, total), [&](Value place) {
+          const Value a = keys.load(minimum(left, middle - 1));
+          const Value b = keys.load(minimum(right, end - 1));
+          const Value from_right = left >= middle || (right < end && before(b, a));
           merged_keys.store(place, select(from_right, b, a));
           merged_origins.store(place, origins.load(select(from_right, right, left)));
           left += !from_right;
@@ -91,9 +99,9 @@ void merge_runs(const char* name, const SortedRows& from, const SortedRows& to, 
       2 * kMergedPerThread);
 }
 
-SortedRows room_to_sort(const at::Tensor& keys, ScalarType origin_type) {
-  return {new_tensor(keys.sizes(), keys.scalar_type(), keys.device()),
-          new_tensor(keys.sizes(), origin_type, keys.device())};
+SortedRows room_to_sort(const at::Tensor& keys, c10::IntArrayRef sizes, ScalarType origin_type) {
+  return {new_tensor(sizes, keys.scalar_type(), keys.device()),
+          new_tensor(sizes, origin_type, keys.device())};
 }
 
 }  // namespace
@@ -123,23 +131,26 @@ void sort_rows(const char* name, const at::Tensor& keys, int64_t dim, bool desce
   int passes = 0;
   while ((kFirstRun << passes) < length) ++passes;
 
-  // The passes alternate between two places and end in the outputs, which serve as one of the two if they
-  // can.
-  const SortedRows outputs{sorted, origins};
-  const SortedRows odd = passes > 0 ? room_to_sort(keys, origins.scalar_type()) : SortedRows();
-  const SortedRows even = passes > 1 && wanted < length ? room_to_sort(keys, origins.scalar_type()) : outputs;
-  const auto with_left = [&](int left) -> const SortedRows& {
-    return left == 0 ? outputs : left % 2 == 0 ? even : odd;
+  // The last pass writes the outputs, and so does every second one before it if whole rows are wanted.
+  const auto room_for = [&](int pass) -> SortedRows {
+    if (pass == passes || (wanted == length && (passes - pass) % 2 == 0)) return {sorted, origins};
+    c10::DimVector sizes(keys.sizes());
+    sizes[dim] = kept_length(length, kFirstRun << pass, wanted);
+    return room_to_sort(keys, sizes,
+                        wanted < length && length <= INT32_MAX ? c10::kInt : origins.scalar_type());
   };
-  sort_short_runs(name, keys.is_alias_of(sorted) ? keys.clone() : keys, with_left(passes), dim, wanted,
-                  descending);
-  for (int64_t run = kFirstRun; passes > 0; run *= 2, --passes) {
-    merge_runs(name, with_left(passes), with_left(passes - 1), dim, run, wanted, descending);
+  SortedRows runs = room_for(0);
+  sort_short_runs(name, *apart_from(runs.keys, keys), runs, dim, wanted, descending);
+  for (int pass = 0; pass < passes; ++pass) {
+    const int64_t run = kFirstRun << pass;
+    SortedRows merged = room_for(pass + 1);
+    merge_runs(name, runs, merged, dim, std::min(run, wanted), std::min(2 * run, wanted), descending);
+    runs = std::move(merged);
   }
 }
 
 SortedRows sorted_rows(const char* name, const at::Tensor& keys, int64_t dim) {
-  SortedRows sorted = room_to_sort(keys, c10::kLong);
+  SortedRows sorted = room_to_sort(keys, keys.sizes(), c10::kLong);
   sort_rows(name, keys, dim, /*descending=*/false, sorted.keys, sorted.origins);
   return sorted;
 }

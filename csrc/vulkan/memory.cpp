@@ -11,6 +11,8 @@ namespace {
 constexpr uint64_t kMiB = 1 << 20;
 constexpr uint64_t kBlockUnit = 256;  // also the padding that lets kernels read whole vectors
 constexpr uint64_t kLargestSmallBlock = kMiB;
+constexpr uint64_t kLeastSmallSegment = 4 * kMiB;
+constexpr uint64_t kLeastLargeSegment = 32 * kMiB;
 constexpr uint64_t kLargestSpare = 256 * kMiB;
 
 std::string in_mib(uint64_t bytes) {
@@ -54,7 +56,7 @@ uint64_t Memory::allocate(uint64_t asked) {
     };
     // Segments grow with the pool, so that there are few of them.
     const auto growth = [&] {
-      const uint64_t least = (&pool == &small_ ? 4 : 32) * kMiB;
+      const uint64_t least = &pool == &small_ ? kLeastSmallSegment : kLeastLargeSegment;
       const uint64_t spare = std::clamp(pool.reserved() / 4, least, kLargestSpare);
       return std::min(round_up(std::max(size, spare), 2 * kMiB), limit);
     };
@@ -92,11 +94,11 @@ void Memory::release_cached() {
 }
 
 // A tensor that keeps growing fits in no segment that it has left. Releasing those costs a wait, so it is
-// put off until they are as large as all that was ever in use.
+// put off until they are as large as all that was ever in use. One segment of each pool is no hoard.
 bool Memory::hoards(uint64_t wanted) const {
   const Gauge& in_use = stats_.allocated_bytes;
   const uint64_t peak = std::max<uint64_t>(std::min(peak_, in_use.peak), in_use.current + wanted);
-  return stats_.reserved_bytes.current + wanted > 2 * peak &&
+  return stats_.reserved_bytes.current + wanted > std::max(2 * peak, 2 * kLeastLargeSegment) &&
          (small_.has_free_segment() || large_.has_free_segment());
 }
 

@@ -94,3 +94,25 @@ def test_grid_sample_rounds_ties_alike():
 def test_grid_sample_with_many_points_and_channels():
     function = partial(F.grid_sample, align_corners=False)
     check(function, sample(2, 70, 5, 6), sample(2, 20, 20, 2), grad=True, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+def test_tables_are_sent_once_and_kept_until_the_cache_is_emptied(mode):
+    x = sample(1, 2, 30, 20).to("vk").requires_grad_()
+
+    def bytes_sent():
+        before = torch.vk.stats()["transferred_bytes"]
+        torch.autograd.grad(F.interpolate(x, (41, 53), mode=mode).sum(), x)
+        return torch.vk.stats()["transferred_bytes"] - before
+
+    torch.vk.empty_cache()
+    allocated = torch.vk.memory_allocated()
+    assert bytes_sent() > 0
+    assert bytes_sent() == 0
+    torch.vk.empty_cache()
+    assert torch.vk.memory_allocated() == allocated
+
+
+def test_equal_sizes_with_other_options_have_their_own_tables():
+    for options in ({"size": 17}, {"scale_factor": 1.79}, {"size": 17, "align_corners": True}):
+        check(partial(F.interpolate, mode="linear", **options), sample(1, 2, 10), grad=True)

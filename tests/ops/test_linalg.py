@@ -6,6 +6,7 @@ import pytest
 import torch
 from support import check, sample
 from torch import linalg
+from torch.utils._pytree import tree_leaves
 
 slow = pytest.mark.slow
 DTYPES = [
@@ -178,3 +179,13 @@ def test_cross(dtype):
         sample(2, 3, 4, dtype=dtype),
         sample(1, 3, 4, dtype=dtype, seed=1),
     )
+
+
+@pytest.mark.parametrize(
+    "factor", [linalg.qr, torch.geqrf, linalg.lu_factor, linalg.cholesky, linalg.eigh, linalg.svd, linalg.inv]
+)
+def test_an_empty_batch_of_huge_matrices_takes_no_steps(factor):
+    results = factor(torch.empty(0, 10**8, 10**8, device="vk"))
+    expected = factor(torch.empty(0, 1, 1))
+    for result, small in zip(tree_leaves(results), tree_leaves(expected), strict=True):
+        assert result.shape == (0, *[10**8] * (small.dim() - 1))

@@ -90,3 +90,17 @@ def test_ctc_loss_with_repeats_and_empty_and_impossible_targets(padded, zero_inf
         return F.ctc_loss(x.log_softmax(2), target, [7, 5, 3, 4], [3, 1, 0, 3], 0, "none", zero_infinity)
 
     check(loss, sample(7, 4, 5), target, grad=True)
+
+
+@pytest.mark.parametrize("most_labels", [0, 5])
+def test_multilabel_margin_loss_of_many_classes(most_labels):
+    target = torch.full((3, 100_000), -1)
+    target[1, :most_labels] = torch.tensor([7, 99_999, 7, 0, 300])[:most_labels]
+    target[2, : most_labels // 2] = 5
+    loss = partial(F.multilabel_margin_loss, reduction="none")
+    check(loss, sample(3, 100_000, dtype=torch.float64), target, grad=True, rtol=1e-10, atol=0)
+
+
+def test_multi_margin_loss_of_one_long_row(both_plans):
+    loss = partial(F.multi_margin_loss, p=2)
+    check(loss, sample(70_000, dtype=torch.float64), torch.tensor(5), grad=True)

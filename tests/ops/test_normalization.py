@@ -135,3 +135,7 @@ def test_softmax_of_a_very_long_row(softmax):
         return (y if softmax is torch.log_softmax else y * len(x)).float()
 
     check(scaled, sample(2**20 + 3), grad=True, rtol=1e-5, atol=1e-4)
+
+
+def test_weight_norm_of_one_long_row(both_plans):
+    check(torch._weight_norm, sample(1, 100_000, dtype=torch.float64), sample(1, 1, dtype=torch.float64), grad=True)

@@ -132,3 +132,25 @@ def test_adaptive_pooling_without_channels():
 def test_replicating_into_nothing_raises():
     with pytest.raises(RuntimeError, match="replication_pad"):
         F.pad(IMAGES.to("vk"), (1, 1, -7, 0), "replicate")
+
+
+@pytest.mark.parametrize(
+    ("taps", "stride", "dilation", "padding"),
+    [(4, 4, 1, 0), (2, 5, 1, 1), (3, 1, 6, 1), (4, 3, 5, 2), (4, 6, 4, 1), (5, 2, 2, 2), (3, 7, 3, 0)],
+)
+def test_elements_find_the_windows_that_cover_them(taps, stride, dilation, padding):
+    window = {"kernel_size": (taps, 3), "stride": stride, "dilation": (dilation, 2), "padding": (padding, 1)}
+    check(partial(F.unfold, **window), sample(2, 2, 41, 19), grad=True)
+    check(partial(F.max_pool2d, **window), sample(2, 2, 41, 19), grad=True)
+
+
+@pytest.mark.parametrize(
+    "pool", [partial(F.max_pool2d, kernel_size=17, stride=1, padding=3), partial(F.adaptive_max_pool2d, output_size=(500, 600))]
+)
+def test_maxima_under_very_many_windows(pool):
+    check(pool, sample(2, 30, 31, dtype=torch.float64), grad=True)
+
+
+@pytest.mark.parametrize("amounts", [(300, 17), (40, -3), (-4, 300), (-8, 20), (20, -8), (-12, 30), (30, -12)])
+def test_replicating_far(amounts):
+    check(partial(F.pad, pad=amounts, mode="replicate"), sample(2, 3, 9, dtype=torch.float64), grad=True)

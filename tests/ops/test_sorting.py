@@ -91,3 +91,11 @@ def test_histogram_in_two_dims():
     check(
         lambda x, w: torch.histogramdd(x, [3, 4], weight=w, density=True), sample(200, 2), sample(200).abs()
     )
+
+
+def test_topk_needs_less_room_than_its_input():
+    x = sample(4, 20_000).to("vk")
+    torch.vk.reset_peak_memory_stats()
+    found = x.topk(5)
+    assert torch.vk.max_memory_allocated() - torch.vk.memory_allocated() < x.nbytes
+    assert_same(found, x.cpu().topk(5))

@@ -1,46 +1,11 @@
 #include "ops/fft/fft_tables.h"
 
-#include <list>
-#include <mutex>
 #include <numbers>
+
+#include "backend/table_cache.h"
 
 namespace torch_vk::fft {
 namespace {
-
-constexpr size_t kMostTables = 64;
-constexpr size_t kMostTableBytes = 64 << 20;
-// One transform needs three, and keeps them whatever their size.
-constexpr size_t kLeastTables = 3;
-
-class TableCache {
- public:
-  using Key = std::tuple<Table, int64_t, c10::ScalarType, c10::Device>;
-
-  at::Tensor find(const Key& key) {
-    const std::scoped_lock lock(mutex_);
-    const auto found = std::ranges::find(newest_first_, key, &Entry::first);
-    if (found == newest_first_.end()) return {};
-    newest_first_.splice(newest_first_.begin(), newest_first_, found);
-    return found->second;
-  }
-
-  void add(const Key& key, const at::Tensor& table) {
-    const std::scoped_lock lock(mutex_);
-    newest_first_.emplace_front(key, table);
-    bytes_ += table.nbytes();
-    while (newest_first_.size() > (bytes_ > kMostTableBytes ? kLeastTables : kMostTables)) {
-      bytes_ -= newest_first_.back().second.nbytes();
-      newest_first_.pop_back();
-    }
-  }
-
- private:
-  using Entry = std::pair<Key, at::Tensor>;
-
-  std::mutex mutex_;
-  std::list<Entry> newest_first_;
-  size_t bytes_ = 0;
-};
 
 // exp(-2 pi i step / steps). Whole quarter turns are split off in integers, so they are exact.
 c10::complex<double> unit_root(int64_t step, int64_t steps) {
@@ -62,15 +27,8 @@ at::Tensor tabulate(int64_t length, const at::Tensor& like,
 }  // namespace
 
 at::Tensor cached(Table table, int64_t length, const at::Tensor& like, c10::function_ref<at::Tensor()> make) {
-  // Never destroyed, since the device may be gone by then.
-  static auto* const cache = new TableCache;
-  const TableCache::Key key{table, length, like.scalar_type(), like.device()};
-  at::Tensor found = cache->find(key);
-  if (!found.defined()) {
-    found = make();
-    cache->add(key, found);
-  }
-  return found;
+  const std::array key{static_cast<int64_t>(table), length, static_cast<int64_t>(like.scalar_type())};
+  return cached_tables("fft", like.device(), key, [&] { return Tables{{make()}}; }).tensors[0];
 }
 
 at::Tensor roots(int64_t length, const at::Tensor& like) {

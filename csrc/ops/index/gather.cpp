@@ -58,17 +58,21 @@ void advanced_index(at::TensorIteratorBase& iter,
   for (size_t i = 0; i < indexed.sizes.size(); ++i) {
     sizes.push_back(indexed.sizes[i]);
     strides.push_back(indexed.strides[i] / rest.element_size());
-    dims.push_back({map.input(iter.input_base(static_cast<int>(i) + 1)), map.index(sizes.back()),
-                    map.index(strides.back())});
+    dims.push_back({map.input(*apart_from(iter.output_base(), iter.input(static_cast<int>(i) + 1))),
+                    map.index(sizes.back()), map.index(strides.back())});
   }
   const Pointer source = map.pointer(bits(rest).restrided(sizes, strides), false);
-  const Output y = map.output(bits(iter.output_base()));
+  const at::Tensor& out = iter.output();
+  const bool races = out.is_alias_of(rest) && overlaps(out, rest.as_strided(sizes, strides));
+  const at::Tensor target = races ? at::empty_like(out) : out;
+  const Output y = map.output(bits(target));
   map.run([&] {
     Value offset = start;
     for (const auto& [place, size, stride] : dims)
       offset = offset + check_index(place, size, Negatives::kWrap).index * stride;
     y.store(source.load(offset));
   });
+  if (races) out.copy_(target);
 }
 
 }  // namespace

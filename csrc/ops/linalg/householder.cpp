@@ -69,6 +69,7 @@ void apply_panel(const at::Tensor& packed, const at::Tensor& taus, const at::Ten
 // Columns of `c` that are still the identity's need no work.
 void apply_panels(const at::Tensor& packed, const at::Tensor& taus, const at::Tensor& c, bool adjoint,
                   bool from_identity) {
+  if (c.numel() == 0) return;
   const int64_t panels = ceil_div(taus.size(1), kPanel);
   for (int64_t i = 0; i < panels; ++i) {
     const int64_t start = (adjoint ? i : panels - 1 - i) * kPanel;
@@ -116,6 +117,7 @@ void Reflector::apply(const at::Tensor& a) const {
 at::Tensor factor_qr(const at::Tensor& a) {
   const int64_t steps = std::min(a.size(1), a.size(2));
   at::Tensor taus = new_vectors(a, steps);
+  if (a.numel() == 0) return taus;
   for (int64_t start = 0; start < steps; start += kPanel) {
     const int64_t end = std::min(start + kPanel, steps);
     for (int64_t step = start; step < end; ++step) {

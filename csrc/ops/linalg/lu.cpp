@@ -90,6 +90,7 @@ void factor(const at::Tensor& matrices, const at::Tensor& all_pivots, const at::
   const at::Tensor a = as_matrices(matrices);
   const at::Tensor pivots = as_vectors(all_pivots);
   const at::Tensor infos = all_infos.zero_().view({a.size(0), 1});
+  if (a.numel() == 0) return;
   const int64_t steps = pivots.size(1);
   for (int64_t start = 0; start < steps; start += kPanel) {
     const int64_t end = std::min(start + kPanel, steps);

@@ -3,6 +3,7 @@
 #include <ATen/native/LossMulti.h>
 
 #include "backend/registration.h"
+#include "engines/map.h"
 #include "engines/reduce.h"
 
 namespace torch_vk::margin_loss_ops {
@@ -38,131 +39,163 @@ struct Batch {
   int64_t reduction;
 };
 
-// One right class for each sample.
-class SingleLabel : public Rows {
- public:
-  SingleLabel(const Batch& batch, const Tensor& self, const Tensor& target, const c10::Scalar& p,
-              const c10::Scalar& margin, const Weight& weight)
-      : Rows("multi_margin_loss", batch.scores, dim_set(1, 2)) {
+// A batch with one right class for each sample.
+struct SingleLabel {
+  SingleLabel(const char* name, const Tensor& self, const Tensor& target, const c10::Scalar& p,
+              c10::Scalar margin, const Weight& weight, int64_t reduction)
+      : batch(name, self, target, reduction), margin(std::move(margin)), squares(p.toInt() == 2) {
     int64_t samples = 0;
     int64_t classes = 0;
     at::native::multi_margin_loss_shape_check(samples, classes, self.dim(), self, target, weight);
-    TORCH_CHECK(p.toInt() == 1 || p.toInt() == 2, "multi_margin_loss: only p == 1 and p == 2 supported");
-    squares = specialize(p.toInt() == 2);
-    scores_ = reads(batch.scores, 1);
-    weights_ = reads(weight && weight->defined() ? weight->reshape(-1) : Tensor());
-    score_ = input(batch.scores);
-    label_ = input(target.reshape({samples, 1}));
-    class_ = coordinate(1);
-    margin_ = cast_scalar(margin, batch.type());
-    divisor_ = scalar(batch.divisor(), batch.type());
+    TORCH_CHECK(p.toInt() == 1 || squares, "multi_margin_loss: only p == 1 and p == 2 supported");
+    labels = target.reshape({samples, 1});
+    if (weight && weight->defined()) weights = weight->reshape(-1);
   }
 
-  // Reads the row's right class, and returns the factor of its terms.
-  Value begin_row() {
-    right_ = check_index(label_, scores_.size(0)).index;
-    right_score_ = scores_.load(right_);
-    return (weights_.defined() ? weights_.load(right_) : 1) / divisor_;
-  }
-
-  Value is_right() const { return class_ == right_; }
-  Value excess() const { return select(is_right(), 0, hinge(margin_, right_score_, score_)); }
-
+  Batch batch;
+  c10::Scalar margin;
   bool squares;
+  Tensor labels, weights;
+};
+
+// A SingleLabel within a kernel that goes through its scores.
+class Terms {
+ public:
+  Terms(Iteration& iteration, const SingleLabel& it)
+      : squares_(iteration.specialize(it.squares)),
+        scores_(iteration.reads(it.batch.scores, 1)),
+        weights_(iteration.reads(it.weights)),
+        score_(iteration.input(it.batch.scores)),
+        label_(iteration.input(it.labels)),
+        class_(iteration.coordinate(1)),
+        margin_(iteration.cast_scalar(it.margin, it.batch.type())),
+        divisor_(iteration.scalar(it.batch.divisor(), it.batch.type())) {}
+
+  Value is_right() const { return class_ == right(); }
+  Value loss() const { return squares_ ? square(excess()) : excess(); }
+  Value slope() const { return squares_ ? 2 * excess() : excess() > 0; }
+  // Of all the sample's terms.
+  Value factor() const { return (weights_.defined() ? weights_.load(right()) : 1) / divisor_; }
 
  private:
+  Value right() const { return check_index(label_, scores_.size(0)).index; }
+  Value excess() const { return select(is_right(), 0, hinge(margin_, scores_.load(right()), score_)); }
+
+  bool squares_;
   Array scores_, weights_;
-  Value score_, label_, class_, margin_, divisor_, right_, right_score_;
+  Value score_, label_, class_, margin_, divisor_;
 };
+
+// For each sample, the sum of its losses or of their slopes, times its factor.
+Tensor sum_terms(const SingleLabel& it, bool of_slopes) {
+  Reduce reduce("multi_margin_loss", it.batch.scores, dim_set(1, 2));
+  const Terms terms(reduce, it);
+  Tensor sums = it.batch.new_losses();
+  const Output y = reduce.output(sums);
+  reduce.specialize(of_slopes);
+  reduce.run(
+      Fold::sum(it.batch.type()), [&] { return Values{of_slopes ? terms.slope() : terms.loss()}; },
+      [&](const Values& sum) { y.store(sum[0] * terms.factor()); });
+  return sums;
+}
 
 Tensor multi_margin(const Tensor& self, const Tensor& target, const c10::Scalar& p, const c10::Scalar& margin,
                     const Weight& weight, int64_t reduction) {
-  const Batch batch("multi_margin_loss", self, target, reduction);
-  SingleLabel rows(batch, self, target, p, margin, weight);
-  const Tensor losses = batch.new_losses();
-  const Output loss = rows.output(losses);
-  rows.run([&] {
-    const Value factor = rows.begin_row();
-    const Value sum =
-        rows.sum(factor.type(), [&] { return rows.squares ? square(rows.excess()) : rows.excess(); });
-    rows.once([&] { loss.store(sum * factor); });
-  });
-  return batch.total(losses, target.dim() > 0);
+  const SingleLabel it("multi_margin_loss", self, target, p, margin, weight, reduction);
+  return it.batch.total(sum_terms(it, /*of_slopes=*/false), target.dim() > 0);
 }
 
 Tensor multi_margin_backward(const Tensor& grad_output, const Tensor& self, const Tensor& target,
                              const c10::Scalar& p, const c10::Scalar& margin, const Weight& weight,
                              int64_t reduction) {
-  const Batch batch("multi_margin_loss_backward", self, target, reduction);
-  SingleLabel rows(batch, self, target, p, margin, weight);
+  const SingleLabel it("multi_margin_loss_backward", self, target, p, margin, weight, reduction);
   Tensor grad_input = self.new_empty(self.sizes());
-  const Value grad = rows.input(grad_output.unsqueeze(-1));
-  const Output y = rows.output(grad_input);
-  rows.run([&] {
-    const Value factor = rows.begin_row() * grad;
-    const auto slope = [&] { return rows.squares ? 2 * rows.excess() : rows.excess() > 0; };
-    const Value sum = rows.sum(factor.type(), slope);
-    rows.each([&] { y.store(select(rows.is_right(), -sum, slope()) * factor); });
-  });
+  Map map("multi_margin_loss", it.batch.scores);
+  const Terms terms(map, it);
+  const Value slopes = map.input(sum_terms(it, /*of_slopes=*/true));
+  const Value grad = map.input(grad_output.unsqueeze(-1));
+  const Output y = map.output(grad_input);
+  map.run([&] { y.store(select(terms.is_right(), -slopes, terms.slope() * terms.factor()) * grad); });
   return grad_input;
 }
 
-// How often each class appears in its sample's list of labels, which ends at the first -1.
-Tensor label_counts(const Tensor& self, const Tensor& target) {
-  int64_t samples = 0;
-  int64_t classes = 0;
-  at::native::multilabel_margin_loss_shape_check(samples, classes, self.dim(), self, target);
-  const Tensor labels = at::atleast_2d(target);
-  const Tensor ends = labels == -1;
-  return at::zeros_like(labels)
-      .scatter_add_(1, labels.masked_fill(ends, 0), ends.logical_not().cumprod(1))
-      .to(c10::kInt);
-}
-
-// Packs through [sample, one class, another class].
-class LabelPairs : public Reduce {
- public:
-  LabelPairs(const Batch& batch, const Tensor& counts, c10::IntArrayRef summed)
-      : Reduce("multilabel_margin_loss", batch.scores.unsqueeze(2).expand({-1, -1, counts.size(1)}),
-               dim_set(summed, 3)),
-        divisor(scalar(batch.divisor(), batch.type())),
-        scores{input(batch.scores.unsqueeze(2)), input(batch.scores.unsqueeze(1))},
-        counts{input(counts.unsqueeze(2)), input(counts.unsqueeze(1))} {}
-
-  // With class 0 or 1 as the right one.
-  Value excess(size_t right) const {
-    return select(counts[right] > 0 && counts[1 - right] == 0, hinge(1, scores[right], scores[1 - right]), 0);
+// Each sample's list of right classes, which ends at the first -1 and may name one several times.
+struct LabelLists {
+  LabelLists(const Tensor& self, const Tensor& target) {
+    int64_t samples = 0;
+    int64_t classes = 0;
+    at::native::multilabel_margin_loss_shape_check(samples, classes, self.dim(), self, target);
+    const Tensor ends = at::atleast_2d(target) == -1;
+    labels = at::atleast_2d(target).masked_fill(ends, 0);
+    listed = ends.logical_not().cumprod(1);
+    is_right = at::zeros_like(labels).scatter_add_(1, labels, listed) > 0;
+    // Lists are mostly short. With many classes, that is worth a wait to find out.
+    constexpr int64_t kMostUncounted = 128;
+    if (classes <= kMostUncounted || samples == 0) return;
+    const auto longest = listed.sum(1).max().item<int64_t>();
+    labels = labels.narrow(1, 0, longest);
+    listed = listed.narrow(1, 0, longest);
   }
 
-  const Value divisor;
-  const std::array<Value, 2> scores, counts;
+  Tensor labels, listed;  // [sample, place in its list]
+  Tensor is_right;        // [sample, class]
+};
+
+// Goes through [sample, place in its list, class].
+class LabelPairs : public Reduce {
+ public:
+  LabelPairs(const Batch& batch, const LabelLists& lists, c10::IntArrayRef summed)
+      : Reduce("multilabel_margin_loss", batch.scores.unsqueeze(1).expand({-1, lists.labels.size(1), -1}),
+               dim_set(summed, 3)),
+        score_(input(batch.scores.unsqueeze(1))),
+        is_right_(input(lists.is_right.unsqueeze(1))),
+        right_score_(input(batch.scores.gather(1, lists.labels).unsqueeze(2))),
+        listed_(input(lists.listed.to(c10::kBool).unsqueeze(2))) {}
+
+  Value excess() const { return select(listed_ && !is_right_, hinge(1, right_score_, score_), 0); }
+
+ private:
+  Value score_, is_right_, right_score_, listed_;
 };
 
 std::tuple<Tensor, Tensor> multilabel_margin(const Tensor& self, const Tensor& target, int64_t reduction) {
   const Batch batch("multilabel_margin_loss", self, target, reduction);
-  const Tensor counts = label_counts(self, target);
+  const LabelLists lists(self, target);
   const Tensor losses = batch.new_losses();
-  LabelPairs pairs(batch, counts, {1, 2});
+  LabelPairs pairs(batch, lists, {1, 2});
+  const Value divisor = pairs.scalar(batch.divisor(), batch.type());
   const Output loss = pairs.output(losses.unsqueeze(2));
   pairs.run(
-      Fold::sum(batch.type()), [&] { return Values{pairs.excess(0) * pairs.counts[0]}; },
-      [&](const Values& sum) { loss.store(sum[0] / pairs.divisor); });
-  return {batch.total(losses, self.dim() > 1), (counts > 0).to(self.dtype()).reshape(target.sizes())};
+      Fold::sum(batch.type()), [&] { return Values{pairs.excess()}; },
+      [&](const Values& sum) { loss.store(sum[0] / divisor); });
+  return {batch.total(losses, self.dim() > 1), lists.is_right.to(self.dtype()).reshape(target.sizes())};
+}
+
+// How many pairs along a dim of LabelPairs have a loss.
+Tensor count_violations(const Batch& batch, const LabelLists& lists, int64_t dim) {
+  Tensor counts =
+      at::empty((dim == 1 ? lists.is_right : lists.labels).sizes(), lists.labels.options().dtype(c10::kInt));
+  LabelPairs pairs(batch, lists, dim);
+  const Output count = pairs.output(counts.unsqueeze(dim));
+  pairs.run(
+      Fold::sum(c10::kInt), [&] { return Values{pairs.excess() > 0}; },
+      [&](const Values& sum) { count.store(sum[0]); });
+  return counts;
 }
 
 Tensor multilabel_margin_backward(const Tensor& grad_output, const Tensor& self, const Tensor& target,
                                   int64_t reduction, const Tensor& /*is_target*/) {
-  LabelPairs pairs({"multilabel_margin_loss_backward", self, target, reduction}, label_counts(self, target),
-                   2);
+  const Batch batch("multilabel_margin_loss_backward", self, target, reduction);
+  const LabelLists lists(self, target);
+  const Tensor slopes = count_violations(batch, lists, 1)
+                            .scatter_add_(1, lists.labels, count_violations(batch, lists, 2).neg_());
   Tensor grad_input = self.new_empty(self.sizes());
-  const Value grad = pairs.input(grad_output.reshape({-1, 1, 1}));
-  const Output y = pairs.output(grad_input.unsqueeze(-1));
-  pairs.run(
-      Fold::sum(c10::kInt),
-      [&] {
-        return Values{(pairs.excess(1) > 0) * pairs.counts[1] - (pairs.excess(0) > 0) * pairs.counts[0]};
-      },
-      [&](const Values& sum) { y.store(sum[0] / pairs.divisor * grad); });
+  Map map("multilabel_margin_loss", slopes);
+  const Value slope = map.input(slopes);
+  const Value divisor = map.scalar(batch.divisor(), batch.type());
+  const Value grad = map.input(grad_output.reshape({-1, 1}));
+  const Output y = map.output(grad_input);
+  map.run([&] { y.store(slope / divisor * grad); });
   return grad_input;
 }
 

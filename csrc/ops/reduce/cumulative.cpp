@@ -1,5 +1,6 @@
 // Running sums, products and extremes.
 #include "backend/allocator.h"
+#include "backend/overlap.h"
 #include "backend/registration.h"
 #include "engines/scan.h"
 
@@ -49,7 +50,7 @@ template <bool kLargest>
 void running_extreme(const at::Tensor& self, at::Tensor& values, at::Tensor& indices, int64_t dim) {
   Scan scan(kLargest ? "cummax" : "cummin", self, dim);
   check_dtype(scan.name(), self.scalar_type(), kOrdered);
-  const Value x = scan.input(self);
+  const Value x = scan.input(*elementwise_apart_from(values, *elementwise_apart_from(indices, self)));
   const Value position = scan.position_in_row();
   const Output value = scan.output(values);
   const Output index = scan.output(indices);

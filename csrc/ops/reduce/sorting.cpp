@@ -1,4 +1,6 @@
 // Sorting, and the operators that pick by rank. Among equal elements, the order is that of a stable sort.
+#include <ATen/MemoryOverlap.h>
+
 #include "backend/allocator.h"
 #include "backend/registration.h"
 #include "engines/map.h"
@@ -33,6 +35,7 @@ struct Picking {
     const c10::DimVector shape = reduced_shape(self, dim, keepdim);
     prepare_out(values_out, shape, self.options());
     prepare_out(indices_out, shape, self.options().dtype(c10::kLong));
+    at::assert_no_partial_overlap(values_out, self);
     const bool lacks_dim = !keepdim || self.dim() == 0;
     values = lacks_dim ? values_out.unsqueeze(dim) : values_out;
     indices = lacks_dim ? indices_out.unsqueeze(dim) : indices_out;
@@ -46,6 +49,7 @@ struct Picking {
 };
 
 Picked kthvalue(const Tensor& self, int64_t k, int64_t dim, bool keepdim, Tensor& values, Tensor& indices) {
+  at::assert_no_overlap(self, values);
   const Picking picking("kthvalue", kRealNumbers, self, dim, keepdim, values, indices);
   TORCH_CHECK(k >= 1 && k <= picking.sorted.keys.size(picking.dim),
               "kthvalue(): selected number k out of range for dimension ", picking.dim);

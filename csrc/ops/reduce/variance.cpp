@@ -2,6 +2,7 @@
 // from it and their squares, and corrects for the centre's error. So a large offset costs no accuracy.
 #include "backend/allocator.h"
 #include "backend/outputs.h"
+#include "backend/overlap.h"
 #include "ops/reduce/reduction.h"
 
 namespace torch_vk::variance_ops {
@@ -95,7 +96,8 @@ Tensor& spread_out(const Tensor& self, at::OptionalIntArrayRef dims, const Corre
   check_inexact(name, out);
   prepare_out(out, reduced_shape(self, dims, keepdim), self.options().dtype(out.dtype()));
   const ScalarType dtype = self.is_complex() ? self.scalar_type() : c10::toRealValueType(out.scalar_type());
-  measure_spread(name, kRoot, self.to(dtype), reduced_dims(self, dims), correction, out, {});
+  measure_spread(name, kRoot, *apart_from(out, self.to(dtype)), reduced_dims(self, dims), correction, out,
+                 {});
   return out;
 }
 

@@ -1,6 +1,9 @@
 // Resizing images. Along each dim that is a product with a sparse matrix, and backward with its transpose.
+#include <bit>
+
 #include "backend/allocator.h"
 #include "backend/registration.h"
+#include "backend/table_cache.h"
 #include "backend/transfer.h"
 #include "engines/map.h"
 #include "ops/index/indexing.h"
@@ -32,15 +35,39 @@ at::Tensor indices_to_device(const std::vector<int64_t>& table, c10::Device devi
   return to_device(table, wide ? c10::kLong : c10::kInt, device);
 }
 
-void apply_taps(const Taps& taps, const at::Tensor& from, const at::Tensor& to, int64_t dim) {
+// Which form of a Resampling's matrix is wanted.
+enum class Form : uint8_t { kSources, kWeights, kFixedPoint, kTransposed };
+
+Tables upload_taps(const Resampling& it, Form form, ScalarType type, c10::Device device) {
+  Taps taps = form == Form::kFixedPoint ? it.fixed_point_taps() : it.taps();
+  if (form == Form::kTransposed) taps = taps.transposed(it.from);
+  Tables tables{{indices_to_device(taps.sources, device)}, {taps.longest_row(), taps.fraction_bits}};
+  if (form != Form::kSources)
+    tables.tensors.append({indices_to_device(taps.starts, device), to_device(taps.weights, type, device)});
+  return tables;
+}
+
+// The sources, starts and weights of its Taps, with their longest row and fraction bits.
+Tables taps_on_device(const Resampling& it, Form form, ScalarType type, c10::Device device) {
+  const auto key = [](auto... parts) { return std::array{static_cast<int64_t>(parts)...}; };
+  return cached_tables(
+      kName, device,
+      key(form, type, it.filter, it.from, it.to, it.align_corners, it.scale.has_value(),
+          std::bit_cast<int64_t>(it.scale.value_or(0)), it.in_double, it.tabulates_nearest, it.fuses),
+      [&] { return upload_taps(it, form, type, device); });
+}
+
+void apply_taps(const Resampling& resampling, Form form, const at::Tensor& from, const at::Tensor& to,
+                int64_t dim) {
   const ScalarType type = compute_type(to.scalar_type());
-  Stencil stencil(kName, to, taps.longest_row());
-  const Pointer starts = stencil.pointer(indices_to_device(taps.starts, to.device()), false);
-  const Pointer sources = stencil.pointer(indices_to_device(taps.sources, to.device()), false);
-  const Pointer weights = stencil.pointer(to_device(taps.weights, type, to.device()), false);
+  const Tables taps = taps_on_device(resampling, form, type, to.device());
+  Stencil stencil(kName, to, taps.numbers[0]);
+  const Pointer sources = stencil.pointer(taps.tensors[0], false);
+  const Pointer starts = stencil.pointer(taps.tensors[1], false);
+  const Pointer weights = stencil.pointer(taps.tensors[2], false);
   const Array x = stencil.reads(from);
   const Array y = stencil.writes(to);
-  const Value bits = stencil.scalar(taps.fraction_bits, c10::kInt);
+  const Value bits = stencil.scalar(taps.numbers[1], c10::kInt);
   stencil.specialize(dim);
   stencil.sum(type, [&](Coordinates at) {
     return Sum{{{starts.load(at[dim]), starts.load(at[dim] + 1)}},
@@ -93,8 +120,8 @@ struct Resize {
     for (const int64_t dim : spatial_dims) {
       Resampling resampling = along(dim);
       resampling.tabulates_nearest = cpu_tabulates_nearest();
-      place.push_back(map.input(
-          along_dim(indices_to_device(resampling.taps().sources, result.device()), dim, result.dim())));
+      const Tables taps = taps_on_device(resampling, Form::kSources, ScalarType::Undefined, result.device());
+      place.push_back(map.input(along_dim(taps.tensors[0], dim, result.dim())));
     }
     map.run([&] { y.store(x.load(place)); });
   }
@@ -106,7 +133,7 @@ struct Resize {
     if (is_nearest(filter)) return pick_nearest();
     one_dim_at_a_time(source, result, dims(bytes || is_antialiased(filter)),
                       [&](const at::Tensor& from, const at::Tensor& to, int64_t dim) {
-                        apply_taps(bytes ? along(dim).fixed_point_taps() : along(dim).taps(), from, to, dim);
+                        apply_taps(along(dim), bytes ? Form::kFixedPoint : Form::kWeights, from, to, dim);
                       });
   }
 
@@ -117,7 +144,7 @@ struct Resize {
                       [&](const at::Tensor& from, const at::Tensor& to, int64_t dim) {
                         Resampling resampling = along(dim);
                         resampling.fuses = filter != kCubic;
-                        apply_taps(resampling.taps().transposed(resampling.from), from, to, dim);
+                        apply_taps(resampling, Form::kTransposed, from, to, dim);
                       });
   }
 };

@@ -68,11 +68,10 @@ void pad(const at::Tensor& self, c10::IntArrayRef padding, const at::Tensor& out
   });
 }
 
-// Sums the copies of each element along one dim.
-void unpad(Mode mode, const at::Tensor& grad, const at::Tensor& out, int64_t dim, int64_t amount) {
-  const int64_t after = grad.size(dim) - out.size(dim) - amount;
-  const int64_t most = out.size(dim) == 1 ? grad.size(dim) : std::max<int64_t>({amount, after, 0}) + 1;
-  Stencil stencil(name_of(mode), out, mode == kReflect ? 3 : most);
+// Sums the copies of each element along one dim, of which there are at most `most`.
+void sum_copies(Mode mode, const at::Tensor& grad, const at::Tensor& out, int64_t dim, int64_t amount,
+                int64_t most) {
+  Stencil stencil(name_of(mode), out, most);
   const Array dy = stencil.reads(grad);
   const Array dx = stencil.writes(out);
   const Value shift = stencil.index(amount);
@@ -98,6 +97,25 @@ void unpad(Mode mode, const at::Tensor& grad, const at::Tensor& out, int64_t dim
                },
                [=](Value sum) { dx.store(at, sum); }};
   });
+}
+
+void unpad(Mode mode, const at::Tensor& grad, const at::Tensor& out, int64_t dim, int64_t amount) {
+  if (mode == kReflect) return sum_copies(mode, grad, out, dim, amount, 3);
+  const int64_t size = out.size(dim);
+  const int64_t most =
+      size == 1 ? grad.size(dim) : std::max<int64_t>({amount, grad.size(dim) - size - amount, 0}) + 1;
+  constexpr int64_t kMostInOneLaunch = 16;
+  if (most <= kMostInOneLaunch || size <= 2) return sum_copies(mode, grad, out, dim, amount, most);
+  // Only the two ends have many copies, so they go apart from the elements between.
+  const auto sum_part = [&](int64_t first, int64_t end, int64_t copies) {
+    const int64_t from = first == 0 ? 0 : std::clamp<int64_t>(first + amount, 0, grad.size(dim));
+    const int64_t to = end == size ? grad.size(dim) : std::max<int64_t>(end + amount, 0);
+    sum_copies(mode, grad.slice(dim, from, to), out.slice(dim, first, end), dim, first + amount - from,
+               copies);
+  };
+  sum_part(0, 1, most);
+  sum_part(1, size - 1, 1);
+  sum_part(size - 1, size, most);
 }
 
 template <Mode kMode, int kRank>

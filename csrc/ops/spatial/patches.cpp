@@ -66,15 +66,21 @@ at::Tensor col2im(const at::Tensor& self, Sizes size, Sizes taps, Sizes dilation
   const at::Tensor images = as_batch(out, 2);
   const at::Tensor patches = self.view(patch_sizes(images, windows));
 
-  Stencil stencil("col2im", images, taps);
+  Stencil stencil("col2im", images,
+                  {Cover::most(windows[0], patches.size(4)), Cover::most(windows[1], patches.size(5))});
   const Slides slides(stencil, windows, images.sizes(), patches.sizes());
+  const std::array covers{Cover(stencil, windows[0]), Cover(stencil, windows[1])};
   const Array x = stencil.reads(patches);
   const Array y = stencil.writes(images);
   stencil.sum(self.scalar_type(), [&](Coordinates at) {
-    return Sum{
-        whole(slides.taps()),
-        [=](Coordinates tap) { return slides.window(at.slice(2), tap).load(x, join(at.slice(0, 2), tap)); },
-        [=](Value sum) { y.store(at, sum); }};
+    return Sum{{covers[0].windows(slides[0], at[2]), covers[1].windows(slides[1], at[3])},
+               [=](Coordinates window) {
+                 const auto tap = [&](size_t axis) {
+                   return slides[axis].dilation.divmod(at[axis + 2] - slides[axis].start(window[axis])).first;
+                 };
+                 return x.load({at[0], at[1], tap(0), tap(1), window[0], window[1]});
+               },
+               [=](Value sum) { y.store(at, sum); }};
   });
   return out;
 }

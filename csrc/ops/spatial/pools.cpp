@@ -2,6 +2,8 @@
 
 #include <c10/util/accumulate.h>
 
+#include "engines/scatter.h"
+
 namespace torch_vk::spatial {
 namespace {
 
@@ -22,7 +24,7 @@ c10::DimVector pool_extents(const Pool& pool, const at::Tensor& input, const at:
       extents.push_back(std::min(all, ceil_div(all, std::max<int64_t>(backward ? size : count, 1)) + 1));
     } else {
       const Window& it = pool.windows[axis];
-      extents.push_back(std::min(all, backward ? ceil_div(it.span(), it.stride) : it.taps));
+      extents.push_back(backward ? Cover::most(it, count) : std::min(size, it.taps));
     }
   }
   return extents;
@@ -35,6 +37,7 @@ class PoolLayout {
       : slides_(launch, pool.windows, input.sizes(), pooled.sizes()),
         counts_padding_(launch.specialize(pool.counts_padding)) {
     if (launch.specialize(pool.divisor.has_value())) divisor_ = launch.index(pool.divisor.value_or(1));
+    for (const Window& window : pool.windows) covers_.emplace_back(launch, window);
     if (!pool.windows.empty()) return;
     for (size_t axis = 0; axis < pool.rank; ++axis) {
       const int64_t size = last(input.sizes(), pool.rank)[axis];
@@ -58,7 +61,7 @@ class PoolLayout {
     Box box;
     for (size_t axis = 0; axis < element.size(); ++axis) {
       box.push_back(adaptive_.empty()
-                        ? slides_[axis].windows(element[axis])
+                        ? covers_[axis].windows(slides_[axis], element[axis])
                         : adaptive_part(element[axis], adaptive_[axis].count, adaptive_[axis].size));
     }
     return box;
@@ -87,6 +90,7 @@ class PoolLayout {
   };
 
   Slides slides_;
+  c10::SmallVector<Cover, 3> covers_;
   c10::SmallVector<Adaptive, 3> adaptive_;
   bool counts_padding_;
   Value divisor_;
@@ -110,6 +114,17 @@ void check_pool_gradient(const Pool& pool, const at::Tensor& grad, const at::Ten
   TORCH_CHECK(grad.dim() == grad_input.dim(), pool.name, ": the gradient and the input differ in rank");
   check_tensor(pool.name, "a gradient", grad, with_last(grad_input.sizes(), last(grad.sizes(), pool.rank)),
                grad_input.scalar_type());
+}
+
+// Adds each window's gradient at its maximum. A dilated window may have none, and name a place outside.
+void scatter_to_maxima(const Pool& pool, const at::Tensor& grad, const at::Tensor& indices,
+                       const at::Tensor& grad_input) {
+  const auto rank = static_cast<int64_t>(pool.rank);
+  const int64_t places = c10::multiply_integers(last(grad_input.sizes(), rank));
+  const at::Tensor flat = grad.flatten(-rank);
+  const at::Tensor sums = at::zeros(with_last(flat.sizes(), places + 1), grad.options());
+  Scatter{pool.name, sums, flat.dim() - 1, indices.flatten(-rank).clamp_max(places), flat}.add();
+  grad_input.copy_(sums.narrow(-1, 0, places).view(grad_input.sizes()));
 }
 
 }  // namespace
@@ -152,7 +167,11 @@ void Pool::max_backward(const at::Tensor& grad, const at::Tensor& indices,
                         const at::Tensor& grad_input) const {
   check_pool_gradient(*this, grad, grad_input);
   check_tensor(name, "indices", indices, grad.sizes(), c10::kLong);
-  Stencil stencil(name, as_batch(grad_input, rank), pool_extents(*this, grad_input, grad, true));
+  const c10::DimVector extents = pool_extents(*this, grad_input, grad, true);
+  constexpr int64_t kMostWindowsAsked = 256;
+  if (c10::multiply_integers(extents) > kMostWindowsAsked)
+    return scatter_to_maxima(*this, grad, indices, grad_input);
+  Stencil stencil(name, as_batch(grad_input, rank), extents);
   const PoolLayout layout(stencil, *this, grad_input, grad);
   const Array dy = stencil.reads(as_batch(grad, rank));
   const Array places = stencil.reads(as_batch(indices, rank));

@@ -1,4 +1,4 @@
-// The kernels of pooling. Backward passes gather, so they are deterministic.
+// The kernels of pooling. Backward passes are deterministic.
 #pragma once
 
 #include "ops/spatial/windows.h"

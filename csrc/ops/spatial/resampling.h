@@ -33,6 +33,7 @@ struct Taps {
   Taps transposed(int64_t columns) const;
 };
 
+// All its fields are in the key under which its tables are kept.
 struct Resampling {
   Filter filter;
   int64_t from;

@@ -1,8 +1,23 @@
 #include "ops/spatial/windows.h"
 
+#include <numeric>
+
 #include "backend/allocator.h"
 
 namespace torch_vk::spatial {
+namespace {
+
+// By Euclid's algorithm. The two have no common factor.
+int64_t modular_inverse(int64_t number, int64_t modulus) {
+  int64_t factor = 1;
+  int64_t next_factor = 0;
+  for (int64_t rest = modulus; rest != 0; number = std::exchange(rest, number % rest)) {
+    factor = std::exchange(next_factor, factor - number / rest * next_factor);
+  }
+  return (factor % modulus + modulus) % modulus;
+}
+
+}  // namespace
 
 Windows make_windows(const char* name, size_t rank, c10::IntArrayRef taps, c10::IntArrayRef stride,
                      c10::IntArrayRef padding, c10::IntArrayRef dilation) {
@@ -83,6 +98,32 @@ Place Slides::window(Coordinates element, Coordinates tap) const {
     place.exists = place.exists && start >= 0 && rest == 0 && window < slide.count && tap[axis] < slide.taps;
   }
   return place;
+}
+
+Cover::Cover(Launch& launch, const Window& window) : dilated_(launch.specialize(window.dilation > 1)) {
+  if (!dilated_) return;
+  const int64_t common = std::gcd(window.stride, window.dilation);
+  const int64_t period = window.dilation / common;
+  common_ = launch.divisor(common);
+  period_ = launch.divisor(period);
+  inverse_ = launch.index(modular_inverse(window.stride / common, period));
+  launch.will_reach(period * period);
+}
+
+int64_t Cover::most(const Window& window, int64_t count) {
+  const int64_t common = std::gcd(window.stride, window.dilation);
+  return std::min(ceil_div(count, window.dilation / common), ceil_div(window.taps, window.stride / common));
+}
+
+// Solves window * stride = element + padding, modulo the dilation.
+Range Cover::windows(const Slide& slide, Value element) const {
+  const Range spanning = slide.windows(element);
+  if (!dilated_) return spanning;
+  const auto wrapped = [&](Value number) { return period_.divmod(number).second; };
+  const auto [place, rest] = common_.divmod(element + slide.padding);
+  const Value phase = wrapped(wrapped(place) * inverse_);
+  const Value first = spanning.begin + wrapped(phase + period_.size - wrapped(spanning.begin));
+  return {first, select(rest == 0, spanning.end, 0), period_.size};
 }
 
 Value place_in_channel(const Array& images, Coordinates element) {

@@ -62,6 +62,24 @@ class Slides {
   c10::SmallVector<Slide, 3> axes_;
 };
 
+// The inverse of a Slide: the windows that have a tap on an element. With dilation, most that span it have
+// none.
+class Cover {
+ public:
+  Cover(Launch& launch, const Window& window);
+
+  // The longest such range, among `count` windows.
+  static int64_t most(const Window& window, int64_t count);
+
+  Range windows(const Slide& slide, Value element) const;
+
+ private:
+  bool dilated_;
+  Divisor common_;  // to the stride and the dilation
+  Divisor period_;  // of the windows
+  Value inverse_;   // of stride / common, modulo the period
+};
+
 // The row-major position of these spatial coordinates in a (batch, channel, sizes...) tensor.
 Value place_in_channel(const Array& images, Coordinates element);
 

@@ -79,6 +79,8 @@ void triangle(const at::Tensor& self, int64_t diagonal, const at::Tensor& out) {
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("flip", flip);
   out_by_copy(m, "narrow_copy");
+  // These write their outputs in turn, so one that overlaps the input would spoil the next.
+  shared_kernels(m, {"split_copy.Tensor_out", "split_with_sizes_copy.out", "unbind_copy.int_out"});
   m.impl("roll", roll);
   structured<meta::structured_tril>(m, "tril", triangle<false>);
   structured<meta::structured_triu>(m, "triu", triangle<true>);
