@@ -1,8 +1,10 @@
 #include "backend/outputs.h"
 
+#include <ATen/ExpandUtils.h>
 #include <ATen/native/Resize.h>
 
 #include "backend/allocator.h"
+#include "backend/overlap.h"
 
 namespace torch_vk {
 
@@ -37,8 +39,21 @@ void Outputs::prepare(size_t index, c10::IntArrayRef sizes, c10::IntArrayRef str
       tensor.unsafeGetTensorImpl()->empty_tensor_restride(*format);
     }
   }
-  if (exact && tensor.strides() != strides)
-    stand_ins_.at(index) = new_tensor(sizes, strides, dtype, options.device());
+  if (would_overwrite_input(tensor) || (exact && tensor.strides() != strides)) {
+    stand_ins_.at(index) =
+        new_tensor(sizes, exact ? strides.vec() : at::infer_dense_strides(sizes, tensor.strides()), dtype,
+                   options.device());
+  }
+}
+
+bool Outputs::would_overwrite_input(const at::Tensor& out) const {
+  bool found = false;
+  for (const auto& [input, position] : inputs_) {
+    if (!overlaps(out, *input)) continue;
+    refusal_.check(out, *input, position);
+    found |= position > 0 || !works_in_place_ || !same_elements(out, *input);
+  }
+  return found;
 }
 
 at::Tensor Outputs::finish(size_t index) {

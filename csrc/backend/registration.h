@@ -3,6 +3,7 @@
 
 #include <ATen/TensorIterator.h>
 #include <ATen/core/IListRef.h>
+#include <ATen/ops/baddbmm_meta.h>
 #include <torch/library.h>
 #include <torch/version.h>
 
@@ -28,6 +29,7 @@ namespace detail {
 struct Variants {
   std::string in_place;  // empty if there is none
   std::string out;
+  OverlapRefusal refusal;
 };
 
 // The overloads that take the same arguments as the functional one.
@@ -66,7 +68,9 @@ class Structured final : public Base {
  public:
   explicit Structured(Outputs& outputs) : outputs_(outputs) {}
 
-  const at::Tensor& maybe_get_output(int64_t index) override { return outputs_[index]; }
+  const at::Tensor& maybe_get_output(int64_t index) override {
+    return kMetaCopiesBias ? decoy_ : outputs_[index];
+  }
 
   void set_output_strided(int64_t index, c10::IntArrayRef sizes, c10::IntArrayRef strides,
                           c10::TensorOptions options TORCH_VK_NAMES(at::DimnameList /*names*/)) override {
@@ -79,15 +83,21 @@ class Structured final : public Base {
   }
 
  private:
+  // That copy could overwrite an input, and the kernel reads the bias itself. So it goes to a tensor without
+  // data.
+  static constexpr bool kMetaCopiesBias = std::is_same_v<Base, at::meta::structured_baddbmm>;
+
   void set(int64_t index, c10::IntArrayRef sizes, c10::IntArrayRef strides, c10::TensorOptions options,
            bool exact) {
     outputs_.prepare(index, sizes, strides, options, exact);
+    if constexpr (kMetaCopiesBias) decoy_ = at::empty(sizes, options.device(c10::kMeta));
     if constexpr (std::is_base_of_v<at::TensorIteratorBase, Base>) {
       Base::set_output_raw_strided(index, sizes, strides, options TORCH_VK_NAMES(at::DimnameList()));
     }
   }
 
   Outputs& outputs_;
+  at::Tensor decoy_;
 };
 
 template <size_t, class T>
@@ -108,9 +118,10 @@ void register_variants(torch::Library& library, const char* name, std::index_seq
     return {outputs.finish(Index)...};
   });
   library.impl(variants.out.c_str(),
-               [run](First first, Rest... rest,
-                     Repeat<Index, at::Tensor&>... out) -> Returned<Repeat<Index, at::Tensor&>...> {
-                 Outputs outputs(Outputs::Mode::kOut, {out...});
+               [run, works_in_place = !variants.in_place.empty(), refusal = variants.refusal](
+                   First first, Rest... rest,
+                   Repeat<Index, at::Tensor&>... out) -> Returned<Repeat<Index, at::Tensor&>...> {
+                 Outputs outputs(Outputs::Mode::kOut, {out...}, works_in_place, refusal);
                  run(outputs, first, rest...);
                  (outputs.finish(Index), ...);
                  return {out...};
@@ -118,7 +129,7 @@ void register_variants(torch::Library& library, const char* name, std::index_seq
   if constexpr (sizeof...(Index) == 1 && std::is_same_v<First, const at::Tensor&>) {
     if (variants.in_place.empty()) return;
     library.impl(variants.in_place.c_str(), [run](at::Tensor& self, Rest... rest) -> at::Tensor& {
-      Outputs outputs(Outputs::Mode::kInPlace, {self});
+      Outputs outputs(Outputs::Mode::kInPlace, {self}, /*works_in_place=*/true);
       run(outputs, self, rest...);
       outputs.finish(0);
       return self;
@@ -132,6 +143,8 @@ void register_structured(torch::Library& library, const char* name, Result (Owne
                          auto implement) {
   const std::function run = [implement](Outputs& outputs, typename Outer<Args>::type... args) {
     Structured<Base> op(outputs);
+    // An iterator holds its outputs itself, so its kernel copies the inputs that they overlap.
+    if constexpr (!std::is_base_of_v<at::TensorIteratorBase, Base>) outputs.keep_apart_from(args...);
     if constexpr (std::is_void_v<Result>) {
       op.meta(to_inner<Args>(args)...);
       implement(op, nullptr, outputs, to_inner<Args>(args)...);
@@ -153,7 +166,8 @@ void with_outputs(const Outputs& outputs, const auto& visit) {
 
 // Registers the functional, in-place and out= forms of a structured operator, given the functional one's
 // name and its at::meta class. `kernel` takes one of:
-//   (the meta function's arguments..., outputs...), where an output may have any strides;
+//   (the meta function's arguments..., outputs...), where an output may have any strides, and overlaps
+//     no argument, unless it is the first and the operator has an in-place form;
 //   (iterator, the meta function's arguments...) or (iterator, its precomputed values), on TensorIterator.
 template <class Meta, size_t kOutputs = 1>
 void structured(torch::Library& library, const char* name, auto kernel) {
