@@ -80,6 +80,8 @@ endforeach()
 Python_add_library(_C MODULE WITH_SOABI ${torch_sources})
 set_target_properties(_C PROPERTIES UNITY_BUILD_MODE ${TORCH_VK_UNITY_MODE})
 target_link_libraries(_C PRIVATE vulkan_layer torch)
+# CMake's own run path leaves out folders inside the source tree, such as .venv/lib.
+set_target_properties(_C PROPERTIES INSTALL_RPATH "${shaderc_folder}")
 target_precompile_headers(_C PRIVATE csrc/precompiled.h)
 if(CMAKE_DISABLE_PRECOMPILE_HEADERS)
   target_compile_options(_C PRIVATE -include "${PROJECT_SOURCE_DIR}/csrc/precompiled.h")

@@ -10,7 +10,8 @@ python -m pip wheel --quiet --no-build-isolation --no-deps --config-settings bui
 python -m wheel unpack --dest "$scratch/unpacked" "$scratch"/built/*.whl
 minor=$(cut -d. -f1,2 "$scratch"/unpacked/*/torch_vk/built_for.txt)
 sed -i "s/^Requires-Dist: torch[<>].*/Requires-Dist: torch==$minor.*/" "$scratch"/unpacked/*/*.dist-info/METADATA
-python -m wheel pack --dest-dir "$scratch" "$scratch"/unpacked/*
+python -m wheel pack --build-number "0_torch$minor" --dest-dir "$scratch" "$scratch"/unpacked/*
 
 rm -f dist/*.whl
 auditwheel repair --exclude 'libtorch*' --exclude 'libc10*' --wheel-dir dist "$scratch"/*.whl
+echo "This wheel needs PyTorch $minor. pip replaces any other version with it, unless given --no-deps."

@@ -22,7 +22,7 @@ from_system() {
       mesa-vulkan-drivers vulkan-validationlayers libgtest-dev
   fi
   python3 -m venv "$prefix"
-  "$prefix/bin/python" -m pip install --quiet 'torch>=2.11,<2.15' cmake ninja
+  "$prefix/bin/python" -m pip install --quiet 'torch>=2.11,<2.17' cmake ninja
 }
 
 if client=$(command -v micromamba || command -v mamba || command -v conda); then

@@ -1,0 +1,22 @@
+// What differs between the supported versions of PyTorch. No other file asks for the version.
+#pragma once
+
+#include <torch/version.h>
+
+#define TORCH_VK_HAS_LDEXP_STUB (TORCH_VERSION_MINOR >= 12)
+#define TORCH_VK_HAS_CHOLESKY_KERNEL (TORCH_VERSION_MINOR < 14)
+#define TORCH_VK_HAS_MATRIX_SQRTH (TORCH_VERSION_MINOR >= 14)
+#define TORCH_VK_HAS_POLAR_DECOMPOSITION (TORCH_VERSION_MINOR >= 14)
+
+#if __has_include(<ATen/ops/_upsample_lanczos2d_aa_meta.h>)
+#define TORCH_VK_HAS_LANCZOS 1
+#else
+#define TORCH_VK_HAS_LANCZOS 0
+#endif
+
+// A last parameter that went with named tensors.
+#if TORCH_VERSION_MINOR < 13
+#define TORCH_VK_NAMES(...) , __VA_ARGS__
+#else
+#define TORCH_VK_NAMES(...)
+#endif
