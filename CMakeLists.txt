@@ -79,7 +79,8 @@ foreach(source IN LISTS torch_sources)
 endforeach()
 Python_add_library(_C MODULE WITH_SOABI ${torch_sources})
 set_target_properties(_C PROPERTIES UNITY_BUILD_MODE ${TORCH_VK_UNITY_MODE})
-target_link_libraries(_C PRIVATE vulkan_layer torch)
+# PyTorch comes first, as the folder with Vulkan's headers may hold those of another PyTorch.
+target_link_libraries(_C PRIVATE torch vulkan_layer)
 # CMake's own run path leaves out folders inside the source tree, such as .venv/lib.
 set_target_properties(_C PROPERTIES INSTALL_RPATH "${shaderc_folder}")
 target_precompile_headers(_C PRIVATE csrc/precompiled.h)
