@@ -1,7 +1,6 @@
 """Tells the parts of PyTorch that have no hook for a new device about "vk". No other device changes."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,18 +8,7 @@ import torch.distributed as dist
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.dlpack import DLDeviceType
 
-Method = Callable[..., Any]
-
-
-def _override(owner: type, name: str, applies: Callable[..., bool], method: Method) -> None:
-    """Calls `method` in place of PyTorch's own, for the arguments that `applies` accepts."""
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def choose(*args: Any, **kwargs: Any) -> Any:
-        return (method if applies(*args, **kwargs) else original)(*args, **kwargs)
-
-    setattr(owner, name, choose)
+from torch_vk._patching import Function, override
 
 
 def _on_vk(value: Any, *_: Any) -> bool:
@@ -43,18 +31,26 @@ def _graph_uses_vk(compiler: Any, graph: Any, inputs: Any, **options: Any) -> bo
     )
 
 
-def _run_graph_as_it_is(compiler: Any, graph: Any, inputs: Any, **options: Any) -> Method:
+def _run_graph_as_it_is(compiler: Any, graph: Any, inputs: Any, **options: Any) -> Function:
     """Inductor has no code generator for "vk"."""
     return graph.forward
 
 
+def _vk_device_of(wrapper: torch.nn.DataParallel) -> torch.device | None:
+    if wrapper.device_ids:
+        return wrapper.src_device_obj if wrapper.src_device_obj.type == "vk" else None
+    first: Any = next(wrapper.parameters(), None)  # it may have moved since it was wrapped
+    return first.device if _on_vk(first) else None
+
+
 def _replicates_on_vk(wrapper: torch.nn.DataParallel, /, *inputs: Any, **named: Any) -> bool:
-    return bool(wrapper.device_ids) and wrapper.src_device_obj.type == "vk"
+    return _vk_device_of(wrapper) is not None
 
 
 def _run_on_first_device(wrapper: torch.nn.DataParallel, /, *inputs: Any, **named: Any) -> Any:
     """DataParallel's own scatter and gather exist only for CUDA."""
-    inputs, named = tree_map_only(torch.Tensor, lambda it: it.to(wrapper.src_device_obj), (inputs, named))
+    device = _vk_device_of(wrapper)
+    inputs, named = tree_map_only(torch.Tensor, lambda it: it.to(device), (inputs, named))
     return wrapper.module(*inputs, **named)
 
 
@@ -73,9 +69,9 @@ def _communicate_over_gloo() -> None:
 
 
 def install() -> None:
-    _override(torch.Tensor, "__dlpack_device__", _on_vk, _dlpack_device)
-    _override(torch.UntypedStorage, "_byteswap", _on_vk, _swap_bytes)
-    _override(torch._TorchCompileInductorWrapper, "__call__", _graph_uses_vk, _run_graph_as_it_is)
-    _override(torch.nn.DataParallel, "forward", _replicates_on_vk, _run_on_first_device)
+    override(torch.Tensor, "__dlpack_device__", _on_vk, _dlpack_device)
+    override(torch.UntypedStorage, "_byteswap", _on_vk, _swap_bytes)
+    override(torch._TorchCompileInductorWrapper, "__call__", _graph_uses_vk, _run_graph_as_it_is)
+    override(torch.nn.DataParallel, "forward", _replicates_on_vk, _run_on_first_device)
     if dist.is_available():
         _communicate_over_gloo()

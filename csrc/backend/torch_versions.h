@@ -7,6 +7,16 @@
 #define TORCH_VK_HAS_CHOLESKY_KERNEL (TORCH_VERSION_MINOR < 14)
 #define TORCH_VK_HAS_MATRIX_SQRTH (TORCH_VERSION_MINOR >= 14)
 #define TORCH_VK_HAS_POLAR_DECOMPOSITION (TORCH_VERSION_MINOR >= 14)
+#define TORCH_VK_SPACES_HALVES_IN_FLOAT (TORCH_VERSION_MINOR >= 15)
+
+// In 2.15 the padding's rank became an argument, and 3-D sampling learned the bicubic mode.
+#if TORCH_VERSION_MINOR >= 15
+#define TORCH_VK_CHECK_PADDING(input, pads, rank) at::native::padding::check_valid_input(input, pads, rank)
+#define TORCH_VK_CHECK_GRID_3D(input, grid, mode) at::native::check_grid_sampler_3d(input, grid)
+#else
+#define TORCH_VK_CHECK_PADDING(input, pads, rank) at::native::padding::check_valid_input<rank>(input, pads)
+#define TORCH_VK_CHECK_GRID_3D(input, grid, mode) at::native::check_grid_sampler_3d(input, grid, mode)
+#endif
 
 #if __has_include(<ATen/ops/_upsample_lanczos2d_aa_meta.h>)
 #define TORCH_VK_HAS_LANCZOS 1

@@ -2,10 +2,12 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/Generator.h>
+#include <torch/csrc/utils/pybind.h>
 
 #include "backend/devices.h"
 #include "backend/fallback.h"
 #include "backend/generator.h"
+#include "backend/process_copies.h"
 #include "backend/transfer.h"
 #include "launch/launch.h"
 #include "python/parts.h"
@@ -73,6 +75,7 @@ PYBIND11_MODULE(_C, m) {
   m.def("describe_device", wrap_pybind_function(describe_device));
   m.def("synchronize", torch::wrap_pybind_function_no_gil(synchronize));
   m.def("default_generator", wrap_pybind_function(wrap_default_generator));
+  m.def("watch_process_copy", watch_process_copy);
   m.def("memory_budget", wrap_pybind_function([](c10::DeviceIndex index) {
           return vulkan_device(index).memory_stats().budget;
         }));

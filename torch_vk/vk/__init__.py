@@ -51,6 +51,7 @@ from torch_vk.vk.random import (
 from torch_vk.vk.streams import (
     Event,
     Stream,
+    StreamContext,
     current_stream,
     default_stream,
     is_current_stream_capturing,
@@ -68,13 +69,16 @@ __all__ = [
     "max_memory_reserved", "mem_get_info", "memory_allocated", "memory_reserved", "memory_stats",
     "memory_summary", "reset_accumulated_memory_stats", "reset_max_memory_allocated",
     "reset_peak_memory_stats", "seed", "seed_all", "set_device", "set_per_process_memory_fraction",
-    "set_rng_state", "set_rng_state_all", "set_stream", "stream", "synchronize",
+    "set_rng_state", "set_rng_state_all", "set_stream", "stream", "StreamContext", "synchronize",
 ]  # fmt: skip
 
 # PyTorch looks these up by name.
-_lazy_init = init
 _is_in_bad_fork = _C.in_forked_child
 _initialized = True  # or checkpointing would not replay the generators, which exist from the start
+
+
+def _lazy_init() -> None:
+    """PyTorch also calls this for programs that use only the CPU, so a device starts on its first use."""
 
 
 def cpu_fallbacks() -> dict[str, int]:
@@ -88,4 +92,4 @@ def launch_count() -> int:
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:
-    return [torch.float16, torch.bfloat16]
+    return [torch.float16, torch.bfloat16, torch.float32, torch.float64]

@@ -6,12 +6,13 @@ from typing import Any, TypeAlias
 import torch
 
 from torch_vk import _C
+from torch_vk._names import translate
 
 DeviceLike: TypeAlias = torch.device | str | int | None
 
 
 def index_of(device: DeviceLike) -> int:
-    index: Any = torch.device(device) if isinstance(device, str) else device
+    index: Any = translate(torch.device(device) if isinstance(device, str) else device)
     if isinstance(index, torch.device):
         if index.type != "vk":
             raise ValueError(f"Expected a vk device, but got: {device}")
@@ -92,10 +93,11 @@ class device:
 
     def __enter__(self) -> None:
         self.prev_idx = current_device()
-        set_device(self.idx)
+        self._selection = torch.accelerator.device_index(self.idx if self.idx >= 0 else None)
+        self._selection.__enter__()
 
     def __exit__(self, *exception: object) -> None:
-        set_device(self.prev_idx)
+        self._selection.__exit__(*exception)
 
 
 class device_of(device):

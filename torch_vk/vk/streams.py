@@ -1,8 +1,5 @@
 """Streams and events. All streams of a device share its one in-order queue."""
 
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
-
 import torch
 
 from torch_vk.vk.devices import DeviceLike, index_of
@@ -22,7 +19,11 @@ class Event(torch.Event, metaclass=_AnyEventOnVk):
     """With `enable_timing`, `elapsed_time` gives milliseconds on the device's clock."""
 
     def __new__(
-        cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
+        cls,
+        enable_timing: bool = False,
+        blocking: bool = False,
+        interprocess: bool = False,
+        external: bool = False,
     ) -> torch.Event:
         if interprocess:
             raise NotImplementedError("Event: a vk event cannot be shared between processes")
@@ -48,5 +49,19 @@ def set_stream(stream: torch.Stream) -> None:
     torch.accelerator.set_stream(stream)
 
 
-def stream(stream: torch.Stream | None) -> AbstractContextManager[Any]:
-    return nullcontext() if stream is None else stream
+class StreamContext:
+    """Makes a stream the current one within a `with` block. None changes nothing."""
+
+    def __init__(self, stream: torch.Stream | None) -> None:
+        self.stream = stream
+
+    def __enter__(self) -> torch.Stream | None:
+        return None if self.stream is None else self.stream.__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        if self.stream is not None:
+            self.stream.__exit__(*exception)
+
+
+def stream(stream: torch.Stream | None) -> StreamContext:
+    return StreamContext(stream)

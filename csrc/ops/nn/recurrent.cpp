@@ -1,4 +1,5 @@
 // The gates of LSTM and GRU cells, each in one launch. PyTorch does the matrix products.
+#include <ATen/TracerMode.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include "backend/registration.h"
@@ -169,44 +170,79 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> gru_cell_backward(const Tenso
           bias_gradient(grad_hidden_gates, has_bias)};
 }
 
-std::vector<Tensor> split_gates(const c10::IValue& products, const c10::IValue& bias, int64_t count) {
+// A cell in operators that every device has, from the input's and the hidden state's share of the gates.
+template <int64_t kGates>
+std::vector<Tensor> portable_cell(const Tensor& input_gates, const Tensor& hidden_gates,
+                                  const Tensor& state) {
+  const std::vector<Tensor> input = input_gates.chunk(kGates, -1);
+  const std::vector<Tensor> hidden = hidden_gates.chunk(kGates, -1);
+  const auto gate = [&](size_t i) { return (input[i] + hidden[i]).sigmoid(); };
+  if constexpr (kGates == 4) {
+    const Tensor memory = gate(1) * state + gate(0) * (input[2] + hidden[2]).tanh();
+    return {gate(3) * memory.tanh(), memory};
+  } else {
+    const Tensor news = (input[2] + gate(0) * hidden[2]).tanh();
+    return {news + gate(1) * (state - news)};
+  }
+}
+
+Tensor with_bias(const c10::IValue& products, const c10::IValue& bias) {
   const Tensor offsets = bias.toOptional<Tensor>().value_or(Tensor());
-  return (offsets.defined() ? products.toTensor() + offsets : products.toTensor()).tensor_split(count, -1);
+  return offsets.defined() ? products.toTensor() + offsets : products.toTensor();
+}
+
+// PyTorch's derivatives of the fused cells cover neither complex numbers nor forward mode. An exporter,
+// whose tensors are subclasses, must not record an operator that the CPU lacks.
+bool prevents_fusing(const c10::IValue& given) {
+  if (!given.isTensor() || !given.toTensor().defined()) return false;
+  const Tensor& tensor = given.toTensor();
+  return tensor.is_complex() || tensor._fw_grad(0).defined() ||
+         tensor.key_set().has(c10::DispatchKey::Python);
 }
 
 // Both cells take input gates, hidden gates, a state and two biases.
 template <int64_t kGates>
 void differentiable_cell(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   constexpr size_t kArguments = 5;
-  // PyTorch's derivatives of the fused cells cover neither complex numbers nor forward mode.
-  const bool fuses = std::ranges::none_of(torch::jit::last(*stack, kArguments), [](const c10::IValue& given) {
-    return given.isTensor() && given.toTensor().defined() &&
-           (given.toTensor().is_complex() || given.toTensor()._fw_grad(0).defined());
-  });
-  if (fuses) return op.callBoxedForDispatchKey(c10::DispatchKey::Autograd, *stack);
+  if (std::ranges::none_of(torch::jit::last(*stack, kArguments), prevents_fusing))
+    return op.callBoxedForDispatchKey(c10::DispatchKey::Autograd, *stack);
   const std::vector<c10::IValue> given = torch::jit::pop(*stack, kArguments);
-  const std::vector<Tensor> input = split_gates(given[0], given[3], kGates);
-  const std::vector<Tensor> hidden = split_gates(given[1], given[4], kGates);
   const Tensor& state = given[2].toTensor();
-  const auto gate = [&](size_t i) { return (input[i] + hidden[i]).sigmoid(); };
-  if constexpr (kGates == 4) {
-    const Tensor memory = gate(1) * state + gate(0) * (input[2] + hidden[2]).tanh();
-    torch::jit::push(*stack, gate(3) * memory.tanh(), memory);
-  } else {
-    const Tensor news = (input[2] + gate(0) * hidden[2]).tanh();
-    torch::jit::push(*stack, news + gate(1) * (state - news));
-  }
+  for (Tensor& result :
+       portable_cell<kGates>(with_bias(given[0], given[3]), with_bias(given[1], given[4]), state))
+    stack->emplace_back(std::move(result));
   torch::jit::push(*stack, state.new_empty({0}));  // the workspace
+}
+
+// torch.jit.trace would record the fused operator before the kernel above is reached.
+std::tuple<Tensor, Tensor> traceable_lstm_cell(const Tensor& input, at::TensorList hx, const Tensor& w_ih,
+                                               const Tensor& w_hh, const Optional& b_ih,
+                                               const Optional& b_hh) {
+  if (!at::tracer::impl::is_dispatch_enabled() || hx.size() != 2)
+    return at::native::lstm_cell(input, hx, w_ih, w_hh, b_ih, b_hh);
+  const auto states = portable_cell<4>(at::linear(input, w_ih, b_ih), at::linear(hx[0], w_hh, b_hh), hx[1]);
+  return {states[0], states[1]};
+}
+
+Tensor traceable_gru_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih, const Tensor& w_hh,
+                          const Optional& b_ih, const Optional& b_hh) {
+  if (!at::tracer::impl::is_dispatch_enabled())
+    return at::native::gru_cell(input, hx, w_ih, w_hh, b_ih, b_hh);
+  return portable_cell<3>(at::linear(input, w_ih, b_ih), at::linear(hx, w_hh, b_hh), hx)[0];
 }
 
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, m) {
+  m.impl("lstm_cell", traceable_lstm_cell);
+  m.impl("gru_cell", traceable_gru_cell);
   m.impl("_thnn_fused_lstm_cell", torch::CppFunction::makeFromBoxedFunction<&differentiable_cell<4>>());
   m.impl("_thnn_fused_gru_cell", torch::CppFunction::makeFromBoxedFunction<&differentiable_cell<3>>());
 }
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
+  m.impl("lstm_cell", traceable_lstm_cell);  // for inference mode
+  m.impl("gru_cell", traceable_gru_cell);
   m.impl("_thnn_fused_lstm_cell", lstm_cell);
   m.impl("_thnn_fused_lstm_cell_backward_impl", lstm_cell_backward);
   m.impl("_thnn_fused_gru_cell", gru_cell);

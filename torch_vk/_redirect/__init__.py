@@ -1,0 +1,40 @@
+"""Makes "cuda" and "mps" mean "vk", for programs that know no other accelerator.
+
+A `torch.device("cuda")` stays what it is, and is translated where it is used. Libraries therefore
+take the paths that they have for CUDA, where most would reject an unknown name.
+"""
+
+import atexit
+import functools
+import multiprocessing.spawn
+import sys
+from collections.abc import Callable
+
+from torch_vk import vk
+from torch_vk._names import aliases
+from torch_vk._patching import wrap
+from torch_vk._redirect import arguments, device_modules, refusals, storages, tensors
+
+
+class _RedirectWhenUnpickled:
+    def __reduce__(self) -> tuple[Callable[[], None], tuple[()]]:
+        return redirect, ()
+
+
+def _list_fallbacks() -> None:
+    counts = sorted(vk.cpu_fallbacks().items(), key=lambda item: -item[1])
+    if counts:
+        lines = (f"{count:>10}  {name}" for name, count in counts)
+        print("torch-vk: these operators ran on the CPU, this many times:", *lines, sep="\n", file=sys.stderr)
+
+
+@functools.cache
+def redirect() -> None:
+    """From now on "cuda" and "mps" mean "vk". Call it before importing other libraries."""
+    aliases.update(("cuda", "mps"))
+    for part in (device_modules, refusals, arguments, storages, tensors):
+        part.install()
+    wrap(multiprocessing.spawn, "get_preparation_data")(
+        lambda original, name: {**original(name), "vk": _RedirectWhenUnpickled()}
+    )
+    atexit.register(_list_fallbacks)

@@ -1,0 +1,23 @@
+"""One module for each library that does not know "vk". Each acts when its library is imported."""
+
+from torch_vk.integrations import (
+    accelerate,
+    kernels,
+    lightning,
+    peft,
+    safetensors,
+    torchrl,
+    torchvision,
+    transformers,
+)
+
+__all__ = [
+    "accelerate",
+    "kernels",
+    "lightning",
+    "peft",
+    "safetensors",
+    "torchrl",
+    "torchvision",
+    "transformers",
+]
