@@ -9,7 +9,7 @@ from torch_vk._build import check_torch_version
 check_torch_version(torch.__version__)
 
 # The library loads only under the PyTorch that it was built for.
-from torch_vk import _C, _cpu_programs, _patches, _processes, integrations, vk  # noqa: E402, F401
+from torch_vk import _C, _cpu_programs, _export, _patches, _processes, integrations, vk  # noqa: E402, F401
 from torch_vk._redirect import redirect  # noqa: E402
 
 __all__ = ["redirect", "vk"]
@@ -21,6 +21,7 @@ torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
 _patches.install()
 _cpu_programs.install()
 _processes.install()
+_export.install()
 
 
 @atexit.register

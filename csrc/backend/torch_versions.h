@@ -8,6 +8,7 @@
 #define TORCH_VK_HAS_MATRIX_SQRTH (TORCH_VERSION_MINOR >= 14)
 #define TORCH_VK_HAS_POLAR_DECOMPOSITION (TORCH_VERSION_MINOR >= 14)
 #define TORCH_VK_SPACES_HALVES_IN_FLOAT (TORCH_VERSION_MINOR >= 15)
+#define TORCH_VK_HAS_COMPLEX_ARANGE (TORCH_VERSION_MINOR >= 16)
 
 // In 2.15 the padding's rank became an argument, and 3-D sampling learned the bicubic mode.
 #if TORCH_VERSION_MINOR >= 15
