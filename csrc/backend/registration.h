@@ -4,9 +4,9 @@
 #include <ATen/TensorIterator.h>
 #include <ATen/core/IListRef.h>
 #include <torch/library.h>
-#include <torch/version.h>
 
 #include "backend/outputs.h"
+#include "backend/torch_versions.h"
 
 namespace torch_vk {
 
@@ -53,13 +53,6 @@ Inner to_inner(const Given& given) {
     return given;
   }
 }
-
-// Named tensors went in 2.13.
-#if TORCH_VERSION_MINOR < 13
-#define TORCH_VK_NAMES(...) , __VA_ARGS__
-#else
-#define TORCH_VK_NAMES(...)
-#endif
 
 template <class Base>
 class Structured final : public Base {

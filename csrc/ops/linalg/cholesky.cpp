@@ -1,7 +1,6 @@
 // The Cholesky factorisation, and solving and inverting with it.
 #include <ATen/native/BatchLinearAlgebra.h>
 #include <ATen/native/LinearAlgebraUtils.h>
-#include <torch/version.h>
 
 #include "backend/registration.h"
 #include "ops/linalg/triangular.h"
@@ -94,7 +93,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   structured<at::native::structured_linalg_cholesky_ex_out, 2>(m, "linalg_cholesky_ex");
   shared_kernels(m, {"cholesky_inverse", "cholesky_inverse.out"});
   m.impl("_cholesky_solve_helper", solve);
-#if TORCH_VERSION_MINOR < 14
+#if TORCH_VK_HAS_CHOLESKY_KERNEL
   shared_kernels(m, {"cholesky", "cholesky.out"});
 #endif
 }

@@ -66,7 +66,7 @@ void eigh(const at::Tensor& values, const at::Tensor& matrices, const at::Tensor
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   set_stub(at::native::linalg_eigh_stub, eigh);
   structured<at::native::structured__linalg_eigh_out, 2>(m, "_linalg_eigh");
-#if TORCH_VERSION_MINOR >= 14
+#if TORCH_VK_HAS_MATRIX_SQRTH
   shared_kernels(m, {"linalg_matrix_sqrth"});
 #endif
 }

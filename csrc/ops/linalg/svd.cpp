@@ -85,7 +85,7 @@ void svd(const at::Tensor& matrices, bool /*full_matrices*/, bool with_vectors,
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   set_stub(at::native::svd_stub, svd);
   structured<at::native::structured__linalg_svd_out, 3>(m, "_linalg_svd");
-#if TORCH_VERSION_MINOR >= 14
+#if TORCH_VK_HAS_POLAR_DECOMPOSITION
   structured<at::native::structured_linalg_polar_out, 2>(m, "linalg_polar");
 #endif
 }

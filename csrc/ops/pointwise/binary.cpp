@@ -1,7 +1,6 @@
 // Bitwise operators, and the mathematical functions of two tensors.
 #include <ATen/native/BinaryOps.h>
 #include <ATen/native/TensorFactories.h>
-#include <torch/version.h>
 
 #include <numbers>
 
@@ -89,7 +88,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
     return select(x == 0 && !isnan(y), 0, x * cast(log(y), formula_dtype()));
   });
 
-#if TORCH_VERSION_MINOR >= 12
+#if TORCH_VK_HAS_LDEXP_STUB
   // Without this PyTorch multiplies by a power of two, which may overflow although the result does not.
   set_stub(native::ldexp_stub, [](at::TensorIteratorBase& iter) {
     Map map("ldexp", iter.output_base());

@@ -173,7 +173,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   TORCH_VK_UPSAMPLE(upsample_bicubic2d, kCubic, Scale, Scale);
   TORCH_VK_UPSAMPLE(_upsample_bilinear2d_aa, kSmoothLinear, Scale, Scale);
   TORCH_VK_UPSAMPLE(_upsample_bicubic2d_aa, kSmoothCubic, Scale, Scale);
-#if __has_include(<ATen/ops/_upsample_lanczos2d_aa_meta.h>)
+#if TORCH_VK_HAS_LANCZOS
   TORCH_VK_UPSAMPLE(_upsample_lanczos2d_aa, kLanczos, Scale, Scale);
 #endif
 }
