@@ -44,3 +44,10 @@ def test_large_integers_are_exact_and_overflow_is_refused():
     assert torch.full((2,), 2**62 + 1, device="vk").tolist() == [2**62 + 1] * 2
     with pytest.raises(RuntimeError, match="overflow"):
         torch.full((2,), 300, dtype=torch.int8, device="vk")
+
+
+@pytest.mark.skipif(torch.__version__ < "2.16", reason="arange was only for real numbers")
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128], ids=str)
+def test_complex_arange(dtype):
+    for bounds in ((0, 3), (1j, 3 + 7j, 1 + 2j), (0, 3j, 0.7j)):
+        assert_same(*(torch.arange(*bounds, dtype=dtype, device=device) for device in ("vk", "cpu")))

@@ -62,7 +62,8 @@ def test_extreme_ratios():
 
 
 def grid_cases():
-    for rank, modes in ((2, ("bilinear", "nearest", "bicubic")), (3, ("bilinear", "nearest"))):
+    every_mode = ("bilinear", "nearest", "bicubic")
+    for rank, modes in ((2, every_mode), (3, every_mode if torch.__version__ >= "2.15" else every_mode[:2])):
         for i, mode in enumerate(modes):
             for j, padding in enumerate(("zeros", "border", "reflection")):
                 for align in (False, True):

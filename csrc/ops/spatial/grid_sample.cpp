@@ -227,7 +227,7 @@ Sampling checked(size_t rank, const at::Tensor& input, const at::Tensor& grid, i
   if (rank == 2) {
     at::native::check_grid_sampler_2d(input, grid);
   } else {
-    at::native::check_grid_sampler_3d(input, grid, interpolation);
+    TORCH_VK_CHECK_GRID_3D(input, grid, interpolation);
   }
   check_dtype(kName, input.scalar_type(), kFloats);
   check_tensor(kName, "a grid", grid, grid.sizes(), input.scalar_type());

@@ -102,7 +102,7 @@ void unpad(Mode mode, const at::Tensor& grad, const at::Tensor& out, int64_t dim
 
 template <Mode kMode, int kRank>
 at::Tensor forward(const at::Tensor& self, c10::IntArrayRef padding) {
-  at::native::padding::check_valid_input<kRank>(self, padding);
+  TORCH_VK_CHECK_PADDING(self, padding, kRank);
   const c10::DimVector sizes = padded_sizes(kMode, self, padding);
   const auto [least, most] = std::ranges::minmax(last(sizes, kRank));
   TORCH_CHECK(most > 0 && least >= (kMode == kReflect ? 0 : 1), name_of(kMode), ": an input of shape ",
@@ -114,7 +114,7 @@ at::Tensor forward(const at::Tensor& self, c10::IntArrayRef padding) {
 
 template <Mode kMode, int kRank>
 at::Tensor backward(const at::Tensor& grad, const at::Tensor& self, c10::IntArrayRef padding) {
-  at::native::padding::check_valid_input<kRank>(self, padding);
+  TORCH_VK_CHECK_PADDING(self, padding, kRank);
   check_tensor(name_of(kMode), "a gradient", grad, padded_sizes(kMode, self, padding), self.scalar_type());
   at::Tensor out = like_input(self, self.sizes(), kRank);
   one_dim_at_a_time(grad, out, padded_dims(padding, self),

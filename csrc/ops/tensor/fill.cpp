@@ -29,12 +29,12 @@ at::Tensor scalar_tensor(const c10::Scalar& value, std::optional<ScalarType> dty
 // The CPU counts in a wider type than it stores.
 ScalarType counting_type(ScalarType dtype) {
   if (c10::isIntegralType(dtype, /*includeBool=*/false)) return c10::kLong;
+  if (c10::isComplexType(dtype)) return c10::kComplexDouble;
   return c10::isReducedFloatingType(dtype) ? c10::kFloat : c10::kDouble;
 }
 
 at::Tensor& count_from(const char* name, const c10::Scalar& start, const c10::Scalar& step, int64_t count,
                        at::Tensor& out) {
-  check_dtype(name, out.scalar_type(), kRealNumbers);
   if (out.numel() != count) at::native::resize_output(out, count);
   Map map(name, out);
   const Value first = map.scalar(start, counting_type(out.scalar_type()));
@@ -47,6 +47,7 @@ at::Tensor& count_from(const char* name, const c10::Scalar& start, const c10::Sc
 
 at::Tensor& arange(const c10::Scalar& start, const c10::Scalar& end, const c10::Scalar& step,
                    at::Tensor& out) {
+  check_dtype("arange", out.scalar_type(), TORCH_VK_HAS_COMPLEX_ARANGE ? kNumbers : kRealNumbers);
   const int64_t count = out.scalar_type() == c10::kLong
                             ? at::native::compute_arange_size<int64_t>(start, end, step)
                             : at::native::compute_arange_size<double>(start, end, step);
@@ -56,6 +57,7 @@ at::Tensor& arange(const c10::Scalar& start, const c10::Scalar& end, const c10::
 // Unlike arange, this includes its end.
 at::Tensor& range(const c10::Scalar& start, const c10::Scalar& end, const c10::Scalar& step,
                   at::Tensor& out) {
+  check_dtype("range", out.scalar_type(), kRealNumbers);
   at::native::arange_check_bounds(start, end, step);
   const bool whole = counting_type(out.scalar_type()) == c10::kLong;
   TORCH_CHECK(!whole || step.toLong() != 0, "range: step must be nonzero");
@@ -106,7 +108,9 @@ at::Tensor& linspace(const c10::Scalar& start, const c10::Scalar& end, int64_t s
   if (steps == 1) return out.fill_(start);
   Map map("linspace", out);
   const bool whole = c10::isIntegralType(out.scalar_type(), /*includeBool=*/false);
-  const Spacing spacing(map, start, end, out, whole ? c10::kDouble : out.scalar_type());
+  const bool widens = TORCH_VK_SPACES_HALVES_IN_FLOAT && c10::isReducedFloatingType(out.scalar_type());
+  const ScalarType dtype = whole ? c10::kDouble : widens ? c10::kFloat : out.scalar_type();
+  const Spacing spacing(map, start, end, out, dtype);
   const Output y = map.output(out);
   map.run([&] { y.store(spacing.here()); });
   return out;
