@@ -74,8 +74,8 @@ def _explain_backward_after_fork() -> None:
                 raise
             raise RuntimeError(
                 "A process that was forked after a backward pass cannot run one. With an accelerator, which "
-                "`import torch_vk` adds, that pass starts threads that a fork loses, even for CPU tensors. Use "
-                "the 'spawn' start method of multiprocessing, or fork before the first backward pass."
+                "`import torch_vk` adds, that pass starts threads that a fork loses, even for CPU tensors. "
+                "Use the 'spawn' start method of multiprocessing, or fork before the first backward pass."
             ) from error
 
 

@@ -68,4 +68,4 @@ class StandIn(type):
 
 def stand_in_for(original: type, make: Function, **members: Any) -> StandIn:
     members |= {"make": make, "recognizes": lambda it: isinstance(it, original)}
-    return StandIn(original.__name__, (), {**members, "__module__": original.__module__})
+    return StandIn(original.__name__, (), {"__module__": original.__module__, **members})

@@ -18,10 +18,11 @@ _NAMES = {
     _GRAPHS: "CUDAGraph graph graph_pool_handle make_graphed_callables export_dot export_graph_data",
     _VENDOR: "cudart check_error current_blas_handle current_solver_handle ExternalStream GreenContext "
     "get_stream_from_external execute_on_streams compile_shader load_metallib metal_capture",
-    "Vulkan does not report it": "utilization memory_usage temperature power_draw clock_rate list_gpu_processes",
-    "the allocator has no pools, plug-ins or snapshots; see memory_stats()": "MemPool HostMemPool use_mem_pool "
-    "CUDAPluggableAllocator LocalizedAllocator change_current_allocator memory_snapshot caching_allocator_alloc "
-    "caching_allocator_delete caching_allocator_enable caching_allocator_disabled",
+    "Vulkan does not report it": "utilization memory_usage temperature power_draw clock_rate "
+    "list_gpu_processes",
+    "the allocator has no pools, plug-ins or snapshots; see memory_stats()": "MemPool HostMemPool "
+    "use_mem_pool CUDAPluggableAllocator LocalizedAllocator change_current_allocator memory_snapshot "
+    "caching_allocator_alloc caching_allocator_delete caching_allocator_enable caching_allocator_disabled",
     "pinned memory is neither cached nor counted": "host_memory_stats host_memory_stats_as_nested_dict "
     "reset_accumulated_host_memory_stats reset_peak_host_memory_stats",
     "waits are not reported": "get_sync_debug_mode set_sync_debug_mode",
@@ -41,7 +42,8 @@ def _refuse(name: str, reason: str, /, *args: Any, **kwargs: Any) -> NoReturn:
 
 
 def _refuse_names(module: Any, names: Iterable[str], reason: str) -> None:
-    for name in vars(module).keys() & set(names) - set(vk.__all__):
+    redirected = set(vk.__all__) - {"is_available"}  # a submodule's asks about its own feature
+    for name in vars(module).keys() & set(names) - redirected:
         original = getattr(module, name)
         refuse = functools.partial(_refuse, f"{module.__name__}.{name}", reason)
         if isinstance(original, type):

@@ -72,7 +72,7 @@ _REPLACEMENTS: dict[Any, Function] = {
     torch.Tensor.type: _type,
     torch.Tensor.is_cuda.__get__: lambda tensor: tensor.device.type == "vk",
     # These also take a device by position.
-    **{it: translating(it) for it in (torch.as_tensor, torch.Tensor.pin_memory, torch.Tensor.is_pinned)},
+    **{it: translating(it) for it in (torch.Tensor.pin_memory, torch.Tensor.is_pinned)},
 }
 
 

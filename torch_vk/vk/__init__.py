@@ -60,7 +60,8 @@ from torch_vk.vk.streams import (
 )
 
 __all__ = [
-    "Event", "Stream", "can_device_access_peer", "cpu_fallbacks", "current_device", "current_stream",
+    "Event", "Stream", "StreamContext",
+    "can_device_access_peer", "cpu_fallbacks", "current_device", "current_stream",
     "default_generators", "default_stream", "device", "device_count", "device_of", "empty_cache",
     "get_amp_supported_dtype", "get_device_capability", "get_device_name", "get_device_properties",
     "get_per_process_memory_fraction", "get_rng_state", "get_rng_state_all", "init", "initial_seed",
@@ -69,7 +70,7 @@ __all__ = [
     "max_memory_reserved", "mem_get_info", "memory_allocated", "memory_reserved", "memory_stats",
     "memory_summary", "reset_accumulated_memory_stats", "reset_max_memory_allocated",
     "reset_peak_memory_stats", "seed", "seed_all", "set_device", "set_per_process_memory_fraction",
-    "set_rng_state", "set_rng_state_all", "set_stream", "stream", "StreamContext", "synchronize",
+    "set_rng_state", "set_rng_state_all", "set_stream", "stream", "synchronize",
 ]  # fmt: skip
 
 # PyTorch looks these up by name.
