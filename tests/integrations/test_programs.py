@@ -3,30 +3,13 @@
 import json
 import os
 import socket
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from launching import PROGRAMS, REDIRECTED, python, two_ranks
 
 pytestmark = pytest.mark.once
-
-PROGRAMS = Path(__file__).with_name("programs")
-
-
-def python(*arguments, status=0, cwd=None, **environment):
-    command = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(
-        command,
-        env={**os.environ, **environment},
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-        timeout=600,
-        check=False,
-    )
-    assert done.returncode == status, done.stdout + done.stderr
-    return done
 
 
 def test_the_report_gives_advice_when_there_is_no_driver(tmp_path):
@@ -43,13 +26,13 @@ runpy.run_module("torch_vk", run_name="__main__")
 
 
 def test_run_puts_a_cuda_script_on_the_device():
-    done = python("-m", "torch_vk", "run", PROGRAMS / "written_for_cuda.py", "-m", "--json", "-h")
+    done = python(*REDIRECTED, PROGRAMS / "written_for_cuda.py", "-m", "--json", "-h")
     assert json.loads(done.stdout) == {"arguments": ["-m", "--json", "-h"], "devices": ["vk"]}
 
 
 @pytest.mark.slow
 def test_run_a_module_that_compiles_and_spawns():
-    done = python("-m", "torch_vk", "run", "-m", "written_for_cuda", "--thorough", cwd=PROGRAMS)
+    done = python(*REDIRECTED, "-m", "written_for_cuda", "--thorough", cwd=PROGRAMS)
     assert json.loads(done.stdout) == {"arguments": ["--thorough"], "devices": ["vk"]}
 
 
@@ -64,7 +47,7 @@ def test_run_keeps_the_exit_status_and_lists_fallbacks(tmp_path):
     (tmp_path / "script.py").write_text(
         "import neighbour, torch\nprint(torch.ops.mine.twice(torch.ones(1).cuda()))\nraise SystemExit(3)"
     )
-    done = python("-m", "torch_vk", "run", tmp_path / "script.py", status=3, TORCH_VK_FALLBACK="silent")
+    done = python(*REDIRECTED, tmp_path / "script.py", status=3, TORCH_VK_FALLBACK="silent")
     assert done.stdout.strip() == "tensor([2.], device='vk:0')"
     assert done.stderr.split()[-2:] == ["1", "mine::twice"]
 
@@ -83,22 +66,32 @@ def test_two_devices():
     [
         pytest.param([], [], id="default"),
         pytest.param([], ["gloo"], id="gloo"),
-        pytest.param(["-m", "torch_vk", "run"], ["nccl"], id="redirected"),
+        pytest.param(REDIRECTED, ["nccl"], id="redirected"),
+        pytest.param(REDIRECTED, ["cuda:nccl,cpu:gloo"], id="redirected_pair"),
     ],
 )
 def test_two_ranks_end_with_the_weights_of_one_process(launcher, backend, tmp_path):
-    # The ranks meet through files, so that the only sockets are Gloo's, on loopback.
-    meeting = ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", f"--rdzv-endpoint={tmp_path / 'agents'}"]
-    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1", *meeting]
-    program = [*launcher, PROGRAMS / "data_parallel.py", (tmp_path / "ranks").as_uri(), *backend]
-    loopback = socket.if_indextoname(1)
-    done = python(*torchrun, *program, GLOO_SOCKET_IFNAME=loopback, TORCH_DISABLE_SHARE_RDZV_TCP_STORE="1")
+    done = two_ranks(
+        tmp_path, *launcher, PROGRAMS / "data_parallel.py", (tmp_path / "ranks").as_uri(), *backend
+    )
     assert "rank 0 agrees" in done.stdout and "rank 1 agrees" in done.stdout
 
 
+def test_each_name_of_cuda_mps_and_amp_works_or_is_refused():
+    python(*REDIRECTED, PROGRAMS / "cuda_surface.py")
+
+
+def test_a_cpu_program_passes_after_the_import_and_starts_no_device():
+    python(PROGRAMS / "cpu_only.py", "everyday", "forks")
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "library", ["stable_baselines3", "tianshou", "transformers", "transformers_in_float16", "lightning"]
-)
-def test_libraries_train_on_the_device_unchanged(library, tmp_path):
-    python("-m", "torch_vk", "run", PROGRAMS / "libraries.py", library, cwd=tmp_path, HF_HUB_OFFLINE="1")
+@pytest.mark.parametrize("options", [[], ["--without-import"]])
+def test_larger_cpu_programs_pass_with_and_without_the_import(options):
+    python(
+        PROGRAMS / "cpu_only.py",
+        "compiling",
+        "distributed",
+        *options,
+        GLOO_SOCKET_IFNAME=socket.if_indextoname(1),
+    )

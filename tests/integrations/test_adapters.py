@@ -1,0 +1,47 @@
+"""How libraries are adapted: on their import, never before, and without harm to an unknown version."""
+
+import importlib
+import sys
+import types
+
+import pytest
+from support import run_python
+
+from torch_vk import _imports
+
+pytestmark = pytest.mark.once
+ADAPTED = sorted(name for name in _imports._adapters if not name.startswith("torch."))
+
+
+def test_the_import_loads_no_library_and_does_not_open_vulkan():
+    script = f"""
+import pathlib, sys
+assert not {{name.partition(".")[0] for name in {ADAPTED}}} & sys.modules.keys()
+maps = pathlib.Path("/proc/self/maps")
+assert not maps.exists() or "libvulkan" not in maps.read_text()
+"""
+    done = run_python(script)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("imported_first", [False, True])
+def test_an_adapter_runs_in_either_order_and_may_fail(imported_first, tmp_path, monkeypatch):
+    name = f"library_{imported_first}"
+    (tmp_path / f"{name}.py").write_text("value = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    if imported_first:
+        importlib.import_module(name)
+    _imports.when_imported(name)(lambda module: module.absent)
+    _imports.when_imported(name)(lambda module: setattr(module, "value", module.value + 1))
+    assert (name in sys.modules) == imported_first
+    module = importlib.import_module(name)
+    assert module.value == 2 and type(module.__spec__.loader) is importlib.machinery.SourceFileLoader
+
+
+@pytest.mark.parametrize("name", [name for name in ADAPTED if name != "torchvision"])
+def test_a_module_with_other_contents_is_left_alone(name):
+    module = types.ModuleType(name)
+    before = dict(vars(module))
+    for adapter in _imports._adapters[name]:
+        _imports._apply(adapter, module)
+    assert vars(module) == before
