@@ -2,6 +2,7 @@
 
 from torch_vk.integrations import (
     accelerate,
+    diffusers,
     kernels,
     lightning,
     peft,
@@ -13,6 +14,7 @@ from torch_vk.integrations import (
 
 __all__ = [
     "accelerate",
+    "diffusers",
     "kernels",
     "lightning",
     "peft",

@@ -7,6 +7,7 @@ import torch
 
 from torch_vk import vk
 from torch_vk._imports import when_imported
+from torch_vk._names import means_vk
 from torch_vk._patching import Function, wrap
 
 
@@ -31,3 +32,16 @@ def train_together(module: Any) -> None:
             state.device = torch.device("vk", state.local_process_index % vk.device_count())
             vk.set_device(state.device)
         return original(state, *args, **kwargs)
+
+
+@when_imported("accelerate.accelerator")
+def share_a_device(module: Any) -> None:
+    """DDP would be given a process's number as its device, even where processes outnumber devices."""
+    from accelerate.utils import patch_environment
+
+    @wrap(module.Accelerator, "prepare_model")
+    def prepare_model(original: Function, accelerator: Any, *args: Any, **kwargs: Any) -> Any:
+        shares = means_vk(accelerator.device) and accelerator.local_process_index >= vk.device_count()
+        settings = {"ACCELERATE_BYPASS_DEVICE_MAP": "true"} if shares else {}
+        with patch_environment(**settings):
+            return original(accelerator, *args, **kwargs)

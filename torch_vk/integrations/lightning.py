@@ -112,10 +112,13 @@ def adapt_fabric(module: Any) -> None:
 
 @when_imported(*(f"{package}.strategies.ddp" for package in _TRAINERS + _FABRICS))
 def replicate_without_cuda(module: Any) -> None:
-    """Given device indices, the strategy opens a CUDA stream."""
+    """The strategy would wrap the model on a CUDA stream."""
 
-    def device_ids(original: Function, strategy: Any) -> Any:
-        return None if means_vk(strategy.root_device) else original(strategy)
+    def replicate(original: Function, strategy: Any, *args: Any, **kwargs: Any) -> Any:
+        if not means_vk(strategy.root_device):
+            return original(strategy, *args, **kwargs)
+        (model,) = (*args, *kwargs.values())
+        return module.DistributedDataParallel(model, [strategy.root_device.index], **strategy._ddp_kwargs)
 
-    for name in ("determine_ddp_device_ids", "_determine_ddp_device_ids"):
-        wrap(module.DDPStrategy, name)(device_ids)
+    for name in ("_setup_model", "setup_module"):
+        wrap(module.DDPStrategy, name)(replicate)
