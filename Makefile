@@ -8,6 +8,9 @@ export PATH := $(VENV)/bin:$(PATH)
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(PYTHON) -DTORCH_VK_TESTS=ON
 PYTEST := VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation $(PYTHON) -m pytest -n $(JOBS) --dist worksteal
 CONFORMANCE := PYTHONPATH=tests $(PYTHON) -m conformance
+LIBRARIES := build/libraries
+# In the root, Python would import the checkout, which is built for another PyTorch.
+WITH_LIBRARIES := cd tests && $(abspath $(LIBRARIES))/bin/python
 TORCHVULKAN := build/torchvulkan
 CPP_FILES = $(shell find csrc tests/cpp shaders -name '*.cpp' -o -name '*.h' -o -name '*.glsl')
 
@@ -19,7 +22,7 @@ export SWIFTSHADER_ICD := $(VENV)/swiftshader/vk_swiftshader_icd.json
 SWIFTSHADER := VK_DRIVER_FILES=$(SWIFTSHADER_ICD)
 endif
 
-.PHONY: setup demo test test-slow lint format acceptance conformance bench sanitize soak wheel check-install
+.PHONY: setup demo test test-slow test-libraries lint format acceptance conformance bench sanitize soak wheel check-install
 .NOTPARALLEL:
 
 $(PYTHON):
@@ -52,6 +55,17 @@ test: setup $(SWIFTSHADER_ICD)
 
 test-slow: setup $(SWIFTSHADER_ICD)
 	$(PYTEST) -m slow
+
+$(LIBRARIES)/.requirements: requirements-libraries.txt | $(PYTHON)
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --upgrade --requirement $<
+	touch $@
+
+test-libraries: $(LIBRARIES)/.requirements
+	CMAKE_PREFIX_PATH=$(VENV) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(LIBRARIES)/bin/python -m pip install --quiet \
+	  --no-build-isolation --config-settings build-dir=$(LIBRARIES)/build .
+	$(WITH_LIBRARIES) -m pytest -n $(JOBS) --dist worksteal -m '' integrations integrations/libraries/test_*.py $(ARGS)
+	$(WITH_LIBRARIES) -m torch_vk run -m pytest integrations/libraries $(ARGS)
 
 lint: $(VENV)/.requirements
 	clang-format --dry-run --Werror $(CPP_FILES)
