@@ -3,6 +3,7 @@
 #include <c10/core/DeviceGuard.h>
 
 #include "backend/faults.h"
+#include "backend/process_copies.h"
 
 namespace torch_vk {
 namespace {
@@ -37,6 +38,7 @@ void synchronize(c10::DeviceIndex index) {
 }
 
 uint64_t device_address(const at::TensorBase& tensor, uint64_t bytes, bool for_writing) {
+  if (for_writing) check_process_copy(tensor.storage());
   const uint64_t needed = tensor.storage_offset() * tensor.itemsize() + bytes;
   TORCH_CHECK(needed <= tensor.storage().nbytes(), "vk: a tensor needs ", needed,
               " bytes but its storage has ", tensor.storage().nbytes());

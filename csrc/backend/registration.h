@@ -5,9 +5,9 @@
 #include <ATen/core/IListRef.h>
 #include <ATen/ops/baddbmm_meta.h>
 #include <torch/library.h>
-#include <torch/version.h>
 
 #include "backend/outputs.h"
+#include "backend/torch_versions.h"
 
 namespace torch_vk {
 
@@ -55,13 +55,6 @@ Inner to_inner(const Given& given) {
     return given;
   }
 }
-
-// Named tensors went in 2.13.
-#if TORCH_VERSION_MINOR < 13
-#define TORCH_VK_NAMES(...) , __VA_ARGS__
-#else
-#define TORCH_VK_NAMES(...)
-#endif
 
 template <class Base>
 class Structured final : public Base {

@@ -52,6 +52,7 @@ from torch_vk.vk.stats import get_sync_debug_mode, set_sync_debug_mode, stats
 from torch_vk.vk.streams import (
     Event,
     Stream,
+    StreamContext,
     current_stream,
     default_stream,
     is_current_stream_capturing,
@@ -60,7 +61,8 @@ from torch_vk.vk.streams import (
 )
 
 __all__ = [
-    "Event", "Stream", "can_device_access_peer", "cpu_fallbacks", "current_device", "current_stream",
+    "Event", "Stream", "StreamContext",
+    "can_device_access_peer", "cpu_fallbacks", "current_device", "current_stream",
     "default_generators", "default_stream", "device", "device_count", "device_of", "empty_cache",
     "get_amp_supported_dtype", "get_device_capability", "get_device_name", "get_device_properties",
     "get_per_process_memory_fraction", "get_rng_state", "get_rng_state_all", "get_sync_debug_mode",
@@ -75,9 +77,12 @@ __all__ = [
 ]  # fmt: skip
 
 # PyTorch looks these up by name.
-_lazy_init = init
 _is_in_bad_fork = _C.in_forked_child
 _initialized = True  # or checkpointing would not replay the generators, which exist from the start
+
+
+def _lazy_init() -> None:
+    """PyTorch also calls this for programs that use only the CPU, so a device starts on its first use."""
 
 
 def cpu_fallbacks() -> dict[str, int]:
@@ -91,4 +96,4 @@ def launch_count() -> int:
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:
-    return [torch.float16, torch.bfloat16]
+    return [torch.float16, torch.bfloat16, torch.float32, torch.float64]
