@@ -39,6 +39,12 @@ def twin(tensor, device):
     return copy._neg_view() if tensor.is_neg() else copy
 
 
+def whole(*shape, dtype=torch.float32, seed=0):
+    """Small integers, whose products every order of summation gets exactly."""
+    values = sample(*shape, dtype=torch.int64, seed=seed).remainder(7) - 3
+    return (values + 1j * values.flip(-1) if dtype.is_complex else values).to(dtype)
+
+
 def assert_same(actual, expected, *, exact=False, **tolerance):
     """With `exact`, the signs of zeros count too. Any NaN matches any NaN."""
     for one, other in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
@@ -69,6 +75,28 @@ def check(function, *args, grad=False, **comparison):
         return results, tensors, gradients
 
     assert_same(run("vk"), run("cpu"), **comparison)
+
+
+def assert_as_accurate(function, *args, grad=False, least=0.0):
+    """Against float64, each result errs at most 4 times as much as the CPU's, or by `least` of its size."""
+
+    def run(device, widen=False):
+        moved = [(x.double() if widen and x.is_floating_point() else x).to(device, copy=True) for x in args]
+        leaves = [x.requires_grad_() for x in moved if grad and x.is_floating_point()]
+        result = function(*moved)
+        weight = sample(*result.shape, dtype=args[0].dtype, seed=99).to(result)
+        gradients = torch.autograd.grad(result, leaves, weight) if grad else ()
+        return [x.detach().cpu().double() for x in (result, *gradients)]
+
+    for ours, theirs, exact in zip(run("vk"), run("cpu"), run("cpu", widen=True), strict=True):
+        assert (ours - exact).norm() <= max(4 * (theirs - exact).norm(), least * exact.norm())
+
+
+def launches_of(function, *args):
+    moved = tree_map_only(torch.Tensor, lambda tensor: twin(tensor, "vk"), args)
+    before = torch.vk.launch_count()
+    function(*moved)
+    return torch.vk.launch_count() - before
 
 
 def run_python(script, **environment):

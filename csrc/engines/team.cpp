@@ -24,11 +24,7 @@ Values swapped(const Values& own, Value distance) {
   };
   const auto within_subgroup = [&] {
     Values read;
-    for (const Value& part : own) {
-      const std::string raw = code().encode(part, part.type());
-      read.push_back(code().decode(
-          code().define_raw(code().call("swap_with_neighbour", {raw, distance.glsl()})), part.type()));
-    }
+    for (const Value& part : own) read.push_back(swap_with_neighbour(part, distance));
     theirs = read;
   };
   if (const int width = code().capabilities.native.shuffle_width; width > 1) {

@@ -130,6 +130,12 @@ Value group_index() { return call(code().index_type(), glsl_type(code().index_ty
 
 Value thread_index() { return call(c10::kInt, "i32_thread", {}); }
 
+Value swap_with_neighbour(Value own, Value distance) {
+  const std::string raw = code().encode(own, own.type());
+  return code().decode(code().define_raw(code().call("swap_with_neighbour", {raw, distance.glsl()})),
+                       own.type());
+}
+
 void barrier(bool with_tensors) {
   if (with_tensors) code().line("memoryBarrierBuffer();");
   code().line("barrier();");

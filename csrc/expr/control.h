@@ -76,6 +76,10 @@ class LocalArray {
 Value group_index();
 Value thread_index();
 
+// The value of the thread whose number differs in the one bit `distance`, below Arithmetic::shuffle_width.
+// All threads must call it.
+Value swap_with_neighbour(Value own, Value distance);
+
 // All threads of the workgroup must reach it. Orders accesses to workgroup memory, and if asked, to tensors.
 void barrier(bool with_tensors = false);
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 import torch
-from support import assert_same, check, sample
+from support import assert_as_accurate, assert_same, check, sample
 from torch import nn
 from torch.nn.functional import scaled_dot_product_attention as attend
 
@@ -89,11 +89,59 @@ def test_head_sizes(depth, width, both_plans):
 
 
 @slow
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_narrow_dtypes(dtype, both_plans):
+    assert_as_accurate(partial(attend, is_causal=True), *operands(dtype=dtype), grad=True)
+
+
+@slow
+def test_doubles(both_plans):
+    check(partial(attend, is_causal=True), *operands(dtype=torch.float64), grad=True, rtol=1e-12, atol=1e-12)
+
+
+def test_tiles_in_workgroup_memory(gpu_plan):
+    check(partial(attend, is_causal=True, enable_gqa=True), *operands(70, 75, heads=(4, 2)), grad=True)
+
+
 @pytest.mark.parametrize(
-    ("dtype", "tolerance"), [(torch.bfloat16, 3e-2), (torch.float16, 4e-3), (torch.float64, 1e-12)]
+    ("depth", "width"), [(32, 32)] + [pytest.param(*pair, marks=slow) for pair in [(72, 20), (256, 256)]]
 )
-def test_dtypes(dtype, tolerance, both_plans):
-    check(partial(attend, is_causal=True), *operands(dtype=dtype), grad=True, rtol=tolerance, atol=tolerance)
+def test_matrix_units(gpu_plan, depth, width):
+    tensors = operands(70, 75, depth, width, heads=(4, 2), batch=(1,), dtype=torch.float16)
+    assert_as_accurate(partial(attend, is_causal=True, enable_gqa=True), *tensors, grad=True)
+
+
+@slow
+@pytest.mark.parametrize("mask", [sample(37, 45) > 0, sample(2, 1, 1, 45).half()], ids=["bool", "float"])
+def test_masks_on_matrix_units(gpu_plan, mask):
+    assert_as_accurate(attend, *operands(depth=32, width=32, dtype=torch.float16), mask, grad=True)
+
+
+@slow
+def test_one_query_over_a_long_cache_on_matrix_units(gpu_plan):
+    tensors = operands(1, 3000, 64, 64, heads=(6, 2), batch=(1,), dtype=torch.float16)
+    assert_as_accurate(partial(attend, enable_gqa=True), *tensors)
+
+
+def test_rows_that_the_lowest_float_masks_attend_evenly(both_plans):
+    mask = torch.zeros(37, 45).masked_fill(sample(37, 45) > 0, torch.finfo(torch.float32).min)
+    mask[:3] = torch.finfo(torch.float32).min
+    mask[3] = -1e9
+    # Narrower values keep the CPU off its fused kernel, whose gradient is wrong for such rows.
+    check(attend, *operands(width=7), mask, grad=True)
+
+
+def test_long_sums_of_one_sign(both_plans):
+    query, key, _ = operands(2, 40000, 4, heads=(1, 1), batch=(1,))
+    assert_as_accurate(attend, query * 0, key, torch.full((1, 1, 40000, 4), 0.1), least=1e-5)
+
+
+def test_a_learned_bias_takes_one_matrix_of_scores():
+    tensors = on_device([*operands(256, 256, 4, 4, batch=(4,)), sample(2, 256, 256)])
+    torch.vk.reset_peak_memory_stats()
+    before = torch.vk.memory_allocated()
+    attend(*tensors).sum().backward()
+    assert torch.vk.max_memory_allocated() - before < 1.5 * 8 * 256 * 256 * 4
 
 
 def test_dropout_uses_one_mask_both_ways():

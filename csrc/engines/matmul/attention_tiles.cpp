@@ -2,187 +2,109 @@
 
 #include <bit>
 
+#include "engines/matmul/product.h"
+#include "engines/matmul/units.h"
+
 namespace torch_vk::attention {
 namespace {
 
-constexpr int kStagedFeatures = 16;
-constexpr int kStagedElements = 1024;
-// Tiles are padded by one element for each feature, against bank conflicts.
-constexpr int kStagingLength = kStagedElements + 2 * kStagedFeatures;
+constexpr int kLargestUnit = 16;
+constexpr int kOthersOnUnits = 32;
 
-// For a divisor that is a power of two.
-std::pair<Value, Value> split_bits(Value number, int divisor) {
-  return {number >> literal(std::countr_zero<unsigned>(divisor)), number & literal(divisor - 1)};
-}
+int pack_width(ScalarType dtype) { return static_cast<int>(16 / c10::elementSize(dtype)); }
 
 }  // namespace
 
-Spans::Spans(Launch& launch, ScalarType type, int64_t rows, int64_t width)
-    : type(launch.specialize(type)),
-      rolled(launch.emulates(type)),
-      across(launch.specialize(launch.plans_for_gpu() ? 8 : 1)) {
-  const int span = type == c10::kFloat ? 4 : 2;
-  const int columns = width <= 16 ? 16 : width <= 32 ? 32 : width <= 64 || span == 2 || solo() ? 64 : 128;
-  own = launch.specialize(solo() || rows <= kThreadsDown ? 1 : span);
-  other = solo() ? 8 : span;
-  column = launch.specialize(columns / across);
+bool fits_units(const Launch& launch, ScalarType dtype, int64_t features) {
+  constexpr int64_t kMostFeatures = 256;
+  constexpr uint32_t kSharedBytes = 1 << 15;
+  if (!has_matrix_units(launch, dtype) || features > kMostFeatures) return false;
+  const vulkan::Capabilities& device = launch.capabilities();
+  const matmul::UnitShape unit(device, dtype);
+  // Each thread weighs whole packs of one row.
+  const int across = unit.threads / unit.rows;
+  return std::max({unit.rows, unit.columns, unit.depth}) <= kLargestUnit && across >= 1 &&
+         across <= std::min(kOthersOnUnits / unit.width, device.native.shuffle_width) &&
+         std::cmp_less_equal(across * tune::kSweepBlock, device.max_workgroup_size) &&
+         device.max_shared_bytes >= kSharedBytes;
 }
 
-Tiles::Tiles(const Spans& spans)
-    : spans_(spans),
-      down_(split_bits(thread_index(), spans.across).first),
-      across_(spans.solo() ? 0 : split_bits(thread_index(), spans.across).second),
-      sums_(zeros(spans.own * spans.column)) {
-  if (!spans.solo()) staging_.emplace(LocalArray::kWorkgroup, spans.type, kStagingLength);
-}
-
-LocalArray Tiles::new_pairs() const { return per_row(spans_.tile_others() + 1); }
-
-LocalArray Tiles::new_lanes() const { return per_row(spans_.across); }
-
-void Tiles::each_row(c10::function_ref<void(Value, Value)> body) const {
-  rolled(spans_.own, [&](Value i) { body(row_at(i), lane_at(row_at(i))); });
-}
-
-void Tiles::each_pair(Value row, c10::function_ref<void(Value, Value)> body) const {
-  rolled(spans_.other, [&](Value j) { body(across_at(j), pair_at(row, across_at(j))); });
-}
-
-Value Tiles::merge(const LocalArray& lanes, Value row, Value (*combine)(Value, Value)) const {
-  const Value first = place_at(row, spans_.across, 0);
-  Variable merged(lanes[first]);
-  repeat(spans_.across - 1, [&](Value i) { merged = combine(merged, lanes[first + i + 1]); });
-  return merged;
-}
-
-void Tiles::barrier() const {
-  if (!spans_.solo()) torch_vk::barrier();
-}
-
-void Tiles::multiply(Value depth, Vectors own, Vectors other, const LocalArray& pairs) const {
-  const LocalArray dots = zeros(spans_.own * spans_.other);
-  if (staging_) {
-    const auto own_at = [&](Value row, Value k) { return k * literal(spans_.tile_rows() + 1) + row; };
-    const auto other_at = [&](Value j, Value k) {
-      return own_at(j, literal(kStagedFeatures)) + k * literal(spans_.tile_others() + 1);
-    };
-    loop(0, depth, literal(kStagedFeatures), [&](Value first) {
-      stage(spans_.tile_rows(), kStagedFeatures,
-            [&](Value row, Value k) { staging_->set(own_at(row, k), own(row)[first + k]); });
-      stage(spans_.tile_others(), kStagedFeatures,
-            [&](Value j, Value k) { staging_->set(other_at(j, k), other(j)[first + k]); });
-      barrier();
-      loop(0, convert(minimum(depth - first, literal(kStagedFeatures)), c10::kInt), [&](Value k) {
-        add_outer_product(
-            dots, spans_.other, [&](Value i) { return (*staging_)[own_at(row_at(i), k)]; },
-            [&](Value j) { return (*staging_)[other_at(across_at(j), k)]; });
-      });
-      barrier();
-    });
-  } else {
-    const Vector mine = own(down_);
-    const Vector theirs = other(0);
-    const LocalArray starts(LocalArray::kThread, theirs.start.type(), spans_.other);
-    repeat(spans_.other, [&](Value j) { starts.set(j, other(j).start); });
-    loop(0, depth, [&](Value k) {
-      const Value step = k * theirs.stride;
-      add_outer_product(
-          dots, spans_.other, [&](Value /*i*/) { return mine[k]; },
-          [&](Value j) { return theirs.pointer.load(starts[j] + step); });
-    });
+Spans::Spans(Launch& launch, const Form& form, ScalarType dtype, int64_t rows, int64_t width)
+    : kind(form.kind), dtype(dtype), type(compute_type(dtype)), rolled(launch.emulates(type)) {
+  int64_t columns = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(width)), 16, 64);
+  if (kind == Form::kOnUnits) {
+    const matmul::UnitShape unit(launch.capabilities(), dtype);
+    matmul::add_units_to_key(launch, dtype);
+    keeps = form.sweeping.keeps;
+    down = form.sweeping.rows;
+    across = unit.threads / unit.rows;
+    other = kOthersOnUnits / across;
+    const int64_t some = std::max<int64_t>(width, 1);
+    columns = ceil_div(some, ceil_div(some, form.sweeping.columns) * kLargestUnit) * kLargestUnit;
+  } else if (kind == Form::kStaged) {
+    across = 8;
+    other = type == c10::kFloat ? 4 : 2;
+    if (rows > down) {
+      own = other;
+      down = form.sweeping.rows / 4;
+    }
+    if (width > columns && type == c10::kFloat) columns = form.sweeping.columns;
   }
-  repeat(spans_.own, [&](Value i) {
-    repeat(spans_.other, [&](Value j) {
-      pairs.set(pair_at(row_at(i), across_at(j)), dots[i * literal(spans_.other) + j]);
-    });
+  column = static_cast<int>(columns / across);
+  for (const int trait : {int{kind}, static_cast<int>(dtype), keeps ? 1 : 0, down, own, column})
+    launch.specialize(trait);
+}
+
+double Spans::repeats(int64_t features) const {
+  if (kind == Form::kOnUnits) return 2;
+  const auto steps = static_cast<double>(features + 64);
+  return rolled ? steps : steps / (kind == Form::kSolo ? 4 : 48);
+}
+
+bool Spans::in_runs(int64_t others, int64_t total) const {
+  return matmul::sums_in_runs(dtype, total) && others > matmul::kRunLength;
+}
+
+void Vector::load(Value feature, const Pack& into) const {
+  const int width = pack_width(pointer.dtype());
+  into.assign("uvec4(0u)");
+  if (packing.possible) {
+    return when(exists && feature <= last_feature,
+                [&] { into.assign(pointer.load_raw(start + feature, width, packing.aligned)); });
+  }
+  unroll(width, [&](Value lane) {
+    const Value at = feature + lane;
+    when(exists && at <= last_feature,
+         [&] { into.insert_raw(lane, pointer.load_raw(start + at * stride, 1)); });
   });
 }
 
-void Tiles::accumulate(const LocalArray& weights, Vectors other) const {
-  const auto add_vector = [&](Value j, Line vector) {
-    add_outer_product(sums_, spans_.column, [&](Value i) { return weights[pair_at(row_at(i), j)]; }, vector);
+Haul::Haul(const Crew& crew, ScalarType dtype, Vectors vectors, int count, Value first_feature, int features)
+    : crew_(crew),
+      width_(pack_width(dtype)),
+      packs_in_vector_(features / width_),
+      packs_(count * packs_in_vector_),
+      held_(vectors(0).pointer, static_cast<int>(ceil_div(packs_, crew.size))) {
+  unload([&](Value vector, Value feature, const Pack& pack) {
+    vectors(vector).load(first_feature + feature, pack);
+  });
+}
+
+void Haul::unload(c10::function_ref<void(Value, Value, const Pack&)> put) const {
+  const auto divmod = [&](Value slot) {
+    const Value vector = convert(convert(slot, c10::kUInt32) / literal(packs_in_vector_), c10::kInt);
+    return std::pair(vector, slot - vector * literal(packs_in_vector_));
   };
-  // A vector that does not exist has no weight, but the one that it repeats could be infinite.
-  if (!staging_) {
-    return rolled(spans_.other, [&](Value j) {
-      const Vector vector = other(j);
-      when(vector.exists, [&] { add_vector(j, [&](Value column) { return vector[column]; }); });
-    });
-  }
-  const int width = spans_.tile_columns();
-  const int step = std::min(spans_.tile_others(), kStagedElements / width);
-  loop(0, literal(spans_.tile_others()), literal(step), [&](Value first) {
-    stage(step, width, [&](Value k, Value column) {
-      const Vector vector = other(first + k);
-      staging_->set(k * literal(width) + column, select(vector.exists, vector[column], 0));
-    });
-    barrier();
-    rolled(step, [&](Value k) {
-      add_vector(first + k, [&](Value j) { return (*staging_)[k * literal(width) + across_at(j)]; });
-    });
-    barrier();
-  });
-}
-
-void Tiles::rescale(const LocalArray& lanes) const {
-  repeat(spans_.own, [&](Value i) {
-    const Value factor = lanes[lane_at(row_at(i))];
-    repeat(spans_.column, [&](Value j) {
-      const Value place = i * literal(spans_.column) + j;
-      sums_.set(place, sums_[place] * factor);
-    });
-  });
-}
-
-void Tiles::each_sum(c10::function_ref<void(Value, Value, Value)> body) const {
-  // Indexing the sums themselves by a variable would keep them out of registers all along.
-  const int count = spans_.own * spans_.column;
-  const LocalArray copy(LocalArray::kThread, spans_.type, count);
-  repeat(count, [&](Value place) { copy.set(place, sums_[place]); });
-  loop(0, literal(count), [&](Value place) {
-    const auto [i, j] = split_bits(place, spans_.column);
-    body(row_at(i), across_at(j), copy[place]);
-  });
-}
-
-void Tiles::repeat(int count, c10::function_ref<void(Value)> body) const {
-  if (spans_.rolled) return rolled(count, body);
-  for (int i = 0; i < count; ++i) body(literal(i));
-}
-
-void Tiles::rolled(int count, c10::function_ref<void(Value)> body) const {
-  if (count == 1) body(0);
-  if (count > 1) loop(0, literal(count), body);
-}
-
-LocalArray Tiles::per_row(int count) const {
-  return spans_.solo() ? LocalArray(LocalArray::kThread, spans_.type, count)
-                       : LocalArray(LocalArray::kWorkgroup, spans_.type, spans_.tile_rows() * count);
-}
-
-void Tiles::add_outer_product(const LocalArray& sums, int columns, Line left, Line right) const {
-  const LocalArray lefts(LocalArray::kThread, spans_.type, spans_.own);
-  repeat(spans_.own, [&](Value i) { lefts.set(i, left(i)); });
-  repeat(columns, [&](Value j) {
-    const Value factor = right(j);
-    repeat(spans_.own, [&](Value i) {
-      const Value place = i * literal(columns) + j;
-      sums.set(place, multiply_add(lefts[i], factor, sums[place]));
-    });
-  });
-}
-
-LocalArray Tiles::zeros(int count) const {
-  const LocalArray numbers(LocalArray::kThread, spans_.type, count);
-  repeat(count, [&](Value i) { numbers.set(i, 0); });
-  return numbers;
-}
-
-// Neighbouring threads take neighbouring features.
-void Tiles::stage(int vectors, int features, c10::function_ref<void(Value, Value)> body) const {
-  loop(thread_index(), literal(vectors * features), literal(kThreadsDown * spans_.across), [&](Value slot) {
-    const auto [vector, feature] = split_bits(slot, features);
-    body(vector, feature);
+  // Then a thread keeps its features from turn to turn.
+  const bool steady = crew_.size % packs_in_vector_ == 0;
+  unroll(static_cast<int>(ceil_div(packs_, crew_.size)), [&](Value turn) {
+    const Value slot = crew_.member + turn * literal(crew_.size);
+    const std::pair<Value, Value> place = divmod(steady ? crew_.member : slot);
+    const auto visit = [&] {
+      put(steady ? place.first + turn * literal(crew_.size / packs_in_vector_) : place.first,
+          place.second * literal(width_), held_[turn]);
+    };
+    packs_ % crew_.size == 0 ? visit() : when(slot < literal(packs_), visit);
   });
 }
 

@@ -1,95 +1,136 @@
-// The two matrix products of attention, a tile at a time in less than 16 KiB of workgroup memory.
+// The two matrix products of attention, a tile at a time.
 //
 // A workgroup owns some rows, which are queries or keys, and meets the other kind tile by tile. It gives each
 // pair a weight, and adds the others' vectors by those weights to its rows' sums.
 #pragma once
 
+#include "engines/matmul/matrices.h"
 #include "launch/launch.h"
+#include "tune/candidates.h"
 
 namespace torch_vk::attention {
 
-constexpr int kThreadsDown = 8;
+struct Form {
+  // Solo threads use no workgroup memory and no barrier. That is the floor kernel, and suits a software
+  // renderer.
+  enum Kind : uint8_t { kSolo, kStaged, kOnUnits };
+
+  Kind kind = kSolo;
+  tune::Sweeping sweeping = {};
+};
+
+// Whether the matrix units can take vectors of this dtype, with up to so many features.
+bool fits_units(const Launch& launch, ScalarType dtype, int64_t features);
 
 // How a workgroup shares a tile.
 struct Spans {
   // Becomes part of the launch's key.
-  Spans(Launch& launch, ScalarType type, int64_t rows, int64_t width);
+  Spans(Launch& launch, const Form& form, ScalarType dtype, int64_t rows, int64_t width);
 
-  // Then no workgroup memory and no barrier is used, which suits a software renderer.
-  bool solo() const { return across == 1; }
-  int tile_rows() const { return own * kThreadsDown; }
+  int threads() const { return down * across; }
+  int tile_rows() const { return own * down; }
   int tile_others() const { return other * across; }
   int tile_columns() const { return column * across; }
+  // For the watchdog: how often a tile runs through the kernel's text.
+  double repeats(int64_t features) const;
+  // Whether a workgroup's sums over so many others, of `total`, are added up in runs.
+  bool in_runs(int64_t others, int64_t total) const;
 
-  ScalarType type;
-  bool rolled;  // emulated arithmetic is compiled only once in each product
-  int across;   // threads that share a row
+  Form::Kind kind;
+  ScalarType dtype;
+  ScalarType type;  // of the sums
+  bool rolled;      // emulated arithmetic is compiled only once in each product
+  bool keeps = false;
+  int down = 8;
+  int across = 1;  // threads that share a row
   // How many rows, others and columns of the sums one thread holds.
-  int own;
-  int other;
+  int own = 1;
+  int other = 8;
   int column;
 };
 
-// The features of one query or key. Reads past the end of either range repeat the last element.
+// The features of one query or key.
 struct Vector {
   Pointer pointer;
+  Packing packing;
   Value start, stride, last_feature;
   Value exists;
 
+  // Reads past the end of either range repeat the last element.
   Value operator[](Value feature) const {
     return pointer.load(start + minimum(feature, last_feature) * stride);
   }
+  // Here they give zeros. The feature is a multiple of the pack's length.
+  void load(Value feature, const Pack& into) const;
+};
+
+using Vectors = c10::function_ref<Vector(Value number)>;
+
+// Some features of some vectors, in packs of 16 bytes, on their way from memory to workgroup memory.
+// Neighbouring threads take neighbouring features.
+class Haul {
+ public:
+  struct Crew {
+    Value member;
+    int size;
+  };
+
+  Haul(const Crew& crew, ScalarType dtype, Vectors vectors, int count, Value first_feature, int features);
+
+  int width() const { return width_; }
+  // Features count from the first.
+  void unload(c10::function_ref<void(Value vector, Value feature, const Pack&)> put) const;
+
+ private:
+  Crew crew_;
+  int width_;
+  int packs_in_vector_;
+  int packs_;
+  PackArray held_;
 };
 
 // Lives within a kernel. Rows, others and columns count from the start of their tiles.
 class Tiles {
  public:
-  using Vectors = c10::function_ref<Vector(Value number)>;
+  // One of this thread's rows, and its place in an array from new_lanes.
+  struct Row {
+    Value number, lane;
+  };
+  using Combine = Value (*)(Value, Value);
 
-  explicit Tiles(const Spans& spans);
+  virtual ~Tiles() = default;
 
   // One number for each pair of the tile, or for each row and each of the threads that share it.
-  LocalArray new_pairs() const;
-  LocalArray new_lanes() const;
+  virtual LocalArray new_pairs() const = 0;
+  virtual LocalArray new_lanes() const = 0;
 
-  // This thread's rows, and its pairs in one of them, with their places in such arrays.
-  void each_row(c10::function_ref<void(Value row, Value lane)> body) const;
-  void each_pair(Value row, c10::function_ref<void(Value other, Value pair)> body) const;
-  // Merges what all threads of a row have left in `lanes`, before barrier().
-  Value merge(const LocalArray& lanes, Value row, Value (*combine)(Value, Value)) const;
+  // This thread's rows, and its pairs in one of them, with their places in an array from new_pairs.
+  virtual void each_row(c10::function_ref<void(const Row&)> body) const = 0;
+  virtual void each_pair(const Row& row, c10::function_ref<void(Value other, Value pair)> body) const = 0;
+  // Merges what all threads of a row have left in `lanes`, before share_lanes().
+  virtual Value merge(const LocalArray& lanes, const Row& row, Combine combine) const = 0;
+  virtual void share_lanes() const {}
+  // This thread's place among them.
+  virtual Value across() const = 0;
 
-  void barrier() const;
-  Value across() const { return across_; }
+  // As exact as the weights will be.
+  virtual Value exp(Value x) const { return torch_vk::exp(x); }
+  virtual Combine larger() const { return maximum; }
 
-  // Gives this thread's pairs their dot products.
-  void multiply(Value depth, Vectors own, Vectors other, const LocalArray& pairs) const;
+  // Around the steps for one tile, after which the others go on from `next`.
+  virtual void round(Value next, Statements steps) = 0;
+  // Gives this thread's pairs their dot products. It passes a barrier, unless threads are solo. On the matrix
+  // units `most_features` must be in the kernel's key.
+  virtual void multiply(int most_features, Value features, Vectors own, Vectors other,
+                        const LocalArray& pairs) = 0;
+  virtual void accumulate(const LocalArray& weights, Vectors other) = 0;
 
-  void accumulate(const LocalArray& weights, Vectors other) const;
-  void rescale(const LocalArray& lanes) const;
-  void each_sum(c10::function_ref<void(Value row, Value column, Value sum)> body) const;
-
- private:
-  using Line = c10::function_ref<Value(Value)>;  // by the thread's own count of its rows, or columns
-
-  void repeat(int count, c10::function_ref<void(Value)> body) const;
-  void rolled(int count, c10::function_ref<void(Value)> body) const;
-  LocalArray zeros(int count) const;
-  LocalArray per_row(int count) const;
-  void add_outer_product(const LocalArray& sums, int columns, Line left, Line right) const;
-  void stage(int vectors, int features, c10::function_ref<void(Value vector, Value feature)> body) const;
-  Value row_at(Value i) const { return down_ + i * literal(kThreadsDown); }
-  Value across_at(Value j) const { return across_ + j * literal(spans_.across); }
-  Value place_at(Value row, int count, Value position) const {
-    return spans_.solo() ? position : row * literal(count) + position;
-  }
-  Value pair_at(Value row, Value other) const { return place_at(row, spans_.tile_others() + 1, other); }
-  Value lane_at(Value row) const { return place_at(row, spans_.across, across_); }
-
-  Spans spans_;
-  Value down_;
-  Value across_;
-  std::optional<LocalArray> staging_;
-  LocalArray sums_;
+  virtual void rescale(const LocalArray& lanes) const = 0;
+  virtual void each_sum(c10::function_ref<void(Value row, Value column, Value sum)> body) const = 0;
 };
+
+// `earlier_runs` has room for all workgroups' sums, if they are added up in runs.
+std::unique_ptr<Tiles> plain_tiles(const Spans& spans, const Pointer& earlier_runs);
+std::unique_ptr<Tiles> unit_tiles(const Spans& spans);
 
 }  // namespace torch_vk::attention

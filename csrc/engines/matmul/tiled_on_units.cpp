@@ -75,7 +75,7 @@ class UnitSums final : public Multiplier {
 
   void multiply(Value /*buffer*/) const override {
     const tune::Tiling& tiling = tile_.tiling;
-    unroll(tile_.size.depth / tile_.unit.depth, [&](Value step) {
+    each_step(tile_.size.depth / tile_.unit.depth, [&](Value step) {
       const Value k = step * literal(tile_.unit.depth);
       const UnitMatrices rights(UnitMatrices::kRightFactor, tiling.columns);
       unroll(tiling.columns, [&](Value j) {

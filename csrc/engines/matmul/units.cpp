@@ -123,6 +123,12 @@ void declare_units(const UnitShape& shape) {
   code().global("#include \"kernels/matrix_units.glsl\"");
 }
 
+void each_step(int count, c10::function_ref<void(Value)> body) {
+  // A software renderer takes a tenth of a second to compile each product that is written out.
+  if (code().capabilities.type == vulkan::DeviceType::kSoftware) return loop(0, literal(count), body);
+  unroll(count, body);
+}
+
 Value subgroup_index() { return code().define(c10::kInt, "int(gl_SubgroupID)"); }
 
 Value lane_index() { return code().define(c10::kInt, "int(gl_SubgroupInvocationID)"); }

@@ -65,6 +65,9 @@ class UnitMatrices {
 void add_units_to_key(Launch& launch, ScalarType dtype);
 void declare_units(const UnitShape& shape);
 
+// From 0 to `count`, over steps of products.
+void each_step(int count, c10::function_ref<void(Value)> body);
+
 Value subgroup_index();
 Value lane_index();
 void subgroup_barrier();

@@ -5,10 +5,17 @@
 #include "backend/allocator.h"
 #include "engines/map.h"
 #include "engines/reduce.h"
+#include "ops/nn/attention_forms.h"
 #include "ops/nn/attention_sweep.h"
 
 namespace torch_vk::attention {
 namespace {
+
+using Row = Tiles::Row;
+
+at::Tensor new_per_query(const Problem& problem) {
+  return new_tensor(problem.per_query(1), compute_type(problem.query.scalar_type()), problem.query.device());
+}
 
 // Keeps -inf from meeting itself in a row that has seen no key.
 Value offset_for(Value peak) { return select(peak == -kInfinity, 0, peak); }
@@ -18,52 +25,82 @@ std::pair<Value, Value> conclude(Value peak, Value total, Value blank) {
   return {select(total == 0, blank, 1 / total), select(total == 0, 0, peak + log(total))};
 }
 
-// Softmax over the tiles seen so far. Each thread keeps the total of its own pairs.
+// The sum of each row's weights so far. Each thread keeps that of its own pairs.
+class Totals {
+ public:
+  Totals(const Sweep& sweep, const Tiles& tiles) : tiles_(tiles), totals_(tiles.new_lanes()) {
+    if (sweep.in_runs()) errors_ = tiles.new_lanes();
+    tiles.each_row([&](const Row& row) {
+      totals_.set(row.lane, 0);
+      if (errors_) errors_->set(row.lane, 0);
+    });
+  }
+
+  // Scales the total, and adds a weight for each pair.
+  void add(const Row& row, Value factor, c10::function_ref<Value(Value other, Value pair)> weight) const {
+    const Value earlier = totals_[row.lane] * factor;
+    Variable added(convert(0, earlier.type()));
+    tiles_.each_pair(row, [&](Value other, Value pair) { added += weight(other, pair); });
+    totals_.set(row.lane, earlier + added);
+    if (errors_) errors_->set(row.lane, (*errors_)[row.lane] * factor + add_error(earlier, added));
+  }
+
+  void finish(c10::function_ref<void(const Row&, Value total)> use) const {
+    if (errors_)
+      tiles_.each_row(
+          [&](const Row& row) { totals_.set(row.lane, totals_[row.lane] + (*errors_)[row.lane]); });
+    tiles_.share_lanes();
+    tiles_.each_row([&](const Row& row) { use(row, tiles_.merge(totals_, row, plus)); });
+  }
+
+ private:
+  const Tiles& tiles_;
+  LocalArray totals_;
+  std::optional<LocalArray> errors_;  // of a long sum's rounding
+};
+
+// Softmax over the tiles seen so far.
 class RunningSoftmax {
  public:
   RunningSoftmax(const Sweep& sweep, const Tiles& tiles)
       : peaks(tiles.new_lanes()),
-        totals(tiles.new_lanes()),
         factors(tiles.new_lanes()),
+        totals(sweep, tiles),
         sweep_(sweep),
         tiles_(tiles),
         candidates_(tiles.new_lanes()) {
-    tiles.each_row([&](Value /*row*/, Value lane) {
-      peaks.set(lane, -kInfinity);
-      totals.set(lane, 0);
-    });
+    tiles.each_row([&](const Row& row) { peaks.set(row.lane, -kInfinity); });
   }
 
   // Turns a tile's dot products into weights, and brings the earlier sums to their scale.
   void advance(const LocalArray& pairs) const {
-    tiles_.each_row([&](Value row, Value lane) {
-      Variable best(peaks[lane]);
+    tiles_.each_row([&](const Row& row) {
+      Variable best(peaks[row.lane]);
       tiles_.each_pair(row, [&](Value other, Value pair) {
         const Value score = sweep_.score(row, other, pairs[pair]);
         pairs.set(pair, score);
-        best = maximum(best, score);
+        best = tiles_.larger()(best, score);
       });
-      candidates_.set(lane, best);
+      candidates_.set(row.lane, best);
     });
-    tiles_.barrier();
-    tiles_.each_row([&](Value row, Value lane) {
-      const Value peak = tiles_.merge(candidates_, row, maximum);
+    tiles_.share_lanes();
+    tiles_.each_row([&](const Row& row) {
+      const Value peak = tiles_.merge(candidates_, row, tiles_.larger());
       const Value offset = offset_for(peak);
-      const Value factor = exp(peaks[lane] - offset);
-      Variable total(totals[lane] * factor);
-      tiles_.each_pair(row, [&](Value other, Value pair) {
-        const Value weight = exp(pairs[pair] - offset);
-        total += weight;
+      const Value factor = tiles_.exp(peaks[row.lane] - offset);
+      totals.add(row, factor, [&](Value other, Value pair) {
+        const Value weight = tiles_.exp(pairs[pair] - offset);
         pairs.set(pair, sweep_.dropped(row, other, weight));
+        return weight;
       });
-      peaks.set(lane, peak);
-      totals.set(lane, total);
-      factors.set(lane, factor);
+      peaks.set(row.lane, peak);
+      factors.set(row.lane, factor);
     });
     tiles_.rescale(factors);
   }
 
-  const LocalArray peaks, totals, factors;
+  const LocalArray peaks, factors;
+  const Totals totals;
 
  private:
   const Sweep& sweep_;
@@ -99,12 +136,87 @@ void merge_parts(const Problem& problem, const at::Tensor& part_sums, const at::
       part_sums.size(0));
 }
 
+std::vector<at::Tensor> forward_in(const Problem& problem, const Form& form) {
+  const at::Tensor& query = problem.query;
+  const int64_t width = problem.value.size(3);
+  // The CPU's fused kernel, which takes these cases, keeps the query's layout.
+  const bool keeps_layout = width == query.size(3) && query.stride(3) == 1 && problem.dropout == 0;
+  const at::Tensor out = keeps_layout ? at::empty_like(query) : query.new_empty(problem.per_query(width));
+  const at::Tensor logsumexp = new_per_query(problem);
+
+  Sweep sweep("attention", problem, form, Sweep::kQueries, width);
+  const at::Tensor part_sums = sweep.share_of(out);
+  const at::Tensor part_peaks = sweep.share_of(logsumexp);
+  const at::Tensor part_totals = sweep.parts() > 1 ? sweep.share_of(logsumexp) : at::Tensor();
+  const Features values = sweep.features(problem.value);
+  const Array sums = sweep.writes(part_sums);
+  const Array peaks = sweep.writes(part_peaks);
+  const Array totals = sweep.writes(part_totals);
+  const Value blank = sweep.scalar(problem.blank, logsumexp.scalar_type());
+  sweep.run([&](const Tiles& tiles) {
+    const LocalArray pairs = tiles.new_pairs();
+    const RunningSoftmax softmax(sweep, tiles);
+    sweep.each_tile([&] {
+      sweep.multiply_queries_by_keys(pairs);
+      softmax.advance(pairs);
+      sweep.accumulate(pairs, values);
+    });
+    softmax.totals.finish([&](const Row& row, Value total) {
+      if (totals.defined()) {
+        sweep.store_for_row(peaks, row, softmax.peaks[row.lane]);
+        sweep.store_for_row(totals, row, total);
+      } else {
+        const auto [factor, logarithm] = conclude(softmax.peaks[row.lane], total, blank);
+        softmax.factors.set(row.lane, factor);
+        sweep.store_for_row(peaks, row, logarithm);
+      }
+    });
+    if (!totals.defined()) tiles.rescale(softmax.factors);
+    sweep.store_sums(sums, {});
+  });
+  if (sweep.parts() > 1) merge_parts(problem, part_sums, part_peaks, part_totals, out, logsumexp);
+  return {out, logsumexp.squeeze(3)};
+}
+
+// Beside a mask such as finfo.min, rounding swallows the logarithm within a logsumexp, and a query's weights
+// no longer add up to 1. All gradients are linear in its weights times its `grad`, so dividing that puts them
+// right.
+at::Tensor renormalized_grad(const Problem& problem, const Form& form, const Saved& saved) {
+  const at::Tensor totals = new_per_query(problem);
+  Sweep sweep("attention_backward", problem, form, Sweep::kQueries, 0);
+  const at::Tensor shares = sweep.share_of(totals);
+  const Array logs = sweep.reads(saved.logsumexp.unsqueeze(3));
+  const Array sums = sweep.writes(shares);
+  sweep.run([&](const Tiles& tiles) {
+    const LocalArray pairs = tiles.new_pairs();
+    const Sweep::PerQuery logsumexp(sweep, logs);
+    const Totals weights(sweep, tiles);
+    sweep.each_tile([&] {
+      sweep.multiply_queries_by_keys(pairs);
+      tiles.each_row([&](const Row& row) {
+        weights.add(row, 1, [&](Value other, Value pair) {
+          return tiles.exp(sweep.score(row, other, pairs[pair]) - logsumexp.at(row, other));
+        });
+      });
+    });
+    weights.finish([&](const Row& row, Value total) { sweep.store_for_row(sums, row, total); });
+  });
+
+  const at::Tensor result = saved.grad.new_empty(saved.grad.sizes());
+  Map map("attention_backward", result);
+  const Value grad = map.input(saved.grad);
+  const Value total = map.input(sweep.parts() == 1 ? totals : shares.sum(0));
+  const Output y = map.output(result);
+  map.run([&] { y.store(select(total == 0, grad, grad / total)); });
+  return result;
+}
+
 // For each query, the average of the weights' gradients under the weights.
-at::Tensor mean_gradients(const Problem& problem, const at::Tensor& grad, const at::Tensor& out) {
-  at::Tensor means = new_tensor(problem.per_query(1), compute_type(out.scalar_type()), out.device());
-  Reduce reduce("attention_backward", out, dim_set(3, 4));
-  const Value left = reduce.input(grad);
-  const Value right = reduce.input(out);
+at::Tensor mean_gradients(const Problem& problem, const Saved& saved) {
+  at::Tensor means = new_per_query(problem);
+  Reduce reduce("attention_backward", saved.out, dim_set(3, 4));
+  const Value left = reduce.input(saved.grad);
+  const Value right = reduce.input(saved.out);
   const Output mean = reduce.output(means);
   reduce.run(
       Fold::sum(means.scalar_type()), [&] { return Values{left * right}; },
@@ -112,40 +224,63 @@ at::Tensor mean_gradients(const Problem& problem, const at::Tensor& grad, const 
   return means;
 }
 
-// Without `means`, this is the gradient of the values.
-at::Tensor gradient(const Problem& problem, Sweep::Side side, const at::Tensor& of, const at::Tensor& grad,
-                    const at::Tensor& logsumexp, const at::Tensor& means) {
-  at::Tensor result = at::empty_like(of);
-  Sweep sweep("attention_backward", problem, side, of.size(3));
+// Without `means`, this is the gradient of the values. `of_scores` may be absent.
+at::Tensor gradient(const Problem& problem, const Form& form, Sweep::Side side, const Saved& saved,
+                    const at::Tensor& means, const at::Tensor& of_scores = {}) {
+  at::Tensor result = at::empty_like(!means.defined()       ? problem.value
+                                     : side == Sweep::kKeys ? problem.key
+                                                            : problem.query);
+  Sweep sweep("attention_backward", problem, form, side, result.size(3));
   const at::Tensor shares = sweep.share_of(result);
-  const Array values = sweep.reads(problem.value);
-  const Array grads = sweep.reads(grad);
-  const Array logs = sweep.reads(logsumexp);
-  const Array mean = sweep.reads(means);
+  const Features values = sweep.features(problem.value);
+  const Features grads = sweep.features(saved.grad);
+  const Array logs = sweep.reads(saved.logsumexp.unsqueeze(3));
+  const Array averages = sweep.reads(means);
+  const Array score_grads = sweep.writes(of_scores);
   const Array sums = sweep.writes(shares);
   sweep.run([&](const Tiles& tiles) {
+    const bool of_values = !averages.defined();
     const LocalArray pairs = tiles.new_pairs();
     const LocalArray weight_grads = tiles.new_pairs();
-    const auto weigh = [&](Value row, Value other, Value pair) {
-      const Value weight = exp(sweep.score(row, other, pairs[pair]) - sweep.of_query(logs, row, other));
-      if (!mean.defined()) return sweep.dropped(row, other, weight);
-      return weight * (sweep.dropped(row, other, weight_grads[pair]) - sweep.of_query(mean, row, other)) *
-             sweep.scale();
+    const Sweep::PerQuery logsumexp(sweep, logs);
+    const Sweep::PerQuery mean(sweep, averages);
+    const auto weigh = [&](const Row& row, Value other, Value pair) {
+      const Value weight = tiles.exp(sweep.score(row, other, pairs[pair]) - logsumexp.at(row, other));
+      if (of_values) return sweep.dropped(row, other, weight);
+      const Value score_grad = weight * (sweep.dropped(row, other, weight_grads[pair]) - mean.at(row, other));
+      sweep.store_for_pair(score_grads, row, other, score_grad);
+      return score_grad;
     };
     sweep.each_tile([&] {
-      sweep.multiply_queries_by_keys(tiles, pairs);
-      if (mean.defined()) sweep.multiply(tiles, grads, values, weight_grads);
-      tiles.each_row([&](Value row, Value /*lane*/) {
+      sweep.multiply_queries_by_keys(pairs);
+      if (!of_values) sweep.multiply(grads, values, weight_grads);
+      tiles.each_row([&](const Row& row) {
         tiles.each_pair(row, [&](Value other, Value pair) { pairs.set(pair, weigh(row, other, pair)); });
       });
-      sweep.accumulate(tiles, pairs,
-                       !mean.defined()        ? grads
-                       : side == Sweep::kKeys ? sweep.queries()
-                                              : sweep.keys());
+      sweep.accumulate(pairs, of_values ? grads : sweep.vectors_of(sweep.others()));
     });
-    sweep.store_sums(tiles, sums);
+    sweep.store_sums(sums, of_values ? Value() : sweep.scale());
   });
   return sweep.parts() == 1 ? result : result.copy_(shares.sum(0));
+}
+
+std::vector<at::Tensor> backward_in(const Problem& problem, const Form& form, Saved saved,
+                                    std::array<bool, 4> wanted) {
+  if (problem.mask.defined() && problem.mask.is_floating_point())
+    saved.grad = renormalized_grad(problem, form, saved);
+  const at::Tensor means =
+      wanted[0] || wanted[1] || wanted[3] ? mean_gradients(problem, saved) : at::Tensor();
+  std::vector<at::Tensor> grads(4);
+  if (wanted[3]) {
+    const at::Tensor of_scores = means.new_zeros(problem.per_query(problem.key.size(2)));
+    grads[0] = gradient(problem, form, Sweep::kQueries, saved, means, of_scores);
+    grads[3] = of_scores.sum_to_size(problem.mask.sizes()).to(problem.mask.dtype());
+  } else if (wanted[0]) {
+    grads[0] = gradient(problem, form, Sweep::kQueries, saved, means);
+  }
+  if (wanted[1]) grads[1] = gradient(problem, form, Sweep::kKeys, saved, means);
+  if (wanted[2]) grads[2] = gradient(problem, form, Sweep::kKeys, saved, {});
+  return grads;
 }
 
 }  // namespace
@@ -166,61 +301,25 @@ void Problem::check() const {
 
 std::pair<at::Tensor, at::Tensor> forward(const Problem& problem) {
   problem.check();
-  const at::Tensor& query = problem.query;
-  const int64_t width = problem.value.size(3);
-  // The CPU's fused kernel, which takes these cases, keeps the query's layout.
-  const bool keeps_layout = width == query.size(3) && query.stride(3) == 1 && problem.dropout == 0;
-  const at::Tensor out = keeps_layout ? at::empty_like(query) : query.new_empty(problem.per_query(width));
-  const at::Tensor logsumexp =
-      new_tensor(problem.per_query(1), compute_type(query.scalar_type()), query.device());
-
-  Sweep sweep("attention", problem, Sweep::kQueries, width);
-  const at::Tensor part_sums = sweep.share_of(out);
-  const at::Tensor part_peaks = sweep.share_of(logsumexp);
-  const at::Tensor part_totals = sweep.parts() > 1 ? sweep.share_of(logsumexp) : at::Tensor();
-  const Array values = sweep.reads(problem.value);
-  const Array sums = sweep.writes(part_sums);
-  const Array peaks = sweep.writes(part_peaks);
-  const Array totals = sweep.writes(part_totals);
-  const Value blank = sweep.scalar(problem.blank, logsumexp.scalar_type());
-  sweep.run([&](const Tiles& tiles) {
-    const LocalArray pairs = tiles.new_pairs();
-    const RunningSoftmax softmax(sweep, tiles);
-    sweep.each_tile([&] {
-      sweep.multiply_queries_by_keys(tiles, pairs);
-      softmax.advance(pairs);
-      sweep.accumulate(tiles, pairs, values);
-    });
-    tiles.barrier();
-    tiles.each_row([&](Value row, Value lane) {
-      const Value total = tiles.merge(softmax.totals, row, plus);
-      if (totals.defined()) {
-        sweep.store_for_row(tiles, peaks, row, softmax.peaks[lane]);
-        sweep.store_for_row(tiles, totals, row, total);
-      } else {
-        const auto [factor, logarithm] = conclude(softmax.peaks[lane], total, blank);
-        softmax.factors.set(lane, factor);
-        sweep.store_for_row(tiles, peaks, row, logarithm);
-      }
-    });
-    if (!totals.defined()) tiles.rescale(softmax.factors);
-    sweep.store_sums(tiles, sums);
-  });
-  if (sweep.parts() > 1) merge_parts(problem, part_sums, part_peaks, part_totals, out, logsumexp);
-  return {out, logsumexp.squeeze(3)};
+  const auto pass = [](const Problem& it, const Saved& /*saved*/, const Form& form) {
+    return forward_in(it, form);
+  };
+  const std::vector<at::Tensor> results = forward_in(problem, choose_form("attention", problem, {}, pass));
+  return {results[0], results[1]};
 }
 
-std::array<at::Tensor, 3> backward(const Problem& problem, const at::Tensor& grad, const at::Tensor& out,
-                                   const at::Tensor& logsumexp, std::array<bool, 3> wanted) {
+std::array<at::Tensor, 4> backward(const Problem& problem, const Saved& saved, std::array<bool, 4> wanted) {
   problem.check();
-  TORCH_CHECK(out.sizes().equals(problem.per_query(problem.value.size(3))) && grad.sizes() == out.sizes() &&
-                  logsumexp.sizes() == out.sizes().slice(0, 3),
+  TORCH_CHECK(saved.out.sizes().equals(problem.per_query(problem.value.size(3))) &&
+                  saved.grad.sizes() == saved.out.sizes() &&
+                  saved.logsumexp.sizes() == saved.out.sizes().slice(0, 3),
               "attention_backward: the gradient and the saved results do not fit the query");
-  const at::Tensor logs = logsumexp.unsqueeze(3);
-  const at::Tensor means = wanted[0] || wanted[1] ? mean_gradients(problem, grad, out) : at::Tensor();
-  return {wanted[0] ? gradient(problem, Sweep::kQueries, problem.query, grad, logs, means) : at::Tensor(),
-          wanted[1] ? gradient(problem, Sweep::kKeys, problem.key, grad, logs, means) : at::Tensor(),
-          wanted[2] ? gradient(problem, Sweep::kKeys, problem.value, grad, logs, {}) : at::Tensor()};
+  const auto pass = [](const Problem& it, const Saved& its, const Form& form) {
+    return backward_in(it, form, its, {true, true, true, false});
+  };
+  const std::vector<at::Tensor> grads =
+      backward_in(problem, choose_form("attention_backward", problem, saved, pass), saved, wanted);
+  return {wanted[0] ? grads[0] : at::Tensor(), grads[1], grads[2], grads[3]};
 }
 
 at::Tensor dropout_factors(const Problem& problem) {

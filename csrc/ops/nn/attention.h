@@ -30,9 +30,15 @@ struct Problem {
 // The result, and each query's logsumexp of scores.
 std::pair<at::Tensor, at::Tensor> forward(const Problem& problem);
 
-// The gradients of query, key and value.
-std::array<at::Tensor, 3> backward(const Problem& problem, const at::Tensor& grad, const at::Tensor& out,
-                                   const at::Tensor& logsumexp, std::array<bool, 3> wanted);
+// What the way back starts from.
+struct Saved {
+  at::Tensor grad;
+  at::Tensor out;
+  at::Tensor logsumexp;
+};
+
+// The gradients of query, key, value and mask. The last takes the memory of one matrix of scores.
+std::array<at::Tensor, 4> backward(const Problem& problem, const Saved& saved, std::array<bool, 4> wanted);
 
 // What dropout multiplies each weight by, as a whole matrix.
 at::Tensor dropout_factors(const Problem& problem);

@@ -99,7 +99,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, c10::SymInt, c10::SymInt, Tensor, Ten
           {}};
 }
 
-// Through whole matrices, for a mask's gradient and for gradients of gradients.
+// Through whole matrices, for gradients of gradients.
 Gradients backward_by_parts(const Problem& problem, const Tensor& grad_output, bool mask_wanted) {
   problem.check();
   const ScalarType dtype = problem.query.scalar_type();
@@ -138,10 +138,10 @@ Gradients fused_backward(const Tensor& grad, const Tensor& query, const Tensor& 
   const auto bits_of = [](const Tensor& number) { return static_cast<uint64_t>(number.item<int64_t>()); };
   const Problem problem{query, key, value, mask, causal, scale, dropout, {bits_of(seed), bits_of(offset)}};
   const bool mask_wanted = wanted[3] && mask.defined();
-  if (mask_wanted || at::GradMode::is_enabled() || !is_plain(grad))
-    return backward_by_parts(problem, grad, mask_wanted);
-  const auto grads = attention::backward(problem, grad, out, logsumexp, {wanted[0], wanted[1], wanted[2]});
-  return {grads[0], grads[1], grads[2], {}};
+  if (at::GradMode::is_enabled() || !is_plain(grad)) return backward_by_parts(problem, grad, mask_wanted);
+  const auto grads =
+      attention::backward(problem, {grad, out, logsumexp}, {wanted[0], wanted[1], wanted[2], mask_wanted});
+  return {grads[0], grads[1], grads[2], grads[3]};
 }
 
 // Graphs that were traced on the CPU name these two.
@@ -157,7 +157,7 @@ std::tuple<Tensor, Tensor, Tensor> flash_backward(const Tensor& grad, const Tens
                                                   const Optional& mask, std::optional<double> scale) {
   if (!grad.defined()) return {};
   const Problem problem{query, key, value, mask.value_or(Tensor()), causal, scale};
-  const auto grads = attention::backward(problem, grad, out, logsumexp, {true, true, true});
+  const auto grads = attention::backward(problem, {grad, out, logsumexp}, {true, true, true, false});
   return {grads[0], grads[1], grads[2]};
 }
 

@@ -1,0 +1,8 @@
+// The driver's own float32 functions, for results that are about to be rounded to 16 bits.
+#include "numeric/f32_sign.glsl"
+
+// Within 2^-16 wherever the result is a normal number.
+f32 f32_rough_exp(f32 a) { return exp(a); }
+
+// Either, if one is NaN.
+f32 f32_rough_maximum(f32 a, f32 b) { return max(a, b); }
