@@ -72,7 +72,9 @@ def main() -> int:
         run_program(arguments.program, arguments.is_module)
         return 0
     if arguments.command == "tune":
-        return importlib.import_module("torch_vk.tune").main()
+        from torch_vk import tune
+
+        return tune.main()
     if arguments.command == "bench":
         from torch_vk.bench import run
 

@@ -9,6 +9,7 @@
 #include "backend/generator.h"
 #include "backend/process_copies.h"
 #include "backend/transfer.h"
+#include "engines/matmul/matmul.h"
 #include "launch/launch.h"
 #include "python/parts.h"
 #include "vulkan/platform.h"
@@ -32,13 +33,19 @@ py::dict describe_device(c10::DeviceIndex index) {
   if (!it.native.float16) emulated.emplace_back("float16");
   if (!it.features.narrow_storage)
     emulated.insert(emulated.end(), {"bfloat16", "int16", "int8", "uint8", "bool"});
+  std::vector<std::string> on_units;
+  for (const ScalarType dtype : {c10::kHalf, c10::kBFloat16, c10::kChar}) {
+    if (has_matrix_units(Launch("describe", {c10::kPrivateUse1, index}), dtype))
+      on_units.emplace_back(c10::getDtypeNames(dtype).first);
+  }
   return py::dict("name"_a = it.name, "vendor"_a = it.vendor, "driver"_a = it.driver,
                   "type"_a = kTypes.at(static_cast<size_t>(it.type)), "total_memory"_a = it.total_memory,
                   "vulkan_version"_a = version_text(it.api_version), "max_allocation"_a = it.max_allocation,
                   "has_fp64"_a = it.features.float64, "has_fp16"_a = it.features.float16,
                   "has_int64"_a = it.features.int64, "has_atomic64"_a = it.features.atomic64,
                   "sub_group_sizes"_a = it.subgroup_sizes, "max_work_group_size"_a = it.max_workgroup_size,
-                  "emulated"_a = emulated, "plan"_a = plans_for_gpu(it) ? "gpu" : "software");
+                  "emulated"_a = emulated, "matrix_units"_a = on_units,
+                  "plan"_a = plans_for_gpu(it) ? "gpu" : "software");
 }
 
 std::vector<c10::DeviceIndex> started_devices() {

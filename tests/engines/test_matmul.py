@@ -2,18 +2,13 @@
 
 import math
 from fractions import Fraction
+from functools import partial
 
 import pytest
 import torch
-from support import assert_same, check, sample
+from support import assert_as_accurate, assert_same, check, sample, whole
 
 slow = pytest.mark.slow
-
-
-def whole(*shape, dtype=torch.float32, seed=0):
-    """Small integers, whose products every order of summation gets exactly."""
-    values = sample(*shape, dtype=torch.int64, seed=seed).remainder(7) - 3
-    return (values + 1j * values.flip(-1) if dtype.is_complex else values).to(dtype)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +49,70 @@ def test_tiles_and_matrix_units(gpu_plan, dtype):
 def test_large_tiles(gpu_plan, shape, dtype):
     batches, rows, columns = shape
     check(torch.bmm, whole(batches, rows, 19, dtype=dtype), whole(batches, 19, columns, dtype=dtype, seed=1))
+
+
+def lying(form, rows, columns, dtype, seed):
+    """A matrix in one of the layouts that the kernels tell apart."""
+    make = partial(whole, dtype=dtype, seed=seed)
+    return {
+        "rows": lambda: make(rows, columns),
+        "columns": lambda: make(columns, rows).T,
+        "unaligned": lambda: make(rows, columns + 8)[:, 1:-7],
+        "gaps": lambda: make(rows, columns, 2)[..., 1],
+        "repeated": lambda: make(1, columns).expand(rows, columns),
+    }[form]()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, pytest.param(torch.float16, marks=slow)])
+@pytest.mark.parametrize("rows", [pytest.param(1, marks=slow), 5, 136])
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [("rows", "columns"), ("columns", "rows"), ("unaligned", "gaps")]
+    + [pytest.param(*pair, marks=slow) for pair in [("rows", "rows"), ("repeated", "unaligned")]],
+)
+def test_packed_loads_of_each_layout(gpu_plan, left, right, rows, dtype):
+    check(torch.mm, lying(left, rows, 296, dtype, 0), lying(right, 296, 152, dtype, 1), exact=True)
+
+
+@pytest.mark.parametrize("rows", [2, 40])
+def test_packed_loads_with_wide_indices(configure, rows):
+    configure(PLAN="gpu", wide_indices=True)
+    check(torch.mm, whole(rows, 264), whole(48, 264, seed=1).T, exact=True)
+
+
+@pytest.mark.parametrize("rows", [2, 40])
+def test_packs_take_nothing_from_beyond_a_slice(gpu_plan, rows):
+    left, right = torch.full((rows, 80), math.nan), torch.full((48, 80), math.nan)
+    left[:, :75], right[:, :75] = whole(rows, 75), whole(48, 75, seed=1)
+    check(torch.mm, left[:, :75], right[:, :75].T, exact=True)
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+@pytest.mark.parametrize("depth", [4097, 40000])
+def test_long_sums_of_one_sign(both_plans, rows, depth):
+    assert_as_accurate(torch.mm, torch.full((rows, depth), 0.1), torch.ones(depth, 24), least=1e-5)
+
+
+@pytest.fixture
+def precision(gpu_plan):
+    if not torch.vk.is_tf32_supported():
+        pytest.skip("the device has no matrix units")
+    yield torch.set_float32_matmul_precision
+    torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize("name", ["high", "medium"])
+def test_lower_precision_keeps_ten_bits_and_the_range_of_float32(precision, name):
+    left, right = sample(64, 72) * torch.logspace(-25, 25, 64)[:, None], sample(72, 64, seed=1) * 1e9
+    left[5, 0], right[0] = 1e20, 0  # its row's other elements are too small for a half
+    exact, size = left.double() @ right.double(), left.double().abs() @ right.double().abs()
+
+    def error():
+        return (((left.to("vk") @ right.to("vk")).cpu() - exact).abs() / size).max()
+
+    assert error() < 2**-21
+    precision(name)
+    assert 2**-21 < error() < 2**-10
 
 
 def test_padding_does_not_spread_infinity(every_plan):

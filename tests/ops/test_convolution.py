@@ -1,11 +1,12 @@
 """Convolutions, by the matrix product and by the direct kernel."""
 
 from functools import partial
+from itertools import product
 
 import pytest
 import torch
 import torch.nn.functional as F
-from support import check, sample
+from support import assert_as_accurate, check, launches_of, sample, whole
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
 UNEVEN = {"stride": (2, 3), "padding": (1, 2)}
@@ -67,6 +68,57 @@ def test_three_dims(groups):
 def test_many_tiles_and_long_sums(every_plan, groups):
     x, weight = sample(3, 12, 31, 29), sample(36, 12 // groups, 3, 3) / 8
     check(partial(F.conv2d, padding=1, groups=groups), x, weight, grad=True, rtol=1e-4, atol=1e-3)
+
+
+LAST = torch.channels_last
+# Input channels, output channels, window, and the options.
+LAYERS = {
+    "3 x 3": (16, 24, 3, {"padding": 1}),
+    "1 x 1": (16, 24, 1, {}),
+    "strided": (16, 24, 3, {"stride": 2, "padding": 1}),
+    "dilated groups": (16, 32, 2, {"dilation": (2, 3), "stride": (3, 2), "padding": 2, "groups": 2}),
+    "depthwise": (8, 8, 3, {"padding": 1, "groups": 8}),
+    "strided depthwise": (8, 8, 5, {"stride": (1, 2), "dilation": (2, 1), "padding": 3, "groups": 8}),
+}
+QUICK = [
+    ("3 x 3", torch.contiguous_format, torch.float32),
+    ("strided", LAST, torch.float32),
+    ("1 x 1", LAST, torch.float16),
+    ("strided depthwise", torch.contiguous_format, torch.float32),
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "layout", "dtype"),
+    [
+        pytest.param(*case, marks=[] if case in QUICK else pytest.mark.slow)
+        for case in product(LAYERS, [torch.contiguous_format, LAST], [torch.float32, torch.float16])
+    ],
+    ids=str,
+)
+def test_a_gpus_kernels(gpu_plan, name, layout, dtype):
+    inputs, outputs, window, options = LAYERS[name]
+    x = whole(2, inputs, 10, 12, dtype=dtype).to(memory_format=layout)
+    weight = whole(outputs, inputs // options.get("groups", 1), window, window, dtype=dtype, seed=1)
+
+    def run(*tensors):
+        y = F.conv2d(*(tensor.requires_grad_() for tensor in tensors), **options)
+        return y, torch.autograd.grad(y, tensors, whole(*y.shape, dtype=dtype, seed=3).to(y.device))
+
+    check(run, x, weight.to(memory_format=layout), whole(outputs, dtype=dtype, seed=2), rtol=0, atol=0)
+
+
+def test_channels_last_needs_no_copy(gpu_plan):
+    tensors = [tensor.to(memory_format=LAST) for tensor in (whole(2, 16, 10, 12), whole(24, 16, 3, 3))]
+    assert launches_of(partial(F.conv2d, stride=2, padding=1), *tensors) == 1
+
+
+@pytest.mark.parametrize("groups", [1, 8])
+def test_long_sums_of_one_sign(both_plans, groups):
+    def gradient(x, grad):
+        return torch.nn.grad.conv2d_weight(x, (8, 8 // groups, 3, 3), grad, groups=groups)
+
+    assert_as_accurate(gradient, torch.full((4, 8, 92, 92), 0.1), torch.ones(4, 8, 90, 90), least=1e-5)
 
 
 def test_channels_last_is_kept():

@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from support import assert_same, check, sample
+from support import assert_as_accurate, assert_same, check, launches_of, sample
 
 LONG = 20_000  # such rows are cut into stages
 
@@ -22,13 +22,6 @@ NORMS = {
 
 def parameters(dtype=torch.float32):
     return sample(6, dtype=dtype, seed=1), sample(6, dtype=dtype, seed=2)
-
-
-def launches(function, *tensors):
-    moved = [tensor.to("vk") for tensor in tensors]
-    before = torch.vk.launch_count()
-    function(*moved)
-    return torch.vk.launch_count() - before
 
 
 @pytest.mark.parametrize("name", NORMS)
@@ -120,11 +113,31 @@ def test_masked_softmax(mask_type, shape):
 
 @pytest.mark.parametrize("name", ["layer", "rms"])
 def test_one_launch(name):
-    assert launches(NORMS[name], sample(3, 6, 7), *parameters()) == 1
+    assert launches_of(NORMS[name], sample(3, 6, 7), *parameters()) == 1
+
+
+ROW_WISE = {
+    "softmax": lambda x: x.softmax(1),
+    "layer": lambda x: F.layer_norm(x, x.shape[1:]),
+    "rms": lambda x: F.rms_norm(x, x.shape[1:], eps=1e-6),
+}
+
+
+@pytest.mark.parametrize("name", ROW_WISE)
+@pytest.mark.parametrize(
+    ("length", "dtype"),
+    [(1000, torch.float32)]
+    + [
+        pytest.param(*case, marks=pytest.mark.slow)
+        for case in [(577, torch.float32), (4096, torch.bfloat16), (12_000, torch.float32)]
+    ],
+)
+def test_rows_that_stay_in_registers_and_longer_ones(gpu_plan, name, length, dtype):
+    assert_as_accurate(ROW_WISE[name], sample(9, length, dtype=dtype), grad=True)
 
 
 def test_softmax_is_one_launch():
-    assert launches(lambda x: x.softmax(0), sample(10_000, 3)) == 1
+    assert launches_of(lambda x: x.softmax(0), sample(10_000, 3)) == 1
 
 
 @pytest.mark.slow
@@ -138,4 +151,9 @@ def test_softmax_of_a_very_long_row(softmax):
 
 
 def test_weight_norm_of_one_long_row(both_plans):
-    check(torch._weight_norm, sample(1, 100_000, dtype=torch.float64), sample(1, 1, dtype=torch.float64), grad=True)
+    check(
+        torch._weight_norm,
+        sample(1, 100_000, dtype=torch.float64),
+        sample(1, 1, dtype=torch.float64),
+        grad=True,
+    )

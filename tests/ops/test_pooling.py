@@ -145,12 +145,18 @@ def test_elements_find_the_windows_that_cover_them(taps, stride, dilation, paddi
 
 
 @pytest.mark.parametrize(
-    "pool", [partial(F.max_pool2d, kernel_size=17, stride=1, padding=3), partial(F.adaptive_max_pool2d, output_size=(500, 600))]
+    "pool",
+    [
+        partial(F.max_pool2d, kernel_size=17, stride=1, padding=3),
+        partial(F.adaptive_max_pool2d, output_size=(500, 600)),
+    ],
 )
 def test_maxima_under_very_many_windows(pool):
     check(pool, sample(2, 30, 31, dtype=torch.float64), grad=True)
 
 
-@pytest.mark.parametrize("amounts", [(300, 17), (40, -3), (-4, 300), (-8, 20), (20, -8), (-12, 30), (30, -12)])
+@pytest.mark.parametrize(
+    "amounts", [(300, 17), (40, -3), (-4, 300), (-8, 20), (20, -8), (-12, 30), (30, -12)]
+)
 def test_replicating_far(amounts):
     check(partial(F.pad, pad=amounts, mode="replicate"), sample(2, 3, 9, dtype=torch.float64), grad=True)

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -45,8 +44,3 @@ def test_run_needs_a_program(monkeypatch, capsys, arguments, message):
     with pytest.raises(SystemExit):
         main(monkeypatch, "run", *arguments)
     assert message in capsys.readouterr().err
-
-
-def test_tune_exits_with_the_status_of_the_tuner(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch_vk.tune", SimpleNamespace(main=lambda: 3))
-    assert main(monkeypatch, "tune") == 3

@@ -42,8 +42,8 @@ def is_bf16_supported(including_emulation: bool = True) -> bool:
 
 
 def is_tf32_supported() -> bool:
-    """float32 is never computed in less precision."""
-    return False
+    """Whether `torch.set_float32_matmul_precision("high")` moves products to the matrix units."""
+    return "float16" in get_device_capability()["matrix_units"]
 
 
 def can_device_access_peer(device: DeviceLike, peer_device: DeviceLike) -> bool:

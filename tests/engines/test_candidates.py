@@ -1,0 +1,61 @@
+"""Tuning changes speed, never bits: all candidates of a kernel give the same result."""
+
+from functools import partial
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support import assert_same, sample
+
+slow = pytest.mark.slow
+F16, F32 = torch.float16, torch.float32
+
+
+def product(dtype, rows, depth, columns, transposed=True):
+    right = sample(columns, depth, dtype=dtype, seed=1).T
+    return torch.mm, sample(rows, depth, dtype=dtype), right if transposed else right.contiguous()
+
+
+def convolution(dtype):
+    return partial(F.conv2d, padding=1), sample(2, 16, 9, 10, dtype=dtype), sample(24, 16, 3, 3, dtype=dtype)
+
+
+def attention(dtype, width, backward):
+    def run(*tensors):
+        leaves = [tensor.detach().requires_grad_(backward) for tensor in tensors]
+        out = F.scaled_dot_product_attention(*leaves, is_causal=True)
+        return out, torch.autograd.grad(out, leaves, out) if backward else ()
+
+    return run, *(sample(1, 1, 150, width, dtype=dtype, seed=seed) for seed in range(3))
+
+
+def case(name, candidates, work, *marks):
+    return pytest.param(candidates, work, id=name, marks=marks)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("candidates", "work"),
+    [
+        case("tiles", 9, partial(product, F32, 70, 300, 136)),
+        case("tiles in runs", 9, partial(product, F32, 20, 70000, 24), slow),
+        case("tiles of doubles", 9, partial(product, torch.float64, 40, 100, 56), slow),
+        case("matrix units", 9, partial(product, F16, 70, 304, 136, transposed=False), slow),
+        case("thin along k", 5, partial(product, F32, 2, 2100, 100)),
+        case("thin across k", 5, partial(product, F16, 3, 2100, 104, transposed=False), slow),
+        case("convolution", 9, partial(convolution, F32), slow),
+        case("attention", 3, partial(attention, F32, 80, backward=False)),
+        case("attention's gradients", 3, partial(attention, F32, 80, backward=True), slow),
+        case("attention on matrix units", 4, partial(attention, F16, 160, backward=True), slow),
+    ],
+)
+def test_all_candidates_agree_exactly(configure, candidates, work):
+    function, *tensors = work()
+    moved = [tensor.to("vk") for tensor in tensors]
+    results = []
+    for candidate in range(candidates):
+        configure(PLAN="gpu", candidate=candidate)
+        results.append(function(*moved))
+    for result in results[1:]:
+        assert_same(result, results[0], exact=True)
+    assert_same(results[0], function(*tensors), rtol=1e-2, atol=1e-2)
