@@ -4,6 +4,7 @@
 #include "engines/sort.h"
 #include "engines/team.h"
 #include "expr/code.h"
+#include "tune/numbers.h"
 
 namespace torch_vk {
 namespace {
@@ -12,12 +13,7 @@ namespace {
 enum RowWord : uint8_t { kFirstJob, kEndJob, kElementCount, kFirstColumn = kElementCount + 2 };
 
 constexpr size_t kMostRows = 1024;
-constexpr int kListThreads = 128;
-constexpr int kElementsPerThread = 8;
 constexpr int64_t kMergedPerMember = 1 << 14;
-
-int64_t team_for_lists(const Launch& launch) { return launch.plans_for_gpu() ? 128 : 1; }
-int64_t reduction_job_length(const Launch& launch) { return launch.plans_for_gpu() ? 4096 : 512; }
 
 }  // namespace
 
@@ -166,14 +162,14 @@ std::pair<Value, Value> MultiTensor::enter_job(Value job, Value rows, Value job_
 }
 
 void MultiTensor::run(Keyed<void()> formula) {
-  constexpr int kJobLength = kListThreads * kElementsPerThread;
+  constexpr int kJobLength = tune::kPlainThreads * tune::kListElements;
   specialize(formula.identity());
   for_each_table(kJobLength, [&](const Table& table) {
     std::optional<Launch> copy;
     // A dispatch adds to its launch, and the usual single table has no need of a copy.
     Launch& stage = like_.size() > kMostRows ? copy.emplace(*this) : *this;
     const Value rows = stage.index(table.rows);
-    stage.dispatch({table.jobs, kListThreads, kElementsPerThread}, table.words, [&] {
+    stage.dispatch({table.jobs, tune::kPlainThreads, tune::kListElements}, table.words, [&] {
       range_ = enter_job(group_index(), rows, kJobLength);
       formula();
     });
@@ -181,21 +177,21 @@ void MultiTensor::run(Keyed<void()> formula) {
 }
 
 void MultiTensor::each(Statements body) {
-  loop(range_.first + thread_index(), range_.second, kListThreads, [&](Value position) {
+  loop(range_.first + thread_index(), range_.second, tune::kPlainThreads, [&](Value position) {
     position_ = position;
     body();
   });
 }
 
 int64_t MultiTensor::longest_reduction() const {
-  return reduction_job_length(*this) * team_for_lists(*this) * kMergedPerMember;
+  return tune::numbers(*this).list_job_length * tune::numbers(*this).list_team * kMergedPerMember;
 }
 
 void MultiTensor::reduce(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish) {
   fold.add_to_key(*this);
   specialize(element.identity());
   specialize(finish.identity());
-  const int64_t job_length = reduction_job_length(*this);
+  const int64_t job_length = tune::numbers(*this).list_job_length;
   int64_t most_jobs = 0;
   for (const at::Tensor& tensor : like_)
     most_jobs = std::max(most_jobs, ceil_div(tensor.numel(), job_length));
@@ -206,7 +202,7 @@ void MultiTensor::reduce(const Fold& fold, Keyed<Values()> element, Keyed<void(c
     const StateArray states(first, partial, true);
     Launch second = first;
 
-    const Teams readers(first, table.jobs, team_for_lists(*this));
+    const Teams readers(first, table.jobs, tune::numbers(*this).list_team);
     const Value rows = first.index(table.rows);
     const Value length = first.index(job_length);
     first.dispatch(readers.grid(job_length), table.words, [&] {
@@ -218,7 +214,7 @@ void MultiTensor::reduce(const Fold& fold, Keyed<Values()> element, Keyed<void(c
       when(readers.is_leader(), [&] { states.store(readers.job(), state); });
     });
 
-    const Teams mergers(second, table.rows, team_for_lists(*this));
+    const Teams mergers(second, table.rows, tune::numbers(*this).list_team);
     second.dispatch(mergers.grid(most_jobs), table.words, [&] {
       enter_row(mergers.job());
       const Value begin = convert(word(kFirstJob), c10::kInt);

@@ -3,12 +3,10 @@
 #include "backend/allocator.h"
 #include "backend/overlap.h"
 #include "engines/map.h"
+#include "tune/numbers.h"
 
 namespace torch_vk {
 namespace {
-
-constexpr int64_t kFirstRun = 32;
-constexpr int64_t kMergedPerThread = 16;
 
 struct Order {
   Value descending;
@@ -32,23 +30,23 @@ void sort_short_runs(const char* name, const at::Tensor& keys, const SortedRows&
   const Array row = map.reads(keys, dim);
   const Array sorted = map.writes(to.keys, dim);
   const Array origins = map.writes(to.origins, dim);
-  const Value kept = map.index(std::min(kFirstRun, wanted));
+  const Value kept = map.index(std::min(tune::kFirstRun, wanted));
   const Order before{map.scalar(descending, c10::kBool)};
   map.run(
       [&] {
-        const Value first = own & ~(kFirstRun - 1);
+        const Value first = own & ~(tune::kFirstRun - 1);
         Variable rank(convert(0, own.type()));
-        loop(first, minimum(first + kFirstRun, row.size(0)), [&](Value i) {
+        loop(first, minimum(first + tune::kFirstRun, row.size(0)), [&](Value i) {
           const Value other = row.load(i);
           rank += select(i < own, !before(key, other), before(other, key));
         });
         when(rank < kept, [&] {
-          const Value place = first / kFirstRun * kept + rank;
+          const Value place = first / tune::kFirstRun * kept + rank;
           sorted.store({place}, key);
           origins.store({place}, own);
         });
       },
-      kFirstRun);
+      tune::kFirstRun);
 }
 
 // Each thread finds by bisection where its share of the output starts in the two runs, and merges from there.
@@ -56,7 +54,7 @@ void sort_short_runs(const char* name, const at::Tensor& keys, const SortedRows&
 // wanted.
 void merge_runs(const char* name, const SortedRows& from, const SortedRows& to, int64_t dim,
                 int64_t run_length, int64_t merged_length, bool descending) {
-  const int64_t shares_of_pair = ceil_div(merged_length, kMergedPerThread);
+  const int64_t shares_of_pair = ceil_div(merged_length, tune::kMergedPerThread);
   c10::DimVector shape(from.keys.sizes());
   shape[dim] = ceil_div(shape[dim], 2 * run_length) * shares_of_pair;
   Map map(name, from.keys.device(), shape);
@@ -77,7 +75,7 @@ void merge_runs(const char* name, const SortedRows& from, const SortedRows& to, 
         const Value middle = minimum(first + run, keys.size(0));
         const Value end = minimum(middle + run, keys.size(0));
         const Value total = minimum(end - first, kept);
-        const Value done = minimum(pair_and_share.second * kMergedPerThread, total);
+        const Value done = minimum(pair_and_share.second * tune::kMergedPerThread, total);
 
         const Value from_left =
             bisect(maximum(done - (end - middle), 0), minimum(done, middle - first), [&](Value taken) {
@@ -86,7 +84,7 @@ void merge_runs(const char* name, const SortedRows& from, const SortedRows& to, 
         Variable left(first + from_left);
         Variable right(middle + done - from_left);
         const Value target = pair_and_share.first * kept;
-        loop(target + done, target + minimum(done + kMergedPerThread, total), [&](Value place) {
+        loop(target + done, target + minimum(done + tune::kMergedPerThread, total), [&](Value place) {
           const Value a = keys.load(minimum(left, middle - 1));
           const Value b = keys.load(minimum(right, end - 1));
           const Value from_right = left >= middle || (right < end && before(b, a));
@@ -96,7 +94,7 @@ void merge_runs(const char* name, const SortedRows& from, const SortedRows& to, 
           right += from_right;
         });
       },
-      2 * kMergedPerThread);
+      2 * tune::kMergedPerThread);
 }
 
 SortedRows room_to_sort(const at::Tensor& keys, c10::IntArrayRef sizes, ScalarType origin_type) {
@@ -129,20 +127,20 @@ void sort_rows(const char* name, const at::Tensor& keys, int64_t dim, bool desce
   const int64_t wanted = keys.dim() == 0 ? 1 : sorted.size(dim);
   if (sorted.numel() == 0) return;
   int passes = 0;
-  while ((kFirstRun << passes) < length) ++passes;
+  while ((tune::kFirstRun << passes) < length) ++passes;
 
   // The last pass writes the outputs, and so does every second one before it if whole rows are wanted.
   const auto room_for = [&](int pass) -> SortedRows {
     if (pass == passes || (wanted == length && (passes - pass) % 2 == 0)) return {sorted, origins};
     c10::DimVector sizes(keys.sizes());
-    sizes[dim] = kept_length(length, kFirstRun << pass, wanted);
+    sizes[dim] = kept_length(length, tune::kFirstRun << pass, wanted);
     return room_to_sort(keys, sizes,
                         wanted < length && length <= INT32_MAX ? c10::kInt : origins.scalar_type());
   };
   SortedRows runs = room_for(0);
   sort_short_runs(name, *apart_from(runs.keys, keys), runs, dim, wanted, descending);
   for (int pass = 0; pass < passes; ++pass) {
-    const int64_t run = kFirstRun << pass;
+    const int64_t run = tune::kFirstRun << pass;
     SortedRows merged = room_for(pass + 1);
     merge_runs(name, runs, merged, dim, std::min(run, wanted), std::min(2 * run, wanted), descending);
     runs = std::move(merged);

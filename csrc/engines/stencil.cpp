@@ -1,5 +1,7 @@
 #include "engines/stencil.h"
 
+#include "tune/numbers.h"
+
 #include <c10/util/accumulate.h>
 
 namespace torch_vk {
@@ -81,20 +83,20 @@ void Stencil::merge(const Fold& fold, Keyed<Merge(Coordinates)> formula) {
 }
 
 void Stencil::one_thread_each(const Fold& fold, Keyed<Merge(Coordinates)> formula) {
-  constexpr uint32_t kThreads = 128;
   fold.add_to_key(*this);
   const Value count = index(shape_[0]);
-  dispatch({ceil_div(shape_[0], kThreads), kThreads, static_cast<double>(length())}, [&] {
-    const Value item = global_index();
-    when(item < count, [&] {
-      const Values at = element_(item);
-      const Merge job = formula(at);
-      Variables state(fold.lift(job.neutral));
-      for_each_in(job.box,
-                  [&](Coordinates place) { state = fold.combine(state, fold.lift(job.term(place))); });
-      job.finish(fold.result(state));
-    });
-  });
+  dispatch(
+      {ceil_div(shape_[0], tune::kPlainThreads), tune::kPlainThreads, static_cast<double>(length())}, [&] {
+        const Value item = global_index();
+        when(item < count, [&] {
+          const Values at = element_(item);
+          const Merge job = formula(at);
+          Variables state(fold.lift(job.neutral));
+          for_each_in(job.box,
+                      [&](Coordinates place) { state = fold.combine(state, fold.lift(job.term(place))); });
+          job.finish(fold.result(state));
+        });
+      });
 }
 
 void Stencil::many_threads_each(const Fold& fold, Keyed<Merge(Coordinates)> formula) {

@@ -25,8 +25,9 @@ Entry entry_of(const Launch& launch, const Topic& topic) {
 // An empty kernel's text names the features that are in use.
 std::string key_on_disk(const Launch& launch, const Topic& topic) {
   const vulkan::Capabilities& device = launch.capabilities();
-  return c10::str("torch-vk 0.1.0\n", device.name, '\n', device.driver, ' ', device.driver_version, '\n',
-                  vulkan::assemble_shader(device, ""), topic.name, c10::IntArrayRef(topic.traits));
+  return c10::str("torch-vk " TORCH_VK_VERSION "\n", device.name, '\n', device.driver, ' ',
+                  device.driver_version, '\n', vulkan::assemble_shader(device, ""), topic.name,
+                  c10::IntArrayRef(topic.traits));
 }
 
 }  // namespace

@@ -28,6 +28,8 @@ constexpr Numbers kSoftware{.tiles_to_fill = 4,
                             .sweeps_to_fill = 1,
                             .least_per_thread = 256,
                             .scan_length = 256,
+                            .list_team = 1,
+                            .list_job_length = 512,
                             .least_split_depth = 0,
                             .least_part = 1024};
 

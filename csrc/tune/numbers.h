@@ -29,6 +29,10 @@ struct Numbers {
   int64_t longest_row = 1 << 14;  // that one team takes; if rows fill the device, longest_of_many_rows
   int64_t longest_of_many_rows = 1 << 20;
 
+  // Reductions over lists of tensors.
+  int64_t list_team = 128;
+  int64_t list_job_length = 4096;
+
   // Matrix products.
   int64_t least_split_depth = 2048;  // a shorter sum is not cut just to occupy the device
   int64_t least_part = 512;
@@ -52,6 +56,18 @@ struct Numbers {
   double trial_work = 1LL << 34;
   double tuning_seconds = 1;
 };
+
+// The same for every class.
+constexpr int kPlainThreads = 128;  // of a workgroup whose threads share nothing
+constexpr int kCellThreads = 64;
+constexpr int kListElements = 8;   // for each thread, in a pointwise operator over lists
+constexpr int64_t kFirstRun = 32;  // of a sort
+constexpr int64_t kMergedPerThread = 16;
+constexpr int64_t kMostToTryAll = 32;    // test elements of `isin`; more are sorted
+constexpr int64_t kLargePart = 1 << 16;  // of `cat`, which pays for a launch that moves 16 bytes at a time
+constexpr int64_t kLeastForButterflies = 256;  // a shorter FFT does not repay their compilation
+constexpr int64_t kPanel = 32;                 // columns that a factorization finishes between two products
+constexpr int64_t kLargestSubstitution = 16;   // a larger triangular system is cut in two
 
 const Numbers& numbers(const Launch& launch);
 

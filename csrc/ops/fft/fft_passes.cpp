@@ -8,15 +8,13 @@
 #include "backend/allocator.h"
 #include "engines/map.h"
 #include "ops/fft/fft_tables.h"
+#include "tune/numbers.h"
 
 namespace torch_vk::fft {
 namespace {
 
 // Above this, summing a factor's terms one by one costs more than a convolution.
 constexpr int64_t kLargestRadix = 61;
-// Below this length, compiling the butterfly costs more than it saves.
-constexpr int64_t kLeastForButterflies = 256;
-constexpr uint32_t kPassWorkgroup = 128;
 
 // Their product falls short of a length that has a larger prime factor.
 c10::DimVector radices_of(int64_t length) {
@@ -52,28 +50,29 @@ class Pass : public Launch {
   void run_as_sums() {
     const Divisor radix = divisor(radix_);
     const Value count = index(elements_);
-    dispatch({ceil_div(elements_, kPassWorkgroup), kPassWorkgroup, static_cast<double>(radix_)}, [&] {
-      when(global_index() < count, [&] {
-        const auto [position, lane] = inner_.divmod(global_index());
-        const auto [part, k] = done_.divmod(position);
-        const auto [group, harmonic] = radix.divmod(part);
-        const Terms terms = terms_of(group, k, lane);
-        const Value turn = (harmonic * done_.size + k) * groups_.size;
-        Variable angle(turn);
-        Variable sum(from_.load(terms.first));
-        loop(1, radix.size, [&](Value t) {
-          sum = multiply_add(from_.load(terms.first + t * terms.step), root(angle), sum);
-          angle = angle + turn - select(angle + turn < length_, 0, length_);
-        });
-        to_.store(global_index(), sum);
-      });
-    });
+    dispatch({ceil_div(elements_, tune::kPlainThreads), tune::kPlainThreads, static_cast<double>(radix_)},
+             [&] {
+               when(global_index() < count, [&] {
+                 const auto [position, lane] = inner_.divmod(global_index());
+                 const auto [part, k] = done_.divmod(position);
+                 const auto [group, harmonic] = radix.divmod(part);
+                 const Terms terms = terms_of(group, k, lane);
+                 const Value turn = (harmonic * done_.size + k) * groups_.size;
+                 Variable angle(turn);
+                 Variable sum(from_.load(terms.first));
+                 loop(1, radix.size, [&](Value t) {
+                   sum = multiply_add(from_.load(terms.first + t * terms.step), root(angle), sum);
+                   angle = angle + turn - select(angle + turn < length_, 0, length_);
+                 });
+                 to_.store(global_index(), sum);
+               });
+             });
   }
 
   // One thread for four results, with a fifth of the multiplications.
   void run_as_butterflies() {
     const Value count = index(elements_ / 4);
-    dispatch({ceil_div(elements_ / 4, kPassWorkgroup), kPassWorkgroup}, [&] {
+    dispatch({ceil_div(elements_ / 4, tune::kPlainThreads), tune::kPlainThreads}, [&] {
       when(global_index() < count, [&] {
         const auto [position, lane] = inner_.divmod(global_index());
         const auto [group, k] = done_.divmod(position);
@@ -179,7 +178,7 @@ at::Tensor transform(const at::Tensor& x, int64_t dim, bool forward) {
   for (const int64_t radix : radices) {
     const at::Tensor joined = new_tensor(signals.sizes(), x.scalar_type(), x.device());
     Pass pass(signals, joined, radix, done, forward);
-    if (radix == 4 && length >= kLeastForButterflies) {
+    if (radix == 4 && length >= tune::kLeastForButterflies) {
       pass.run_as_butterflies();
     } else {
       pass.run_as_sums();

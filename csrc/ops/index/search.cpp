@@ -7,6 +7,7 @@
 #include "engines/scatter.h"
 #include "engines/sort.h"
 #include "ops/index/indexing.h"
+#include "tune/numbers.h"
 
 namespace torch_vk::search_ops {
 namespace {
@@ -67,11 +68,10 @@ Tensor bucketize(const Sought& sought, const Tensor& boundaries, bool out_int32,
 
 void isin(const Tensor& elements, const Tensor& tests, bool /*assume_unique*/, bool invert,
           const Tensor& out) {
-  constexpr int64_t kMostToTryAll = 32;
   const ScalarType dtype = at::result_type(elements, tests);
   const Tensor flat = tests.reshape(-1).to(dtype);
   Map map("isin", out);
-  const bool sorts = map.specialize(flat.numel() > kMostToTryAll);
+  const bool sorts = map.specialize(flat.numel() > tune::kMostToTryAll);
   const Value x = map.input(elements, dtype);
   const Array set = map.reads(sorts ? sorted_rows("isin", flat, 0).keys : flat);
   const Value inverted = map.scalar(invert, c10::kBool);
@@ -86,7 +86,7 @@ void isin(const Tensor& elements, const Tensor& tests, bool /*assume_unique*/, b
         }
         y.store(found != inverted);
       },
-      kMostToTryAll);
+      tune::kMostToTryAll);
 }
 
 // `ends` is the running sum of `repeats`.

@@ -4,11 +4,11 @@
 
 #include "backend/allocator.h"
 #include "engines/cells.h"
+#include "tune/numbers.h"
 
 namespace torch_vk::linalg {
 
-// Columns that are factored one by one before a matrix product updates the rest.
-constexpr int64_t kPanel = 32;
+using tune::kPanel;
 
 // Like the CPU, factorisations take single and double precision only.
 void check_factorable(const char* name, const at::Tensor& tensor);

@@ -3,11 +3,10 @@
 #include <ATen/native/LinearAlgebraUtils.h>
 
 #include "backend/registration.h"
+#include "tune/numbers.h"
 
 namespace torch_vk::linalg {
 namespace {
-
-constexpr int64_t kLargestSubstitution = 16;
 
 // One thread for each right-hand side.
 void substitute(const at::Tensor& matrix, const at::Tensor& sides, Triangle triangle, Diagonal diagonal) {
@@ -38,11 +37,11 @@ void substitute(const at::Tensor& matrix, const at::Tensor& sides, Triangle tria
 void solve_triangular(const at::Tensor& a, const at::Tensor& b, Triangle triangle, Diagonal diagonal) {
   if (b.numel() == 0) return;
   const int64_t n = a.size(1);
-  if (n <= kLargestSubstitution) {
+  if (n <= tune::kLargestSubstitution) {
     substitute(a, b, triangle, diagonal);
     return;
   }
-  const int64_t cut = ceil_div(n, 2 * kLargestSubstitution) * kLargestSubstitution;
+  const int64_t cut = ceil_div(n, 2 * tune::kLargestSubstitution) * tune::kLargestSubstitution;
   const auto part = [&](const at::Tensor& whole, int64_t dim, bool solved_first) {
     return solved_first == (triangle == Triangle::kLower) ? whole.slice(dim, 0, cut) : whole.slice(dim, cut);
   };

@@ -5,14 +5,13 @@
 
 #include "backend/registration.h"
 #include "engines/map.h"
+#include "tune/numbers.h"
 
 namespace torch_vk::cat_ops {
 namespace {
 
 constexpr size_t kFewParts = 4;
 constexpr size_t kManyParts = 32;
-// From here a launch of its own, which moves 16 bytes at a time, pays for itself.
-constexpr int64_t kLargePart = 1 << 16;
 
 // A tensor whose columns are the joined dim together with those that the output stores inside it.
 struct Matrix {
@@ -115,7 +114,7 @@ void cat(const at::ITensorListRef& tensors, int64_t dim, const at::Tensor& out) 
     TORCH_CHECK(part.device() == out.device(),
                 "cat: Expected all tensors to be on the same device, but found ", out.device(), " and ",
                 part.device());
-    const bool joins = can_batch && part.dtype() == out.dtype() && part.numel() < kLargePart;
+    const bool joins = can_batch && part.dtype() == out.dtype() && part.numel() < tune::kLargePart;
     const std::optional<Matrix> matrix = joins ? flatten(part) : std::nullopt;
     if (!matrix || batch.size() == kManyParts) flush();
     reached += part.size(dim);
