@@ -28,6 +28,8 @@ from audit.works import BF16, F16, F32, F64, Shape, attention, backward, call, c
 
 I8, C64, LAST = torch.int8, torch.complex64, torch.channels_last
 UNITS = matrix_units()
+LEAN_ALONG_K, LEAN_ACROSS_K = overhead(Ggml("matmul")), overhead(Ggml("matmul", 1.3))
+LEAN_THIN = overhead(Ggml("matrix-vector"))
 
 # Rows, depth and columns: a square, a language model's prompt, and one that is aligned but fits no tile.
 SQUARE, PROMPT, RAGGED = (4096, 4096, 4096), (1024, 2048, 8192), (2008, 3000, 4104)
@@ -56,28 +58,28 @@ def both_ways(name: str, dtype: torch.dtype, width: int, *figures: Figure, **opt
 
 
 PRODUCTS = [
-    *(product("x @ w.T", F16, it, overhead(Ggml("matmul")), loads(16), UNITS) for it in SHAPES),
-    *(product("x @ w", F16, it, overhead(Ggml("matmul", 1.3)), loads(16), UNITS) for it in SHAPES),
-    *(product("x @ w.T", F16, it, overhead(Ggml("matrix-vector")), loads(8)) for it in ONE_ROW),
+    *(product("x @ w.T", F16, it, LEAN_ALONG_K, loads(16), UNITS) for it in SHAPES),
+    *(product("x @ w", F16, it, LEAN_ACROSS_K, loads(16), UNITS) for it in SHAPES),
+    *(product("x @ w.T", F16, it, LEAN_THIN, loads(8)) for it in ONE_ROW),
     *(product("x @ w.T", F32, it, overhead(0.10), loads(16)) for it in SHAPES),
     *(product("x @ w", F32, it, overhead(0.10), loads(16)) for it in SHAPES),
-    product("x.T @ w", F16, SQUARE, overhead(None), loads(None), UNITS),
-    product("x.T @ w.T", F16, SQUARE, overhead(None), loads(None), UNITS),
-    product("x.T @ w", F32, SQUARE, overhead(None), loads(None)),
-    product("x.T @ w.T", F32, SQUARE, overhead(None), loads(None)),
-    product("x @ w.T", BF16, SQUARE, overhead(None), loads(None)),
-    product("x @ w.T", BF16, PROMPT, overhead(None, "rdna4"), loads(None, "rdna4"), matrix_units("rdna4")),
-    product("x @ w", BF16, PROMPT, overhead(None, "rdna4"), loads(None, "rdna4"), matrix_units("rdna4")),
-    product("x @ w.T", I8, SQUARE, overhead(None), loads(None), UNITS),
-    product("x @ w", I8, SQUARE, overhead(None), loads(None), UNITS),
-    product("x @ w", F64, (2048, 2048, 2048), overhead(None), loads(None)),
-    product("x @ w.T", F16, (512, 512, 512), overhead(None), loads(None), UNITS, batch=(64,)),
-    product("x @ w", F32, (512, 512, 512), overhead(None), loads(None), batch=(64,)),
-    product("x @ w.T", F16, (2, 4096, 4096), overhead(None), loads(None)),
-    product("x @ w.T", F16, (8, 4096, 4096), overhead(None), loads(None)),
-    product("x @ w", F16, (1, 4096, 4096), overhead(None), loads(None)),
-    product("x @ w.T", BF16, (1, 4096, 4096), overhead(None), loads(None)),
-    product("x @ w.T", F32, (1, 4096, 4096), overhead(None), loads(None)),
+    product("x.T @ w", F16, SQUARE, LEAN_ACROSS_K, loads(16), UNITS),
+    product("x.T @ w.T", F16, SQUARE, LEAN_ACROSS_K, loads(16), UNITS),
+    product("x.T @ w", F32, SQUARE, overhead(0.10), loads(16)),
+    product("x.T @ w.T", F32, SQUARE, overhead(0.10), loads(16)),
+    product("x @ w.T", BF16, SQUARE, overhead(0.10), loads(8)),
+    product("x @ w.T", BF16, PROMPT, overhead(0.94, "rdna4"), loads(16, "rdna4"), matrix_units("rdna4")),
+    product("x @ w", BF16, PROMPT, overhead(1.22, "rdna4"), loads(16, "rdna4"), matrix_units("rdna4")),
+    product("x @ w.T", I8, SQUARE, LEAN_ALONG_K, loads(16), UNITS),
+    product("x @ w", I8, SQUARE, overhead(4), loads(16), UNITS),
+    product("x @ w", F64, (2048, 2048, 2048), overhead(0.10), loads(16)),
+    product("x @ w.T", F16, (512, 512, 512), LEAN_ALONG_K, loads(16), UNITS, batch=(64,)),
+    product("x @ w", F32, (512, 512, 512), overhead(0.10), loads(16), batch=(64,)),
+    product("x @ w.T", F16, (2, 4096, 4096), LEAN_THIN, loads(8)),
+    product("x @ w.T", F16, (8, 4096, 4096), LEAN_THIN, loads(8)),
+    product("x @ w", F16, (1, 4096, 4096), LEAN_THIN, loads(8)),
+    product("x @ w.T", BF16, (1, 4096, 4096), LEAN_THIN, loads(8)),
+    product("x @ w.T", F32, (1, 4096, 4096), LEAN_THIN, loads(8)),
     layer('precision "high"', works.with_precision("high", works.product("x @ w.T", F32, *SQUARE)), UNITS),
     layer('precision "medium"', works.with_precision("medium", works.product("x @ w", F32, *SQUARE)), UNITS),
 ]
@@ -88,19 +90,13 @@ CONVOLUTIONS = [
         for n, s in RESNET_LAYERS
     ),
     layer("convolution, stride 2", convolution(F32, 128, 56, stride=2), overhead(0.30)),
-    layer("convolution, input's gradient", convolution(F32, 128, 28, gradient="input"), overhead(None)),
-    layer("convolution, weight's gradient", convolution(F32, 128, 28, gradient="weight"), overhead(None)),
-    layer(
-        "convolution, 1 x 1", convolution(F32, 512, 28, window=1, outputs=128), overhead(None), loads(None)
-    ),
-    layer("convolution, depthwise", convolution(F32, 144, 56, groups=144), overhead(None)),
-    layer("convolution, float16", convolution(F16, 128, 28), overhead(None), UNITS),
-    layer(
-        "convolution, channels_last", convolution(F32, 128, 28, layout=LAST), overhead(None), launches(None)
-    ),
-    layer(
-        "convolution, float16 channels_last", convolution(F16, 128, 28, layout=LAST), overhead(None), UNITS
-    ),
+    layer("convolution, input's gradient", convolution(F32, 128, 28, gradient="input"), overhead(0.30)),
+    layer("convolution, weight's gradient", convolution(F32, 128, 28, gradient="weight"), overhead(0.30)),
+    layer("convolution, 1 x 1", convolution(F32, 512, 28, window=1, outputs=128), overhead(0.10), loads(16)),
+    layer("convolution, depthwise", convolution(F32, 144, 56, groups=144), overhead(8)),
+    layer("convolution, float16", convolution(F16, 128, 28), overhead(7), UNITS),
+    layer("convolution, channels_last", convolution(F32, 128, 28, layout=LAST), overhead(0.30), launches(1)),
+    layer("convolution, float16 channels_last", convolution(F16, 128, 28, layout=LAST), overhead(2), UNITS),
 ]
 
 ATTENTION = [

@@ -5,11 +5,14 @@
 namespace torch_vk {
 namespace {
 
-void store_pack(const Pointer& pointer, Value start, const Pack& pack, int width, Value left) {
+// Drivers do not write out a loop that holds another, so packs that are kept in registers allow none.
+void store_pack(const Pointer& pointer, Value start, const Pack& pack, int width, Value left, bool loops) {
   const auto store_singly = [&](Value i) { pointer.store_raw(start + i, 1, pack.raw(i)); };
-  when(
-      left >= literal(width), [&] { pointer.store_raw(start, width, pack.glsl()); },
-      [&] { loop(0, convert(left, c10::kInt), store_singly); });
+  const auto store_rest = [&] {
+    if (loops) return loop(0, convert(left, c10::kInt), store_singly);
+    unroll(width - 1, [&](Value i) { when(i < left, [&] { store_singly(i); }); });
+  };
+  when(left >= literal(width), [&] { pointer.store_raw(start, width, pack.glsl()); }, store_rest);
 }
 
 }  // namespace
@@ -111,12 +114,12 @@ void Iteration::Packs::visit_lanes(Value step, const Values& starts, Statements 
       body();
     });
   });
-  const bool bulky = (code().cost() - cost_before) * width_ > most_unrolled_cost_;
+  const bool bulky = !held && (code().cost() - cost_before) * width_ > most_unrolled_cost_;
   opening->insert(0, bulky ? "[[dont_unroll]] " : "[[unroll]] ");
 
   for (const auto& [k, pack] : packs) {
     const Track& track = iteration_.tracks_[k];
-    if (track.is_output) store_pack(track.pointer, starts[k], pack, width_, left);
+    if (track.is_output) store_pack(track.pointer, starts[k], pack, width_, left, /*loops=*/!held);
   }
 }
 

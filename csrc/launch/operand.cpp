@@ -120,6 +120,11 @@ std::string Pack::raw(Value lane) const {
   return code().call("lane_of", {name_, lane.glsl(), std::to_string(c10::elementSize(format_.dtype()))});
 }
 
+Value Pack::operator[](Value lane) const {
+  if (format_.dtype() != c10::kBFloat16 || format_.is_lazy()) return format_.decode(raw(lane));
+  return code().define(c10::kFloat, code().call("bfloat16_lane", {name_, lane.glsl()}));
+}
+
 void Pack::insert_raw(Value lane, const std::string& raw) const {
   assign(
       code().call("with_lane", {name_, lane.glsl(), std::to_string(c10::elementSize(format_.dtype())), raw}));

@@ -83,7 +83,7 @@ class Pack {
   void assign(const std::string& raw) const;
 
   std::string raw(Value lane) const;
-  Value operator[](Value lane) const { return format_.decode(raw(lane)); }
+  Value operator[](Value lane) const;
   // The lane must still be zero.
   void insert_raw(Value lane, const std::string& raw) const;
   void insert(Value lane, Value value) const { insert_raw(lane, format_.encode(value)); }
