@@ -2,8 +2,8 @@
 
 #include <ATen/EmptyTensor.h>
 #include <c10/core/CachingDeviceAllocator.h>
-#include <c10/core/DeviceGuard.h>
 
+#include <deque>
 #include <ranges>
 
 #include "backend/author.h"
@@ -46,8 +46,11 @@ auto gauges(MemoryStats& stats) {
 
 class Allocator final : public c10::DeviceAllocator {
  public:
+  // A negative index follows the current device.
+  explicit Allocator(c10::DeviceIndex index) : index_(index) {}
+
   c10::DataPtr allocate(size_t size) override {
-    const c10::Device location(kVk, current_index());
+    const c10::Device location(kVk, own_index());
     vulkan::Device& device = vulkan_device(location);
     if (size == 0) return {nullptr, location};
     try {
@@ -61,7 +64,7 @@ class Allocator final : public c10::DeviceAllocator {
   }
 
   void copy_data(void* to, const void* from, size_t size) const override {
-    const c10::DeviceIndex index = current_index();
+    const c10::DeviceIndex index = own_index();
     if (size > 0)
       vulkan_device(index).copy(untagged(to, index), untagged(from, index), size, current_author());
   }
@@ -117,14 +120,27 @@ class Allocator final : public c10::DeviceAllocator {
     const uint64_t total = device.capabilities().total_memory;
     return {total - std::min<uint64_t>(device.memory_stats().reserved_bytes.current, total), total};
   }
+
+ private:
+  c10::DeviceIndex own_index() const { return index_ < 0 ? current_index() : index_; }
+
+  c10::DeviceIndex index_;
 };
 
-// Never destroyed, as tensors may outlive this library's statics.
-Allocator* const allocator = [] {
-  auto* const instance = new Allocator();
-  c10::SetAllocator(kVk, instance);
-  return instance;
+// Never destroyed, as tensors may outlive this library's statics. A storage keeps its own device's, because
+// PyTorch copies a lazy clone with it, whichever device is current.
+auto* const allocators = [] {
+  c10::SetAllocator(kVk, new Allocator(-1));
+  auto* const each = new std::deque<Allocator>();
+  for (c10::DeviceIndex index = 0; index < vulkan::Device::kMost; ++index) each->emplace_back(index);
+  return each;
 }();
+
+Allocator* allocator_of(c10::Device device) {
+  const c10::DeviceIndex index = device.has_index() ? device.index() : current_index();
+  if (index >= vulkan::Device::kMost) check_device_index(index);
+  return &(*allocators)[index];
+}
 
 constexpr c10::DispatchKeySet kKeys(c10::DispatchKey::PrivateUse1);
 
@@ -132,19 +148,17 @@ constexpr c10::DispatchKeySet kKeys(c10::DispatchKey::PrivateUse1);
 
 at::Tensor new_tensor(c10::IntArrayRef sizes, c10::ScalarType dtype, c10::Device device,
                       std::optional<c10::MemoryFormat> format) {
-  const c10::DeviceGuard guard(device);
-  return at::detail::empty_generic(sizes, allocator, kKeys, dtype, format);
+  return at::detail::empty_generic(sizes, allocator_of(device), kKeys, dtype, format);
 }
 
 at::Tensor new_tensor(c10::IntArrayRef sizes, c10::IntArrayRef strides, c10::ScalarType dtype,
                       c10::Device device) {
-  const c10::DeviceGuard guard(device);
-  return at::detail::empty_strided_generic(sizes, strides, allocator, kKeys, dtype);
+  return at::detail::empty_strided_generic(sizes, strides, allocator_of(device), kKeys, dtype);
 }
 
 void resize_storage(const c10::Storage& storage, size_t bytes) {
   TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
-  const c10::DeviceGuard guard(storage.device());
+  Allocator* const allocator = allocator_of(storage.device());
   c10::DataPtr fresh = allocator->allocate(bytes);
   allocator->copy_data(fresh.get(), storage.data(), std::min(bytes, storage.nbytes()));
   storage.set_data_ptr(std::move(fresh));  // which also ends any sharing with a lazy clone

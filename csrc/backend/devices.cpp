@@ -42,7 +42,7 @@ uint64_t device_address(const at::TensorBase& tensor, uint64_t bytes, bool for_w
   const uint64_t needed = tensor.storage_offset() * tensor.itemsize() + bytes;
   TORCH_CHECK(needed <= tensor.storage().nbytes(), "vk: a tensor needs ", needed,
               " bytes but its storage has ", tensor.storage().nbytes());
-  // A lazy clone gets its own memory now, on whichever device is current.
+  // A lazy clone gets its own memory now: on the current device, if PyTorch made the storage.
   c10::OptionalDeviceGuard guard;
   if (for_writing && tensor.device().index() != current) guard.reset_device(tensor.device());
   const void* data = for_writing ? tensor.mutable_data_ptr() : tensor.const_data_ptr();

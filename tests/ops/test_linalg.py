@@ -111,7 +111,8 @@ def test_dependent_rows_cancel_exactly(dtype):
     repeated = sample(50, 4, 4, dtype=dtype)
     repeated[:, 3] = repeated[:, 0]
     assert linalg.lu_factor_ex(repeated.to("vk")).info.tolist() == [4] * 50
-    check(lambda a: linalg.lu_factor_ex(a).info, torch.tensor([[1, 2], [3, 6]], dtype=dtype))
+    # The CPU's answer depends on whether its BLAS fuses the update.
+    assert linalg.lu_factor_ex(torch.tensor([[1, 2], [3, 6]], dtype=dtype, device="vk")).info == 2
 
 
 def test_bad_operands():
