@@ -37,7 +37,12 @@ cmake_path(GET Python_EXECUTABLE PARENT_PATH python_folder)
 list(PREPEND CMAKE_PREFIX_PATH "${python_folder}/.." "$ENV{VULKAN_SDK}")
 find_path(VULKAN_HEADERS vulkan/vulkan.hpp REQUIRED)
 find_path(SHADERC_HEADERS shaderc/shaderc.hpp REQUIRED)
-find_library(SHADERC NAMES shaderc_shared shaderc REQUIRED)
+if(WIN32)
+  # Python does not search PATH for an extension's libraries.
+  find_library(SHADERC NAMES shaderc_combined REQUIRED)
+else()
+  find_library(SHADERC NAMES shaderc_shared shaderc REQUIRED)
+endif()
 # Debian's shaderc leaves the symbols of glslang and SPIRV-Tools to static libraries beside it.
 cmake_path(GET SHADERC PARENT_PATH shaderc_folder)
 if(LINUX AND EXISTS "${shaderc_folder}/libglslang.a")
@@ -91,7 +96,7 @@ if(CMAKE_DISABLE_PRECOMPILE_HEADERS)
   target_compile_options(_C PRIVATE -include "${PROJECT_SOURCE_DIR}/csrc/precompiled.h")
 endif()
 
-file(CONFIGURE OUTPUT built_for.txt CONTENT "${TORCH_VERSION}\n")
+file(CONFIGURE OUTPUT built_for.txt CONTENT "${TORCH_BUILD}\n")
 install(TARGETS _C DESTINATION torch_vk)
 install(FILES "${PROJECT_BINARY_DIR}/built_for.txt" DESTINATION torch_vk)
 
@@ -102,4 +107,10 @@ if(TORCH_VK_TESTS)
   target_link_libraries(vulkan_tests PRIVATE vulkan_layer GTest::gtest_main)
   # conda's GoogleTest needs the newer libstdc++ beside it, which only the run finds.
   target_link_options(vulkan_tests PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--allow-shlib-undefined>)
+
+  add_library(misbehaving_layer MODULE tests/layer/misbehaving.cpp)
+  target_include_directories(misbehaving_layer PRIVATE audit)
+  target_include_directories(misbehaving_layer SYSTEM PRIVATE "${VULKAN_HEADERS}")
+  set_target_properties(misbehaving_layer PROPERTIES CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY layer)
+  file(GENERATE OUTPUT layer/misbehaving.json INPUT tests/layer/misbehaving.json)
 endif()

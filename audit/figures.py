@@ -123,6 +123,8 @@ NORMALISATIONS = [
 LONG_WORK = [
     layer("long attention", attention(call, F16, 128), FEW_SMALL_PIECES),
     layer("long attention backward", attention(backward, F16, 128), FEW_SMALL_PIECES),
+    layer("long sums", works.product("x @ w", F32, 2048, 32768, 2048), FEW_SMALL_PIECES),
+    layer("long sums in float16", works.product("x @ w.T", F16, 2048, 131072, 2048), FEW_SMALL_PIECES),
     layer("long matmul", works.product("x @ w", F32, 8192, 8192, 8192), FEW_SMALL_PIECES),
     layer("long float64 matmul", works.product("x @ w", F64, *SQUARE), FEW_SMALL_PIECES),
     layer("long convolution", convolution(F32, 1024, 28), FEW_SMALL_PIECES),

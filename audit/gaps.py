@@ -5,8 +5,6 @@ import re
 # (the whole names of cases, a figure, the reason). One that starts to be met fails the run, so this list only
 # shrinks.
 KNOWN_GAPS = [
-    (r"long .*", "small launches", "the watchdog's budget is fixed"),
-    (r"Metal: .*", "kernels with optnone", "wide products and `precise` become calls"),
     (r"(Cholesky|solve|QR|eigh|SVD), \d+", "launches", "each column takes its own launches"),
     (r"many .*", "launches", "small matrices take the large ones' algorithms"),
     (r"FFT of .*", "launches", "each pass is a launch"),

@@ -1,7 +1,7 @@
-# The target `torch`, and TORCH_VERSION, from the PyTorch that torch-vk will run under.
+# The target `torch`, TORCH_VERSION and TORCH_BUILD, from the PyTorch that torch-vk will run under.
 # find_package(Torch) is avoided: with a CUDA build of PyTorch it demands the CUDA toolkit.
 set(describe_torch "import torch, torch.utils.cpp_extension as e
-print(torch.__version__, *e.include_paths(), *e.library_paths(), sep=';', end='')")
+print(torch.__version__, torch._C._has_xpu, *e.include_paths(), *e.library_paths(), sep=';', end='')")
 
 # An isolated build of pip hides the user's PyTorch behind the newest. -E undoes that.
 set(torch_paths "")
@@ -14,7 +14,7 @@ endif()
 if(NOT torch_paths)
   message(FATAL_ERROR "${Python_EXECUTABLE} cannot import PyTorch. Install it first: pip install torch")
 endif()
-list(POP_FRONT torch_paths TORCH_VERSION)
+list(POP_FRONT torch_paths TORCH_VERSION torch_has_xpu)
 file(TO_CMAKE_PATH "${torch_paths}" torch_paths)
 
 # Were the build to succeed, pip would go on to replace this PyTorch with a supported one.
@@ -26,6 +26,12 @@ if(TORCH_VERSION VERSION_LESS CMAKE_MATCH_1 OR TORCH_VERSION VERSION_GREATER_EQU
 endif()
 
 add_library(torch INTERFACE)
+set(TORCH_BUILD "${TORCH_VERSION}")
+# It adds a field to each dispatch stub, ahead of ours.
+if(torch_has_xpu)
+  target_compile_definitions(torch INTERFACE USE_XPU)
+  string(APPEND TORCH_BUILD " with XPU")
+endif()
 foreach(path IN LISTS torch_paths)
   if(path MATCHES "include$" AND EXISTS "${path}")
     target_include_directories(torch SYSTEM INTERFACE "${path}")

@@ -89,6 +89,8 @@ void loop_while(c10::function_ref<Value()> condition, Statements body) {
 
 void break_if(Value condition) { code().line("if (" + test_of(condition) + ") break;"); }
 
+void end_thread() { code().line("return;"); }
+
 void unroll(int count, c10::function_ref<void(Value)> body) {
   if (count == 1) return body(0);
   const Value counter = code().fresh(c10::kInt);

@@ -53,6 +53,8 @@ void loop(Value begin, Value end, c10::function_ref<void(Value)> body);
 void loop(Value begin, Value end, Value step, c10::function_ref<void(Value)> body);
 void loop_while(c10::function_ref<Value()> condition, Statements body);
 void break_if(Value condition);
+// Ends the thread. With a barrier still to come, all of its workgroup must end too.
+void end_thread();
 // From 0 to `count`, which the driver writes out, so that a LocalArray indexed by it stays in registers.
 void unroll(int count, c10::function_ref<void(Value)> body);
 // For what lies outside a kernel's main loop, so that the watchdog does not count it for each round.

@@ -171,11 +171,13 @@ void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<voi
   const Signature signature{name_, grid.workgroup_size, words_.size(), arguments.size(), wide_};
   const Kernel& kernel = find_kernel(location_, key_, signature, formula, choices().verify_keys);
   arguments.append(table.begin(), table.end());
+  const double thread_cost =
+      grid.thread_cost > 0 ? grid.thread_cost : kernel.cost * std::max(grid.repeats, 1.0);
   device_->launch({kernel.pipeline,
                    {arguments.data(), arguments.size()},
                    {accesses_.data(), accesses_.size()},
                    static_cast<uint64_t>(grid.groups),
-                   kernel.cost * std::max(grid.repeats, 1.0) * grid.workgroup_size,
+                   thread_cost * grid.workgroup_size,
                    current_author()});
   Trial::note_launch();
   static const bool waits = vulkan::flag_setting("TORCH_VK_SYNC", false);

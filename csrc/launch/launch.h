@@ -35,6 +35,7 @@ struct Grid {
   int64_t groups;
   uint32_t workgroup_size;  // at most 256; part of the key
   double repeats = 1;       // how often a thread runs the formula's loops, for the watchdog
+  double thread_cost = 0;   // in their place, for a lean loop that the formula's text would overstate
 };
 
 class Launch {

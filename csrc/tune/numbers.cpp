@@ -36,11 +36,18 @@ constexpr Numbers kSoftware{.tiles_to_fill = 4,
 // A software renderer that runs a GPU's kernels.
 constexpr Numbers kStandIn{.heavy_work = 1 << 26, .trial_work = 1 << 26};
 
+constexpr Numbers kAsIfLarge{.least_specialized = 0,
+                             .most_tiny_side = 0,
+                             .least_thin_matrix = 0,
+                             .least_residue_side = 1,
+                             .least_residue_terms = 1};
+
 }  // namespace
 
 const Numbers& numbers(const Launch& launch) {
   const vulkan::Capabilities& device = launch.capabilities();
   if (!launch.plans_for_gpu()) return kSoftware;
+  if (choices().as_if_large) return kAsIfLarge;
   if (device.type == vulkan::DeviceType::kSoftware) return kStandIn;
   return device.mobile ? kMobile : device.type == vulkan::DeviceType::kDiscrete ? kDiscrete : kIntegrated;
 }

@@ -36,8 +36,9 @@ struct Numbers {
   // Matrix products.
   int64_t least_split_depth = 2048;  // a shorter sum is not cut just to occupy the device
   int64_t least_part = 512;
-  int sum_bytes = 256;       // of the sums that one thread holds, until timing finds better
-  int unit_sum_bytes = 512;  // likewise, on matrix units
+  int sum_bytes = 256;          // of the sums that one thread holds, until timing finds better
+  int unit_sum_bytes = 512;     // likewise, on matrix units
+  int64_t most_tiny_side = 12;  // of a result whose elements each get a thread
   int most_vectors = 8;
   int64_t least_thin_matrix = 1024;  // elements
   int members_along_k = 32;          // threads that share a line of a thin product

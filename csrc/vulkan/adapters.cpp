@@ -38,14 +38,18 @@ vk::Instance create_instance() {
 Adapters discover() {
   watch_for_fork();
   Adapters found;
-  try {
-    for (const vk::PhysicalDevice handle : create_instance().enumeratePhysicalDevices()) {
-      if (auto adapter = probe(handle)) found.usable.push_back(std::move(*adapter));
+  const auto attempt = [&](const auto& step) {
+    try {
+      step();
+    } catch (const std::runtime_error& error) {
+      found.why_none.append(found.why_none.empty() ? "" : "; ").append(error.what());
     }
-    found.why_none = "no device offers Vulkan 1.2 with buffer device addresses";
-  } catch (const std::runtime_error& error) {
-    found.why_none = error.what();
-  }
+  };
+  attempt([&] {
+    for (const vk::PhysicalDevice handle : create_instance().enumeratePhysicalDevices())
+      attempt([&] { found.usable.push_back(probe(handle)); });
+  });
+  if (found.why_none.empty()) found.why_none = "the drivers list no device";
   rank_adapters(found.usable);
   return found;
 }

@@ -23,6 +23,9 @@ struct Features {
   bool atomic64 = false;
 };
 
+// How a kernel gets all 64 bits of a 32-bit product. Mirrored in numeric/wide.glsl.
+enum class WideProduct : uint8_t { kBuiltIn, kInInt64, kInHalves };
+
 // What kernels may leave to the driver's own arithmetic.
 struct Arithmetic {
   bool float64 = false;
@@ -32,6 +35,8 @@ struct Arithmetic {
   bool exact_divide_64 = false;
   bool fused_fma_32 = false;
   bool fused_fma_64 = false;
+  bool needs_precise = true;  // or the driver would fuse or reorder floats across statements
+  WideProduct wide_product = WideProduct::kBuiltIn;
   int shuffle_width = 1;  // so many neighbouring threads can swap values without a barrier
 };
 
@@ -52,6 +57,7 @@ struct MatrixShape {
 // By the factors' type. Sums are float32 or int32. Only for use with Features::cooperative_matrix.
 struct MatrixUnits {
   uint32_t subgroup_size = 0;
+  bool pinned = false;  // a pipeline may ask for that size
   MatrixShape float16, bfloat16, int8;
 };
 
@@ -60,6 +66,15 @@ struct Batching {
   uint32_t shortest = 32;  // commands, after a wait; lengths then double, to save submissions
   uint32_t longest = 1024;
   double share_of_budget = 0.05;
+};
+
+// What keeps a submission from outlasting the driver's patience.
+struct Watchdog {
+  static constexpr double kSeconds = 0.1;
+
+  double budget = 0;           // simple operations that take a slow device of this class so long
+  double most_speedup = 16;    // that timing may show for a kernel, whose time can depend on its data
+  uint32_t least_piece = 128;  // workgroups that fill the device
 };
 
 struct Capabilities {
@@ -75,7 +90,7 @@ struct Capabilities {
   FloatModes modes16, modes32, modes64;
   MatrixUnits matrix_units;
 
-  uint64_t total_memory = 0;
+  uint64_t total_memory = 0;  // of the heaps that tensors may use
   uint64_t max_allocation = 0;
   uint32_t max_push_bytes = 0;
   uint32_t max_shared_bytes = 0;
@@ -85,8 +100,10 @@ struct Capabilities {
   bool has_timestamps = false;
 
   // Set in quirks.cpp.
-  double batch_budget = 0;    // simple operations that safely fit in one submission
-  bool cheap_precise = true;  // whether `precise` float32 arithmetic runs at full speed
+  Watchdog watchdog;
+  bool cheap_precise = true;  // whether `precise` arithmetic runs at full speed
+  bool cheap_wide_products = true;
+  bool divides_doubles = true;  // false where that fails in ways that the self-check may miss
   bool cheap_barriers = true;
   bool mobile = false;  // few registers, and workgroup memory that is little faster than the cache
   Batching batching;

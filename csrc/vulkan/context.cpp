@@ -1,7 +1,9 @@
 #include "vulkan/context.h"
 
-#include <bit>
+#include <algorithm>
+#include <cstring>
 
+#include "vulkan/disk_cache.h"
 #include "vulkan/errors.h"
 #include "vulkan/float_modes.h"
 #include "vulkan/matrix_units.h"
@@ -10,39 +12,38 @@
 namespace torch_vk::vulkan {
 namespace {
 
-struct MemoryChoice {
-  uint32_t index;
-  vk::MemoryPropertyFlags flags;
+// A driver's cache of one pipeline, as its length in bytes and then its data. Each kernel has its own, so
+// that processes share them without merging.
+class SavedPipeline {
+ public:
+  SavedPipeline(const Context& context, const std::vector<uint32_t>& spirv) : device_(*context.device) {
+    const vk::PhysicalDeviceProperties properties = context.adapter.handle.getProperties();
+    key_ = context.capabilities.name + context.capabilities.driver + std::to_string(properties.driverVersion);
+    key_.append(properties.pipelineCacheUUID.begin(), properties.pipelineCacheUUID.end());
+    key_.append(reinterpret_cast<const char*>(spirv.data()), spirv.size() * 4);
+    const std::vector<uint32_t> words = DiskCache::standard().load(key_).value_or(std::vector<uint32_t>{0});
+    known_ = words.front() > 0;
+    cache_ = device_.createPipelineCacheUnique(
+        {.initialDataSize = words.front(), .pInitialData = words.data() + 1});
+  }
+
+  vk::PipelineCache handle() const { return *cache_; }
+
+  void save() const {
+    if (known_) return;
+    const std::vector<uint8_t> data = device_.getPipelineCacheData(*cache_);
+    if (data.size() <= sizeof(VkPipelineCacheHeaderVersionOne)) return;
+    std::vector<uint32_t> words(1 + (data.size() + 3) / 4, data.size());
+    std::memcpy(&words[1], data.data(), data.size());
+    DiskCache::standard().store(key_, words);
+  }
+
+ private:
+  vk::Device device_;
+  std::string key_;
+  bool known_;
+  vk::UniquePipelineCache cache_;
 };
-
-MemoryChoice choose_memory(const Context& context, uint32_t allowed, Placement placement) {
-  using enum vk::MemoryPropertyFlagBits;
-  constexpr auto kMapped = eHostVisible | eHostCoherent;
-  vk::MemoryPropertyFlags required = kMapped;
-  vk::MemoryPropertyFlags wanted = placement == Placement::kUpload ? kMapped : kMapped | eHostCached;
-  if (placement == Placement::kDevice) {
-    // On a discrete GPU, mapped device memory is scarce and slow to read.
-    const bool unified = context.capabilities.features.unified_memory;
-    required = unified ? kMapped | eDeviceLocal : eDeviceLocal;
-    wanted = unified ? required | eHostCached : required;
-  }
-
-  const auto memory = context.adapter.handle.getMemoryProperties();
-  std::optional<MemoryChoice> best;
-  std::pair<int, uint64_t> best_score;
-  for (uint32_t index = 0; index < memory.memoryTypeCount; ++index) {
-    const vk::MemoryType& type = memory.memoryTypes[index];
-    if ((allowed >> index & 1U) == 0 || (type.propertyFlags & required) != required) continue;
-    const std::pair score{-std::popcount(static_cast<uint32_t>(type.propertyFlags ^ wanted)),
-                          memory.memoryHeaps[type.heapIndex].size};
-    if (!best || score > best_score) {
-      best = {index, type.propertyFlags};
-      best_score = score;
-    }
-  }
-  if (!best) throw std::runtime_error("vk: the driver offers no suitable memory type");
-  return *best;
-}
 
 }  // namespace
 
@@ -59,9 +60,16 @@ vk::UniquePipeline Context::create_pipeline(std::vector<uint32_t> spirv) const {
   vk::ComputePipelineCreateInfo info{
       .stage = {.stage = vk::ShaderStageFlagBits::eCompute, .module = *shader, .pName = "main"},
       .layout = *layout};
-  if (uses_matrix_units(spirv))
+  vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo lanes;
+  lanes.requiredSubgroupSize = capabilities.matrix_units.subgroup_size;
+  if (uses_matrix_units(spirv)) {
     info.stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
-  return std::move(device->createComputePipelineUnique(nullptr, info).value);
+    if (capabilities.matrix_units.pinned) info.stage.pNext = &lanes;
+  }
+  const SavedPipeline saved(*this, spirv);
+  vk::UniquePipeline pipeline = std::move(device->createComputePipelineUnique(saved.handle(), info).value);
+  saved.save();
+  return pipeline;
 }
 
 Buffer::Buffer(const Context& context, uint64_t size, Placement placement) try : size_(size) {
@@ -70,20 +78,33 @@ Buffer::Buffer(const Context& context, uint64_t size, Placement placement) try :
   buffer_ = device.createBufferUnique(
       {.size = size, .usage = eStorageBuffer | eShaderDeviceAddress | eTransferSrc | eTransferDst});
   const vk::MemoryRequirements needs = device.getBufferMemoryRequirements(*buffer_);
-  const MemoryChoice choice = choose_memory(context, needs.memoryTypeBits, placement);
-  const vk::MemoryAllocateFlagsInfo flags{.flags = vk::MemoryAllocateFlagBits::eDeviceAddress};
-  memory_ = device.allocateMemoryUnique(
-      {.pNext = &flags, .allocationSize = needs.size, .memoryTypeIndex = choice.index});
+  const std::vector<MemoryChoice> choices =
+      memory_choices(context.adapter, context.capabilities.features, placement, needs.memoryTypeBits);
+  // Beyond its budget a heap may fail, or page. The queue's few buffers are needed even so.
+  const auto choice = std::ranges::find_if(choices, [&](const MemoryChoice& it) {
+    return (placement != Placement::kDevice || needs.size <= room_in_heap(context.adapter, it.heap)) &&
+           try_heap(context, it, needs.size);
+  });
+  if (choice == choices.end()) throw OutOfMemory("vk: the driver has no more memory");
   device.bindBufferMemory(*buffer_, *memory_, 0);
   address_ = device.getBufferAddress({.buffer = *buffer_});
   if (placement != Placement::kDevice || context.capabilities.features.unified_memory) {
     mapped_ = static_cast<std::byte*>(device.mapMemory(*memory_, 0, VK_WHOLE_SIZE));
-    host_cached_ = static_cast<bool>(choice.flags & vk::MemoryPropertyFlagBits::eHostCached);
+    host_cached_ = static_cast<bool>(choice->flags & vk::MemoryPropertyFlagBits::eHostCached);
   }
 } catch (const vk::OutOfDeviceMemoryError& error) {
   throw OutOfMemory(error.what());
 } catch (const vk::OutOfHostMemoryError& error) {
   throw OutOfMemory(error.what());
+}
+
+bool Buffer::try_heap(const Context& context, const MemoryChoice& choice, uint64_t size) try {
+  const vk::MemoryAllocateFlagsInfo flags{.flags = vk::MemoryAllocateFlagBits::eDeviceAddress};
+  memory_ = context.device->allocateMemoryUnique(
+      {.pNext = &flags, .allocationSize = size, .memoryTypeIndex = choice.type});
+  return true;
+} catch (const vk::OutOfDeviceMemoryError&) {
+  return false;
 }
 
 }  // namespace torch_vk::vulkan

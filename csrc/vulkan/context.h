@@ -3,15 +3,9 @@
 
 #include <vector>
 
-#include "vulkan/adapters.h"
+#include "vulkan/heaps.h"
 
 namespace torch_vk::vulkan {
-
-enum class Placement : uint8_t {
-  kDevice,    // mapped only where memory is unified
-  kUpload,    // written by the host
-  kDownload,  // read by the host, so cached where possible
-};
 
 class Context {
  public:
@@ -37,6 +31,8 @@ class Buffer {
   bool host_cached() const { return host_cached_; }
 
  private:
+  bool try_heap(const Context& context, const MemoryChoice& choice, uint64_t size);
+
   vk::UniqueDeviceMemory memory_;
   vk::UniqueBuffer buffer_;
   uint64_t size_;

@@ -47,7 +47,8 @@ struct Device::Parts {
   Memory memory{context, queue};
   Staging staging{context, queue};
   std::mutex pipelines_mutex;
-  std::unordered_map<std::string, Pipeline> pipelines;  // by the digest of the source
+  // By the digest of the source. Each has a lock of its own, so that threads compile side by side.
+  std::unordered_map<std::string, std::pair<std::mutex, Pipeline>> pipelines;
   uint64_t launches_at_start = 0;
 };
 
@@ -88,6 +89,7 @@ uint64_t Device::free(uint64_t address) { return parts_->memory.free(address); }
 void Device::release_cached() {
   wait(flush());  // here, Ctrl-C can end it
   parts_->memory.release_cached();
+  parts_->staging.release_cached();
 }
 
 MemoryStats Device::memory_stats() { return parts_->memory.stats(); }
@@ -97,8 +99,10 @@ void Device::edit_memory_stats(void (*edit)(MemoryStats&)) { parts_->memory.edit
 void Device::set_memory_budget(uint64_t bytes) { parts_->memory.set_budget(bytes); }
 
 const Pipeline* Device::pipeline(const std::string& name, const std::string& source) {
-  const std::scoped_lock lock(parts_->pipelines_mutex);
-  Pipeline& pipeline = parts_->pipelines[digest(source)];
+  std::unique_lock finding(parts_->pipelines_mutex);
+  auto& [mutex, pipeline] = parts_->pipelines[digest(source)];
+  finding.unlock();
+  const std::scoped_lock compiling(mutex);
   if (!pipeline.handle) {
     const auto start = std::chrono::steady_clock::now();
     pipeline.name = name;

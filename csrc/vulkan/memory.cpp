@@ -23,14 +23,11 @@ std::string in_mib(uint64_t bytes) {
 
 // Where the GPU shares the host's memory, using all of it brings the kernel's OOM killer, not an error.
 uint64_t default_budget(const Context& context) {
-  uint64_t available = context.capabilities.total_memory;
-  if (context.capabilities.type == DeviceType::kDiscrete) return available;
-  if (context.adapter.offers(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME)) {
-    vk::PhysicalDeviceMemoryBudgetPropertiesEXT budgets;
-    vk::PhysicalDeviceMemoryProperties2 properties{.pNext = &budgets};
-    context.adapter.handle.getMemoryProperties2(&properties);
-    available = std::min(available, std::ranges::max(budgets.heapBudget));
-  }
+  if (context.capabilities.type == DeviceType::kDiscrete) return context.capabilities.total_memory;
+  uint64_t available = 0;
+  for (const MemoryChoice& it :
+       memory_choices(context.adapter, context.capabilities.features, Placement::kDevice))
+    available += room_in_heap(context.adapter, it.heap);
   return available / 10 * 9;
 }
 
@@ -67,7 +64,11 @@ uint64_t Memory::allocate(uint64_t asked) {
       grow(pool, std::min(round_up(size, kMiB), limit));
     }
     address = pool.take(size);
-    if (!address) refuse(size, "the limit is " + in_mib(stats_.budget));
+    const bool within_limit = stats_.reserved_bytes.current + size < stats_.budget;
+    if (!address) {
+      refuse(size, (within_limit ? "the driver has no more, though the limit is " : "the limit is ") +
+                       in_mib(stats_.budget));
+    }
   }
   stats_.blocks.add(1);
   stats_.allocated_bytes.add(size);

@@ -1,9 +1,9 @@
 #include "vulkan/probe.h"
 
 #include <algorithm>
-#include <span>
 #include <utility>
 
+#include "vulkan/heaps.h"
 #include "vulkan/matrix_units.h"
 #include "vulkan/quirks.h"
 
@@ -79,7 +79,7 @@ Features offered_features(const FeatureChain& chain) {
 #ifdef VK_KHR_cooperative_matrix
   features.cooperative_matrix = chain.matrix.cooperativeMatrix && chain.v12.vulkanMemoryModel &&
                                 chain.v12.vulkanMemoryModelDeviceScope && chain.v12.shaderInt8 &&
-                                chain.v13.computeFullSubgroups;
+                                chain.v13.computeFullSubgroups && chain.v13.subgroupSizeControl;
 #endif
   return features;
 }
@@ -95,19 +95,6 @@ void read_float_modes(const vk::PhysicalDeviceVulkan12Properties& v12, Capabilit
   out.modes32 = modes(v12.shaderSignedZeroInfNanPreserveFloat32, false, v12.shaderRoundingModeRTEFloat32);
   out.modes64 = modes(v12.shaderSignedZeroInfNanPreserveFloat64,
                       subnormals_apart && v12.shaderDenormPreserveFloat64, v12.shaderRoundingModeRTEFloat64);
-}
-
-void read_memory(vk::PhysicalDevice handle, Capabilities& out) {
-  using enum vk::MemoryPropertyFlagBits;
-  const auto memory = handle.getMemoryProperties();
-  constexpr auto kShared = eDeviceLocal | eHostVisible | eHostCoherent;
-  uint64_t shared = 0;
-  for (const vk::MemoryType& type : std::span(memory.memoryTypes.data(), memory.memoryTypeCount)) {
-    const uint64_t heap = memory.memoryHeaps[type.heapIndex].size;
-    if (type.propertyFlags & eDeviceLocal) out.total_memory = std::max(out.total_memory, heap);
-    if ((type.propertyFlags & kShared) == kShared) shared = std::max(shared, heap);
-  }
-  out.features.unified_memory = out.type != DeviceType::kDiscrete && shared == out.total_memory;
 }
 
 void read_properties(Adapter& adapter) {
@@ -138,14 +125,21 @@ void read_properties(Adapter& adapter) {
   constexpr auto kNeeded = vk::SubgroupFeatureFlagBits::eArithmetic | vk::SubgroupFeatureFlagBits::eShuffle;
   out.features.subgroups = (v11.subgroupSupportedOperations & kNeeded) == kNeeded;
   read_float_modes(v12, out);
-  read_memory(adapter.handle, out);
-  apply_device_quirks(all.properties.vendorID, v12.driverID, out);
+  read_heaps(adapter.handle, out);
+  out.matrix_units.pinned =
+      static_cast<bool>(v13.requiredSubgroupSizeStages & vk::ShaderStageFlagBits::eCompute);
+  const bool mixed_dots = v13.integerDotProduct4x8BitPackedMixedSignednessAccelerated != 0;
+  apply_device_quirks({all.properties.vendorID, v12.driverID, mixed_dots}, out);
 }
 
 }  // namespace
 
-std::optional<Adapter> probe(vk::PhysicalDevice handle) {
-  if (handle.getProperties().apiVersion < VK_API_VERSION_1_2) return std::nullopt;
+Adapter probe(vk::PhysicalDevice handle) {
+  const auto require = [&](bool offered, const char* what) {
+    if (!offered)
+      throw std::runtime_error(std::string(handle.getProperties().deviceName.data()) + " lacks " + what);
+  };
+  require(handle.getProperties().apiVersion >= VK_API_VERSION_1_2, "Vulkan 1.2");
   Adapter adapter{.handle = handle};
   for (const auto& extension : handle.enumerateDeviceExtensionProperties()) {
     adapter.extensions.emplace_back(extension.extensionName.data());
@@ -158,9 +152,9 @@ std::optional<Adapter> probe(vk::PhysicalDevice handle) {
   const auto family = std::ranges::find_if(families, [](const auto& it) {
     return static_cast<bool>(it.queueFlags & vk::QueueFlagBits::eCompute);
   });
-  if (!chain.v12.bufferDeviceAddress || !chain.v12.timelineSemaphore || family == families.end()) {
-    return std::nullopt;
-  }
+  require(chain.v12.bufferDeviceAddress, "buffer device addresses");
+  require(chain.v12.timelineSemaphore, "timeline semaphores");
+  require(family != families.end(), "a compute queue");
   adapter.queue_family = family - families.begin();
   adapter.capabilities.has_timestamps = family->timestampValidBits > 0;
   adapter.capabilities.features = offered_features(chain);
@@ -168,6 +162,7 @@ std::optional<Adapter> probe(vk::PhysicalDevice handle) {
     adapter.capabilities.matrix_units = probe_matrix_units(adapter, chain.has_bfloat16_matrices());
   }
   read_properties(adapter);
+  require(adapter.capabilities.max_workgroup_size >= 256, "workgroups of 256 threads");
   return adapter;
 }
 
@@ -182,7 +177,8 @@ vk::UniqueDevice create_logical_device(const Adapter& adapter, const Features& f
   chain.v12.shaderBufferInt64Atomics = features.atomic64;
   chain.v12.bufferDeviceAddress = chain.v12.timelineSemaphore = true;
   chain.v12.vulkanMemoryModel = chain.v12.vulkanMemoryModelDeviceScope = features.cooperative_matrix;
-  chain.v12.shaderInt8 = chain.v13.computeFullSubgroups = features.cooperative_matrix;
+  chain.v12.shaderInt8 = chain.v13.computeFullSubgroups = chain.v13.subgroupSizeControl =
+      features.cooperative_matrix;
   chain.atomics.shaderBufferFloat32Atomics = chain.atomics.shaderBufferFloat32AtomicAdd = true;
 #ifdef VK_KHR_cooperative_matrix
   chain.matrix.cooperativeMatrix = true;

@@ -1,14 +1,12 @@
-// Asking a physical device what it offers, and creating a logical device with just that.
+// Reads what a physical device offers, and starts it with the features that are wanted.
 #pragma once
-
-#include <optional>
 
 #include "vulkan/adapters.h"
 
 namespace torch_vk::vulkan {
 
-// Nothing if the device is below the floor.
-std::optional<Adapter> probe(vk::PhysicalDevice handle);
+// Throws what a device below the floor lacks.
+Adapter probe(vk::PhysicalDevice handle);
 
 vk::UniqueDevice create_logical_device(const Adapter& adapter, const Features& features);
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "vulkan/counters.h"
+#include "vulkan/pieces.h"
 
 namespace torch_vk::vulkan {
 namespace {
@@ -31,15 +32,18 @@ struct Backlog {
   }
 };
 
-void record_barrier(vk::CommandBuffer commands, bool also_for_host) {
+using Stage = vk::PipelineStageFlagBits;
+constexpr vk::PipelineStageFlags kKernels = Stage::eComputeShader;
+constexpr vk::PipelineStageFlags kCommands = Stage::eComputeShader | Stage::eTransfer;
+
+void record_barrier(vk::CommandBuffer commands, vk::PipelineStageFlags before, vk::PipelineStageFlags after) {
   using enum vk::AccessFlagBits;
-  using Stage = vk::PipelineStageFlagBits;
-  constexpr auto kStages = Stage::eComputeShader | Stage::eTransfer;
-  constexpr auto kWrites = eShaderWrite | eTransferWrite;
-  constexpr auto kAll = kWrites | eShaderRead | eTransferRead;
-  const vk::MemoryBarrier barrier{.srcAccessMask = kWrites,
-                                  .dstAccessMask = also_for_host ? kAll | eHostRead : kAll};
-  commands.pipelineBarrier(kStages, also_for_host ? kStages | Stage::eHost : kStages, {}, barrier, {}, {});
+  vk::MemoryBarrier barrier{.srcAccessMask = eShaderWrite};
+  if (before & Stage::eTransfer) barrier.srcAccessMask |= eTransferWrite;
+  if (after & Stage::eComputeShader) barrier.dstAccessMask |= eShaderRead | eShaderWrite;
+  if (after & Stage::eTransfer) barrier.dstAccessMask |= eTransferRead | eTransferWrite;
+  if (after & Stage::eHost) barrier.dstAccessMask |= eHostRead;
+  commands.pipelineBarrier(before, after, {}, barrier, {}, {});
 }
 
 }  // namespace
@@ -61,49 +65,64 @@ auto Queue::guarded(const Action& action) {
 }
 
 void Queue::launch(const Dispatch& dispatch) {
-  const Capabilities& limits = context_.capabilities;
-  const double affordable =
-      std::clamp<double>(limits.batch_budget / dispatch.group_cost, 1, limits.max_groups);
-  const auto piece = static_cast<uint64_t>(affordable);
-  const bool spills = kHeaderWords * 4 + dispatch.arguments.size_bytes() > limits.max_push_bytes;
-
-  std::array<uint64_t, 32> push{};
-  if (!spills) std::memcpy(&push[2], dispatch.arguments.data(), dispatch.arguments.size_bytes());
-  const uint32_t push_bytes = kHeaderWords * 4 + (spills ? 8 : dispatch.arguments.size_bytes());
-
-  for (uint64_t first = 0; first < dispatch.groups; first += piece) {
-    const uint64_t groups = std::min(piece, dispatch.groups - first);
-    keep_pace(dispatch, dispatch.groups - first);
-    guarded([&] {
-      if (journal_.open_launches() == FaultJournal::kMostLaunches) drain();
-      push[0] = first;
-      push[1] = journal_.next_report();
-      if (spills) push[2] = spill(dispatch.arguments);
-      Batch& batch = begin_command(dispatch.accesses);
-      journal_.add(batch.page, Event::kLaunch, dispatch.author, dispatch.accesses,
-                   first + groups == dispatch.groups);
-      const vk::CommandBuffer commands = batch.commands;
-      if (std::exchange(bound_, dispatch.pipeline) != dispatch.pipeline) {
-        commands.bindPipeline(vk::PipelineBindPoint::eCompute, *dispatch.pipeline->handle);
-      }
-      commands.pushConstants(*context_.layout, vk::ShaderStageFlagBits::eCompute, 0, push_bytes, push.data());
-      commands.dispatch(groups, 1, 1);
-      end_command(static_cast<double>(groups) * dispatch.group_cost, dispatch.pipeline->name);
-    });
+  for (uint64_t first = 0; first < dispatch.groups;) {
+    const uint64_t left = dispatch.groups - first;
+    const double group_cost = dispatch.group_cost / dispatch.pipeline->speedup;
+    const uint64_t groups = next_piece(context_.capabilities, left, group_cost);
+    keep_pace(dispatch, static_cast<double>(left) * group_cost);
+    guarded([&] { record_piece(dispatch, first, groups, static_cast<double>(groups) * group_cost); });
+    first += groups;
   }
   ++launches_;
 }
 
+bool Queue::fills_a_batch(double cost) const {
+  return cost >= context_.capabilities.batching.share_of_budget * budget();
+}
+
+void Queue::record_piece(const Dispatch& dispatch, uint64_t first, uint64_t groups, double cost) {
+  if (journal_.open_launches() == FaultJournal::kMostLaunches) drain();
+  const bool spills =
+      kHeaderWords * 4 + dispatch.arguments.size_bytes() > context_.capabilities.max_push_bytes;
+  std::array<uint64_t, 32> push{first, journal_.next_report()};
+  if (spills) {
+    push[2] = spill(dispatch.arguments);
+  } else {
+    std::memcpy(&push[2], dispatch.arguments.data(), dispatch.arguments.size_bytes());
+  }
+  const uint32_t push_bytes = kHeaderWords * 4 + (spills ? 8 : dispatch.arguments.size_bytes());
+
+  // The pieces of one launch do not depend on each other.
+  const bool continues = first > 0 && unfinished_ == &dispatch;
+  const bool is_last = first + groups == dispatch.groups;
+  Batch& batch =
+      begin_command(continues ? Barrier::kNone : hazards_.admit(dispatch.accesses, /*is_copy=*/false));
+  unfinished_ = is_last ? nullptr : &dispatch;
+  journal_.add(batch.page, Event::kLaunch, dispatch.author, dispatch.accesses, is_last);
+  const vk::CommandBuffer commands = batch.commands;
+  if (std::exchange(bound_, dispatch.pipeline) != dispatch.pipeline) {
+    commands.bindPipeline(vk::PipelineBindPoint::eCompute, *dispatch.pipeline->handle);
+  }
+  commands.pushConstants(*context_.layout, vk::ShaderStageFlagBits::eCompute, 0, push_bytes, push.data());
+  const bool timed = fills_a_batch(cost) && context_.capabilities.has_timestamps;
+  const Timestamp began = timed ? queries_.write(commands, batch.number) : nullptr;
+  commands.dispatch(groups, 1, 1);
+  if (timed) {
+    batch.timed = {dispatch.pipeline, static_cast<double>(groups) * dispatch.group_cost, began,
+                   queries_.write(commands, batch.number)};
+  }
+  end_command(cost, dispatch.pipeline->name);
+}
+
 // After Ctrl-C, the operator is queued to its end without waiting, and Python raises when it returns.
 // Only one that is too long for that is given up. Less is too long if that loses no data.
-void Queue::keep_pace(const Dispatch& dispatch, uint64_t groups_left) {
+void Queue::keep_pace(const Dispatch& dispatch, double cost_left) {
   if (timeline_.await(pace_, Interruptible::kYes)) return;
-  const double budget = context_.capabilities.batch_budget;
   const bool abandoned = guarded([&] {
     retire_finished();
-    const double rest = static_cast<double>(groups_left) * dispatch.group_cost / budget;
+    const double rest = cost_left / budget();
     Backlog backlog{rest, in_flight_.size(), journal_.open_launches()};
-    for (const auto& batch : in_flight_) backlog.budgets += batch->cost / budget;
+    for (const auto& batch : in_flight_) backlog.budgets += batch->cost / budget();
     const bool cheaply_lost = rest > kMostBudgetsInFlight && journal_.only_creates(dispatch.accesses);
     if (!cheaply_lost && !backlog.exceeds_usual(kOverdraft)) return false;
     journal_.add(open_batch().page, Event::kAbandoned, dispatch.author, dispatch.accesses);
@@ -113,7 +132,7 @@ void Queue::keep_pace(const Dispatch& dispatch, uint64_t groups_left) {
 }
 
 uint64_t Queue::copy(Location to, Location from, uint64_t size, Author author) {
-  const uint64_t piece = round_up(static_cast<uint64_t>(context_.capabilities.batch_budget) / 8, 256);
+  const uint64_t piece = round_up(static_cast<uint64_t>(budget()) / 8, 256);
   uint64_t number = 0;
   for (uint64_t done = 0; done < size; done += piece) {
     const vk::BufferCopy region{from.offset + done, to.offset + done, std::min(piece, size - done)};
@@ -121,7 +140,8 @@ uint64_t Queue::copy(Location to, Location from, uint64_t size, Author author) {
                               Access{from.address() + done, from.address() + done + region.size, false}};
     timeline_.await(pace_, Interruptible::kNo);
     guarded([&] {
-      Batch& batch = begin_command(accesses);
+      Batch& batch = begin_command(hazards_.admit(accesses, /*is_copy=*/true));
+      unfinished_ = nullptr;
       journal_.add(batch.page, Event::kCopy, author, accesses, done + region.size == size);
       number = batch.number;
       batch.commands.copyBuffer(from.buffer->handle(), to.buffer->handle(), region);
@@ -149,7 +169,7 @@ bool Queue::has_long_work() {
     retire_finished();
     double cost = 0;
     for (const auto& batch : in_flight_) cost += batch->cost;
-    return cost > context_.capabilities.batch_budget;
+    return cost > budget();
   });
 }
 
@@ -253,10 +273,11 @@ Queue::Batch& Queue::open_batch() {
   return batch;
 }
 
-Queue::Batch& Queue::begin_command(std::span<const Access> accesses) {
+Queue::Batch& Queue::begin_command(Barrier barrier) {
   Batch& batch = open_batch();
   const bool traced = current_tracer() != nullptr;
-  if (hazards_.admit(accesses) || traced) record_barrier(batch.commands, false);
+  const vk::PipelineStageFlags stages = barrier == Barrier::kBetweenKernels && !traced ? kKernels : kCommands;
+  if (barrier != Barrier::kNone || traced) record_barrier(batch.commands, stages, stages);
   if (traced) command_began_ = queries_.write(batch.commands, batch.number);
   return batch;
 }
@@ -273,7 +294,7 @@ void Queue::end_command(double cost, const std::string& kernel) {
   if (++recording_->command_count >= batch_length_) {
     batch_length_ = std::min(2 * batch_length_, batching.longest);
     submit();
-  } else if (recording_->cost >= batching.share_of_budget * context_.capabilities.batch_budget) {
+  } else if (fills_a_batch(recording_->cost)) {
     submit();
   }
 }
@@ -283,7 +304,7 @@ uint64_t Queue::spill(std::span<const uint32_t> arguments) {
   if (size > kSpillBytes) throw std::length_error("vk: a kernel has too many arguments");
   if (open_batch().spilled_bytes + size > kSpillBytes) submit();
   Batch& batch = open_batch();
-  if (!batch.spilled) batch.spilled.emplace(context_, kSpillBytes, Placement::kUpload);
+  if (!batch.spilled) batch.spilled.emplace(context_, kSpillBytes, Placement::kArguments);
   const Location place{&*batch.spilled, std::exchange(batch.spilled_bytes, batch.spilled_bytes + size)};
   std::memcpy(place.mapped(), arguments.data(), arguments.size_bytes());
   return place.address();
@@ -294,9 +315,10 @@ void Queue::submit() {
   const vk::TimelineSemaphoreSubmitInfo values{.signalSemaphoreValueCount = 1,
                                                .pSignalSemaphoreValues = &recording_->number};
   try {
-    record_barrier(recording_->commands, false);
+    // Later kernels wait for this batch, unless the next is another piece of its last.
+    record_barrier(recording_->commands, kCommands, unfinished_ ? Stage::eTransfer : kCommands);
     timeline_.record_receipt(recording_->commands, recording_->number);
-    record_barrier(recording_->commands, true);
+    record_barrier(recording_->commands, kCommands, Stage::eHost);
     recording_->commands.end();
     queue_.submit(vk::SubmitInfo{.pNext = &values,
                                  .commandBufferCount = 1,
@@ -308,13 +330,13 @@ void Queue::submit() {
     timeline_.report_loss(error.what());
   }
   ++counters.submissions;
-  hazards_.clear();
+  if (!unfinished_) hazards_.clear();
   submitted_ = recording_->number;
   in_flight_.push_back(std::move(recording_));
 
   Backlog backlog;
   const auto too_far_back = std::find_if(in_flight_.rbegin(), in_flight_.rend(), [&](const auto& batch) {
-    backlog.budgets += batch->cost / context_.capabilities.batch_budget;
+    backlog.budgets += batch->cost / budget();
     backlog.batches += 1;
     backlog.launches += batch->page.launches;
     return backlog.exceeds_usual();
@@ -326,6 +348,11 @@ void Queue::retire_finished() {
   if (in_flight_.empty()) return;
   const uint64_t finished = timeline_.finished();
   while (!in_flight_.empty() && in_flight_.front()->number <= finished) {
+    if (const std::optional<TimedPiece> piece = std::exchange(in_flight_.front()->timed, {})) {
+      const double seconds = 1e-9 * queries_.nanoseconds_between(*piece->begin, *piece->end);
+      std::atomic<double>& speedup = piece->pipeline->speedup;
+      speedup = next_speedup(context_.capabilities.watchdog, speedup, piece->cost, seconds);
+    }
     journal_.close(in_flight_.front()->page);
     spare_.push_back(std::move(in_flight_.front()));
     in_flight_.pop_front();

@@ -23,6 +23,7 @@ class Pipeline {
  public:
   vk::UniquePipeline handle;
   std::string name;
+  mutable std::atomic<double> speedup = 1;  // over its cost, as timing has shown
 };
 
 // Must be idle when it is destroyed.
@@ -62,12 +63,19 @@ class Queue {
   uint64_t launch_count() const { return launches_; }
 
  private:
+  struct TimedPiece {
+    const Pipeline* pipeline;
+    double cost;
+    Timestamp begin, end;
+  };
+
   struct Batch {
     vk::UniqueCommandPool pool;
     vk::CommandBuffer commands;
     std::optional<Buffer> spilled;  // arguments too long for push constants
     uint64_t spilled_bytes = 0;
     FaultJournal::Page page;
+    std::optional<TimedPiece> timed;
     uint32_t command_count = 0;
     double cost = 0;
     uint64_t number = 0;
@@ -77,11 +85,14 @@ class Queue {
   template <class Action>
   auto guarded(const Action& action);
 
-  void keep_pace(const Dispatch& dispatch, uint64_t groups_left);
+  double budget() const { return context_.capabilities.watchdog.budget; }
+  bool fills_a_batch(double cost) const;
+  void record_piece(const Dispatch& dispatch, uint64_t first, uint64_t groups, double cost);
+  void keep_pace(const Dispatch& dispatch, double cost_left);
   void drain();
   FaultJournal::Page* latest_page();
   Batch& open_batch();
-  Batch& begin_command(std::span<const Access> accesses);
+  Batch& begin_command(Barrier barrier);
   void end_command(double cost, const std::string& kernel = {});
   uint64_t spill(std::span<const uint32_t> arguments);
   void submit();
@@ -101,6 +112,7 @@ class Queue {
   Hazards hazards_;
   Timestamp command_began_;  // only while tracing
   const Pipeline* bound_ = nullptr;
+  const Dispatch* unfinished_ = nullptr;  // if the last command was a piece of it, and more will follow
   uint64_t submitted_ = 0;
   uint32_t batch_length_;
 

@@ -10,6 +10,12 @@ namespace torch_vk::vulkan {
 
 void apply_instance_quirks(vk::InstanceCreateInfo& info, std::vector<const char*>& extensions);
 
-void apply_device_quirks(uint32_t vendor, vk::DriverId driver, Capabilities& capabilities);
+struct Maker {
+  uint32_t vendor;
+  vk::DriverId driver;
+  bool has_mixed_dot_products;  // which AMD's GPUs gained along with their matrix units
+};
+
+void apply_device_quirks(const Maker& maker, Capabilities& capabilities);
 
 }  // namespace torch_vk::vulkan

@@ -24,12 +24,13 @@ enum Failure : uint8_t {
   kFma32,
   kWideProduct,
   kShuffle,
+  kAsWritten,
 };
 
 struct Case {
   double a, b, sum, product, quotient, root, residual;
-  uint64_t m, n, integer_product;
-  float x, y, quotient32, root32, residual32, narrowed;
+  uint64_t m, n, integer_product, signed_product;
+  float x, y, quotient32, root32, residual32, narrowed, sum_error, square;
   uint32_t half;
   float half_value, past_half;
   uint32_t ordinary;
@@ -40,6 +41,7 @@ constexpr size_t kCases = 1024;
 Case make_case(double a, double b, std::mt19937_64& random) {
   Case it{a, b, a + b, a * b, a / b, std::sqrt(std::abs(a)), std::fma(a, b, -(a * b)), random(), random()};
   it.integer_product = it.m * it.n;
+  it.signed_product = int64_t{static_cast<int32_t>(it.m)} * static_cast<int32_t>(it.n);
   it.ordinary = std::abs(std::ilogb(a)) < 100 && std::abs(std::ilogb(b)) < 100;
   it.narrowed = it.ordinary ? static_cast<float>(a) : 0;
   it.x = std::ldexp(static_cast<float>(random() % (1 << 24) + 1), static_cast<int>(random() % 40) - 40);
@@ -52,6 +54,9 @@ Case make_case(double a, double b, std::mt19937_64& random) {
   it.quotient32 = it.x / it.y;
   it.root32 = std::sqrt(it.x);
   it.residual32 = std::fma(it.x, it.y, -(it.x * it.y));
+  it.square = it.root32 * it.root32;
+  const float sum = it.x + it.root32;
+  it.sum_error = std::min(it.x, it.root32) - (sum - std::max(it.x, it.root32));
 
   // Any finite half, subnormal or not, and the point halfway to the next.
   it.half = random() % 0x7C00;
@@ -98,7 +103,14 @@ uint32_t run_cases(const Context& context, Queue& queue, const std::string& sour
 Arithmetic check_arithmetic(const Context& context, Queue& queue) {
   Capabilities trusting = context.capabilities;
   const Features& offered = trusting.features;
-  trusting.native = {.float64 = offered.float64, .int64 = offered.int64, .float16 = offered.float16};
+  const WideProduct fastest = trusting.cheap_wide_products ? WideProduct::kBuiltIn
+                              : offered.int64              ? WideProduct::kInInt64
+                                                           : WideProduct::kInHalves;
+  trusting.native = {.float64 = offered.float64,
+                     .int64 = offered.int64,
+                     .float16 = offered.float16,
+                     .needs_precise = trusting.cheap_precise,
+                     .wide_product = fastest};
   // A driver may choose any of its subgroup sizes for each kernel.
   const int shuffle_width = offered.subgroups ? std::min<int>(trusting.subgroup_sizes.front(), 64) : 1;
   const std::string source =
@@ -112,19 +124,19 @@ Arithmetic check_arithmetic(const Context& context, Queue& queue) {
   }
 
   const auto passed = [&](Failure check) { return (verdict->front() >> check & 1U) == 0; };
-  if (!passed(kWideProduct)) {
-    throw std::runtime_error("vk: " + trusting.driver +
-                             " multiplies 32-bit integers wrongly; update the driver");
-  }
   const bool trust = !flag_setting("TORCH_VK_SELF_CHECK", true);
   const bool float64 = offered.float64 && (trust || passed(kFloat64));
+  const bool int64 = offered.int64 && (trust || passed(kInt64));
+  const bool multiplies = passed(kWideProduct) && (int64 || fastest != WideProduct::kInInt64);
   return {.float64 = float64,
-          .int64 = offered.int64 && (trust || passed(kInt64)),
+          .int64 = int64,
           .float16 = offered.float16 && passed(kFloat16),
           .exact_divide_32 = passed(kDivide32),
-          .exact_divide_64 = float64 && passed(kDivide64),
+          .exact_divide_64 = float64 && trusting.divides_doubles && passed(kDivide64),
           .fused_fma_32 = passed(kFma32),
           .fused_fma_64 = float64 && passed(kFma64),
+          .needs_precise = trusting.cheap_precise || float64 || !passed(kAsWritten),
+          .wide_product = multiplies ? fastest : WideProduct::kInHalves,
           .shuffle_width = passed(kShuffle) ? shuffle_width : 1};
 }
 

@@ -70,7 +70,9 @@ std::string assemble_shader(const Capabilities& capabilities, std::string_view s
   define("FUSED_FMA_32", native.fused_fma_32);
   define("FUSED_FMA_64", native.fused_fma_64);
   define("NARROW_STORAGE", capabilities.features.narrow_storage);
-  define("CHEAP_PRECISE", capabilities.cheap_precise);
+  define("NEEDS_PRECISE", native.needs_precise);
+  define("WIDE_PRODUCT_IN_INT64", native.wide_product == WideProduct::kInInt64);
+  define("WIDE_PRODUCT_IN_HALVES", native.wide_product == WideProduct::kInHalves);
   define("CUTS_LONG_LOOPS", capabilities.cuts_long_loops);
   std::set<std::string_view> included;
   expand(source, included, out);

@@ -4,21 +4,43 @@ namespace torch_vk::vulkan {
 
 void Staging::upload(Location to, uint64_t size, const ChunkCopy& produce) {
   const std::scoped_lock lock(upload_mutex_);
-  if (!upload_ring_) upload_ring_.emplace(context_, kChunks * kChunk, Placement::kUpload);
+  if (upload_ring_.empty()) add_chunks(kChunks);
   for (uint64_t offset = 0; offset < size; offset += kChunk) {
     const uint64_t length = std::min(kChunk, size - offset);
-    if (chunk_used_ + length > kChunk) {
-      const size_t next = (chunk_ + 1) % kChunks;
-      queue_.flush();
-      queue_.wait(last_reader_[next], Interruptible::kNo);
-      chunk_ = next;
-      chunk_used_ = 0;
-    }
-    const Location staged{&*upload_ring_, chunk_ * kChunk + chunk_used_};
+    if (chunk_used_ + length > kChunk) take_next_chunk();
+    Chunk& chunk = upload_ring_.back();
+    const Location staged{chunk.start.buffer, chunk.start.offset + chunk_used_};
     produce(staged.mapped(), offset, length);
-    last_reader_[chunk_] = queue_.copy({to.buffer, to.offset + offset}, staged, length);
+    chunk.last_reader = queue_.copy({to.buffer, to.offset + offset}, staged, length);
     chunk_used_ += round_up(length, 64);
   }
+}
+
+void Staging::add_chunks(size_t count) {
+  const Buffer& buffer = upload_buffers_.emplace_back(context_, count * kChunk, Placement::kUpload);
+  for (size_t i = 0; i < count; ++i) upload_ring_.push_front({{&buffer, i * kChunk}});
+}
+
+void Staging::take_next_chunk() {
+  queue_.flush();
+  try {
+    if (upload_ring_.size() < kMostChunks && !queue_.is_done(upload_ring_.front().last_reader))
+      add_chunks(upload_ring_.size());
+  } catch (const OutOfMemory&) {  // NOLINT(bugprone-empty-catch): the wait serves instead
+  }
+  queue_.wait(upload_ring_.front().last_reader, Interruptible::kNo);
+  upload_ring_.push_back(upload_ring_.front());
+  upload_ring_.pop_front();
+  chunk_used_ = 0;
+}
+
+void Staging::release_cached() {
+  const std::scoped_lock lock(upload_mutex_);
+  if (upload_ring_.size() <= kChunks) return;
+  queue_.while_idle([&] {
+    upload_ring_.clear();
+    upload_buffers_.clear();
+  });
 }
 
 void Staging::download(Location from, uint64_t size, const ChunkCopy& consume) {

@@ -17,8 +17,9 @@ class Timeline {
 
   const vk::Semaphore& semaphore() const { return *semaphore_; }
 
-  // i915 can cancel work and still signal the semaphore, so each batch ends by writing its number.
-  void record_receipt(vk::CommandBuffer commands, uint64_t batch) const;
+  // i915 can cancel work and still signal the semaphore, so each batch ends by writing its number into a
+  // place of its own. Must come before its submission.
+  void record_receipt(vk::CommandBuffer commands, uint64_t batch);
 
   uint64_t finished();
   // False if Ctrl-C came first. It then stays pending.
@@ -33,7 +34,8 @@ class Timeline {
   vk::Device device_;
   std::chrono::microseconds polling_;
   vk::UniqueSemaphore semaphore_;
-  Buffer receipt_;
+  Buffer receipts_;  // a ring
+  std::atomic<uint64_t> announced_ = 0;
   std::atomic<uint64_t> confirmed_ = 0;
   std::atomic<bool> lost_ = false;
 };

@@ -1,4 +1,4 @@
-// The extensions of every kernel.
+// The extensions and keywords of every kernel.
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_control_flow_attributes : require
@@ -11,4 +11,9 @@
 #if NARROW_STORAGE
 #extension GL_EXT_shader_8bit_storage : require
 #extension GL_EXT_shader_16bit_storage : require
+#endif
+
+// Metal's safe math fuses only within a statement, so a product that must round has one of its own.
+#if !NEEDS_PRECISE
+#define precise
 #endif

@@ -28,7 +28,9 @@ launch;
 
 // Intel's drivers have misread push constants at variable positions, so `n` is a constant.
 #if SPILLED
-#define ARGUMENT(n) SpilledArguments(launch.spilled).words[n]
+// Loaded once, as a driver would load them again after every store.
+uint spilled_words[ARGUMENT_WORDS];
+#define ARGUMENT(n) spilled_words[n]
 #else
 #define ARGUMENT(n) launch.words[n]
 #endif
@@ -60,6 +62,10 @@ void report_fault(uint kind, uint message, i64 value, i64 bound) {
 void run();
 
 void main() {
+#if SPILLED
+  [[unroll]] for (int n = 0; n < ARGUMENT_WORDS; ++n)
+    spilled_words[n] = SpilledArguments(launch.spilled).words[n];
+#endif
   run();
 #if CUTS_LONG_LOOPS
   // Once this driver has cut a loop, it ends each later one after the first round.

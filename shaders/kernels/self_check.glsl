@@ -1,5 +1,6 @@
 // Compares the driver's own arithmetic with the host's answers. Mirrors vulkan/self_check.cpp.
 #include "kernels/dialect.glsl"
+#include "numeric/wide.glsl"
 #if SHUFFLE_WIDTH > 1
 #include "kernels/shuffle.glsl"
 #endif
@@ -7,12 +8,12 @@
 layout(local_size_x = 64) in;
 
 const uint FLOAT64 = 0u, DIVIDE_64 = 1u, FMA_64 = 2u, INT64 = 3u, FLOAT16 = 4u, DIVIDE_32 = 5u, FMA_32 = 6u,
-           WIDE_PRODUCT = 7u, SHUFFLE = 8u;
+           WIDE_PRODUCT = 7u, SHUFFLE = 8u, AS_WRITTEN = 9u;
 
 struct Case {
   uvec2 a, b, sum, product, quotient, root, residual;
-  uvec2 m, n, integer_product;
-  float x, y, quotient32, root32, residual32, narrowed;
+  uvec2 m, n, integer_product, signed_product;
+  float x, y, quotient32, root32, residual32, narrowed, sum_error, square;
   uint half_bits;
   float half_value, past_half;
   uint ordinary;
@@ -45,9 +46,18 @@ void main() {
 
   Case it = Sheet(launch.sheet).cases[gl_GlobalInvocationID.x];
 
-  uvec2 low;
-  umulExtended(it.m.x, it.n.x, low.y, low.x);
-  expect(WIDE_PRODUCT, uvec2(low.x, low.y + it.m.x * it.n.y + it.m.y * it.n.x) == it.integer_product);
+  expect(WIDE_PRODUCT, wide_mul(it.m, it.n) == it.integer_product);
+  expect(WIDE_PRODUCT, wide_signed_product(int(it.m.x), int(it.n.x)) == it.signed_product);
+
+#if !NEEDS_PRECISE
+  // Reordering would make the two-sum's error zero, and fusing would keep the product's.
+  float sum32 = it.x + it.root32;
+  float root_part = sum32 - it.x;
+  expect(AS_WRITTEN, (it.x - (sum32 - root_part)) + (it.root32 - root_part) == it.sum_error);
+  float square = it.root32 * it.root32;
+  float excess = square - it.square;
+  expect(AS_WRITTEN, floatBitsToUint(excess) == 0u);
+#endif
 
   expect(DIVIDE_32, it.x / it.y == it.quotient32 && sqrt(it.x) == it.root32);
   precise float rounded32 = it.x * it.y;
@@ -70,6 +80,13 @@ void main() {
   } else if (unpackDouble2x32(sum) == it.sum && unpackDouble2x32(product) == it.product) {
     // Division must keep the subnormals that addition and multiplication keep.
     expect(DIVIDE_64, unpackDouble2x32(quotient) == it.quotient);
+  }
+  // Some drivers fail only where few lanes of a subgroup take part.
+  if (it.m.x % 5u == 0u) {
+    Case other = Sheet(launch.sheet).cases[gl_GlobalInvocationID.x & ~1u];
+    precise double lone_quotient = packDouble2x32(other.a) / packDouble2x32(other.b);
+    expect(DIVIDE_64, unpackDouble2x32(lone_quotient) == other.quotient &&
+                          unpackDouble2x32(sqrt(abs(packDouble2x32(other.a)))) == other.root);
   }
 #endif
 

@@ -108,15 +108,32 @@ uvec2 ext_corrected(uvec2 estimate, uvec2 correction) {
 
 // correction^2, at the correction's own scale of 2^80.
 uvec2 ext_correction_square(uvec2 correction) {
-  int high, low;
-  imulExtended(int(correction.y), int(correction.y), high, low);
-  return wide_shift_right(uvec2(low, high), 16u);
+  return wide_shift_right(wide_signed_product(int(correction.y), int(correction.y)), 16u);
 }
 
-// With a float32 estimate r of 1 / b, and e = 1 - b r, the quotient is a r (1 + e + e^2). Within 2^-60.
+// Drivers' float32 estimates differ in their last bits. These two settle one on a whole number that is the
+// same everywhere, and then take a Newton step in integers, which reaches 22 bits.
+
+// 2^62 / b, for b from 2^31. It is pulled below 2^31.
+uint ext_reciprocal_estimate(uint b) {
+  uint seed = uint(1073740800.0 / float(b >> 16));
+  seed += uint((seed + 1u) * (b >> 16) <= 0x40000000u);
+  int error = -int(seed * (b >> 8));  // in 2^-38, whose whole part has wrapped away
+  return min((seed << 16) + uint(int(seed) * (error >> 10) >> 12), 0x7FFFFFFFu);
+}
+
+// 2^46 / sqrt(a), for a from 2^30.
+uint ext_inverse_root_estimate(uint a) {
+  uint seed = uint(524284.0 * inversesqrt(float(a >> 18)));
+  seed += uint(int((seed + 1u) * (seed + 1u) * (a >> 18)) <= 0);  // compared with 2^38, which wraps to 0
+  uvec2 product = wide_product(seed * seed, a);
+  int error = 0x10000000 - int((product.y << 4) | (product.x >> 28));
+  return (seed << 18) + uint(int(seed) * error >> 11);
+}
+
+// With an estimate r of 1 / b, and e = 1 - b r, the quotient is a r (1 + e + e^2). Within 2^-60.
 Parts ext_div(Parts a, Parts b) {
-  // The estimate is pulled below 2^31, which keeps a r in range.
-  uint r = min(uint(4611686018427387904.0 / float(b.significand.y | SOFT_SIGN)), 0x7FFFFFFFu);
+  uint r = ext_reciprocal_estimate(b.significand.y | SOFT_SIGN);
   uvec2 e = wide_negate(ext_product_window(b.significand, r, 14u));
   uvec2 estimate = wide_shift_right(ext_product_window(a.significand, r, 31u), 1u);
   uvec2 quotient = ext_corrected(estimate, wide_add(e, ext_correction_square(e)));
@@ -127,7 +144,7 @@ Parts ext_div(Parts a, Parts b) {
 // sign.
 Parts ext_sqrt(Parts a) {
   uvec2 radicand = wide_shift_right(a.significand, uint(~a.exponent & 1));
-  uint r = uint(70368744177664.0 * inversesqrt(float(max(radicand.y, 0x40000000u))));
+  uint r = ext_inverse_root_estimate(max(radicand.y, 0x40000000u));
   uvec4 product = wide_mul_full(radicand, wide_product(r, r));
   uvec2 half_e = wide_negate((product.yz >> 13) | (product.zw << 19));
   uvec2 square = ext_correction_square(half_e);

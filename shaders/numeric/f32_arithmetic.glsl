@@ -1,23 +1,17 @@
 // float32 sums and products. `precise` keeps a driver from fusing or reordering them.
 
-#if CHEAP_PRECISE
-#define F32_AS_WRITTEN precise
-#else
-#define F32_AS_WRITTEN
-#endif
-
 f32 f32_add(f32 a, f32 b) {
-  F32_AS_WRITTEN f32 sum = a + b;
+  precise f32 sum = a + b;
   return sum;
 }
 
 f32 f32_sub(f32 a, f32 b) {
-  F32_AS_WRITTEN f32 difference = a - b;
+  precise f32 difference = a - b;
   return difference;
 }
 
 f32 f32_mul(f32 a, f32 b) {
-  F32_AS_WRITTEN f32 product = a * b;
+  precise f32 product = a * b;
   return product;
 }
 

@@ -12,18 +12,12 @@ bool fixed_is_negative(uvec2 a) { return int(a.y) < 0; }
 // a * 2^count, for a count of 1 to 31.
 uvec2 fixed_widen(int a, uint count) { return uvec2(a << count, a >> (32u - count)); }
 
-int fixed_short_mul(int a, int b) {
-  int high, low;
-  imulExtended(a, b, high, low);
-  return high;
-}
+int fixed_short_mul(int a, int b) { return int(wide_signed_product(a, b).y); }
 
 // The high half of a signed product, at most six units too low.
 uvec2 fixed_mul(uvec2 a, uvec2 b) {
-  int high, low;
-  imulExtended(int(a.y), int(b.y), high, low);
   int crossed = fixed_short_mul(int(a.y), int(b.x >> 1)) + fixed_short_mul(int(a.x >> 1), int(b.y));
-  return wide_add(uvec2(low, high), fixed_widen(crossed, 1u));
+  return wide_add(wide_signed_product(int(a.y), int(b.y)), fixed_widen(crossed, 1u));
 }
 
 uvec2 fixed_mad(uvec2 sum, uvec2 t, uvec2 coefficient) { return wide_add(fixed_mul(sum, t), coefficient); }

@@ -21,9 +21,30 @@ uvec2 wide_negate_if(bool condition, uvec2 a) { return mix(a, wide_negate(a), bv
 uvec2 wide_from_int(int a) { return uvec2(a, a >> 31); }
 
 uvec2 wide_product(uint a, uint b) {
+#if WIDE_PRODUCT_IN_INT64
+  return unpackUint2x32(uint64_t(a) * uint64_t(b));
+#elif WIDE_PRODUCT_IN_HALVES
+  uvec2 x = uvec2(a & 0xFFFFu, a >> 16), y = uvec2(b & 0xFFFFu, b >> 16);
+  uint first = x.y * y.x + (x.x * y.x >> 16);
+  uint second = x.x * y.y + (first & 0xFFFFu);
+  return uvec2(a * b, x.y * y.y + (first >> 16) + (second >> 16));
+#else
   uvec2 product;
   umulExtended(a, b, product.y, product.x);
   return product;
+#endif
+}
+
+uvec2 wide_signed_product(int a, int b) {
+#if WIDE_PRODUCT_IN_INT64
+  return uvec2(unpackInt2x32(int64_t(a) * int64_t(b)));
+#elif WIDE_PRODUCT_IN_HALVES
+  return wide_product(uint(a), uint(b)) - uvec2(0u, uint(a & (b >> 31)) + uint(b & (a >> 31)));
+#else
+  int high, low;
+  imulExtended(a, b, high, low);
+  return uvec2(low, high);
+#endif
 }
 
 // The low 64 bits of the product.

@@ -19,7 +19,7 @@ std::pair<Value, Value> split_bits(Value number, int divisor) {
 
 class PlainTiles final : public Tiles {
  public:
-  PlainTiles(const Spans& spans, const Pointer& earlier_runs)
+  PlainTiles(const Spans& spans, const Legs& legs, const Pointer& earlier_runs)
       : spans_(spans),
         down_(split_bits(thread_index(), spans.across).first),
         across_(solo() ? 0 : split_bits(thread_index(), spans.across).second),
@@ -32,7 +32,10 @@ class PlainTiles final : public Tiles {
     if (!earlier_runs.defined()) return;
     earlier_runs_ =
         earlier_runs.advanced(group_index() * literal(count() * spans.threads()) + thread_index());
-    loop(0, literal(count()), [&](Value place) { earlier_runs_.store(place * literal(spans.threads()), 0); });
+    legs.in_first([&] {
+      loop(0, literal(count()),
+           [&](Value place) { earlier_runs_.store(place * literal(spans.threads()), 0); });
+    });
   }
 
   LocalArray new_pairs() const override { return per_row(spans_.tile_others() + 1); }
@@ -99,6 +102,11 @@ class PlainTiles final : public Tiles {
       });
       barrier();
     });
+  }
+
+  void carry(Carrier& carrier) const override {
+    repeat(count(), [&](Value place) { carrier.move(sums_, place); });
+    repeat(spans_.own, [&](Value i) { carrier.move(earlier_factors_, i); });
   }
 
   void rescale(const LocalArray& lanes) const override {
@@ -256,8 +264,8 @@ class PlainTiles final : public Tiles {
 
 }  // namespace
 
-std::unique_ptr<Tiles> plain_tiles(const Spans& spans, const Pointer& earlier_runs) {
-  return std::make_unique<PlainTiles>(spans, earlier_runs);
+std::unique_ptr<Tiles> plain_tiles(const Spans& spans, const Legs& legs, const Pointer& earlier_runs) {
+  return std::make_unique<PlainTiles>(spans, legs, earlier_runs);
 }
 
 }  // namespace torch_vk::attention

@@ -34,7 +34,6 @@ Spans::Spans(Launch& launch, const Form& form, ScalarType dtype, int64_t rows, i
   int64_t columns = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(width)), 16, 64);
   if (kind == Form::kOnUnits) {
     const matmul::UnitShape unit(launch.capabilities(), dtype);
-    matmul::add_units_to_key(launch, dtype);
     keeps = form.sweeping.keeps;
     down = form.sweeping.rows;
     across = unit.threads / unit.rows;
@@ -55,10 +54,14 @@ Spans::Spans(Launch& launch, const Form& form, ScalarType dtype, int64_t rows, i
     launch.specialize(trait);
 }
 
-double Spans::repeats(int64_t features) const {
-  if (kind == Form::kOnUnits) return 2;
-  const auto steps = static_cast<double>(features + 64);
-  return rolled ? steps : steps / (kind == Form::kSolo ? 4 : 48);
+double Spans::step_cost(const Launch& launch, int64_t features) const {
+  constexpr double kTermsInWeight = 32;
+  constexpr double kUnsharedLoads = 4;
+  const double term =
+      matmul::term_cost(launch, dtype, kind == Form::kOnUnits) * (kind == Form::kSolo ? kUnsharedLoads : 1);
+  const double pair = static_cast<double>(features + tile_columns()) * term +
+                      kTermsInWeight * matmul::term_cost(launch, dtype, false);
+  return pair * tile_rows() / threads();
 }
 
 bool Spans::in_runs(int64_t others, int64_t total) const {

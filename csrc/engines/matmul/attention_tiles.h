@@ -4,8 +4,8 @@
 // pair a weight, and adds the others' vectors by those weights to its rows' sums.
 #pragma once
 
+#include "engines/legs.h"
 #include "engines/matmul/matrices.h"
-#include "launch/launch.h"
 #include "tune/candidates.h"
 
 namespace torch_vk::attention {
@@ -31,8 +31,8 @@ struct Spans {
   int tile_rows() const { return own * down; }
   int tile_others() const { return other * across; }
   int tile_columns() const { return column * across; }
-  // For the watchdog: how often a tile runs through the kernel's text.
-  double repeats(int64_t features) const;
+  // For the watchdog: a thread's simple operations for each of the others.
+  double step_cost(const Launch& launch, int64_t features) const;
   // Whether a workgroup's sums over so many others, of `total`, are added up in runs.
   bool in_runs(int64_t others, int64_t total) const;
 
@@ -125,12 +125,15 @@ class Tiles {
                         const LocalArray& pairs) = 0;
   virtual void accumulate(const LocalArray& weights, Vectors other) = 0;
 
+  // The sums, and up to one more number for each row.
+  virtual void carry(Carrier& carrier) const = 0;
+
   virtual void rescale(const LocalArray& lanes) const = 0;
   virtual void each_sum(c10::function_ref<void(Value row, Value column, Value sum)> body) const = 0;
 };
 
 // `earlier_runs` has room for all workgroups' sums, if they are added up in runs.
-std::unique_ptr<Tiles> plain_tiles(const Spans& spans, const Pointer& earlier_runs);
+std::unique_ptr<Tiles> plain_tiles(const Spans& spans, const Legs& legs, const Pointer& earlier_runs);
 std::unique_ptr<Tiles> unit_tiles(const Spans& spans);
 
 }  // namespace torch_vk::attention

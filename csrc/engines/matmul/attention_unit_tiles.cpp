@@ -124,6 +124,8 @@ class UnitTiles final : public Tiles {
     }
   }
 
+  void carry(Carrier& carrier) const override { sums_.carry(carrier, unit_, corners_, corner(), pitch()); }
+
   void rescale(const LocalArray& lanes) const override {
     each_own_column([&](Value /*column*/, Value place) { corners_.set(place, lanes[0]); });
     matmul::subgroup_barrier();

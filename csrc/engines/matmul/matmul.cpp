@@ -16,7 +16,7 @@ const Family* choose_family(const Launch& launch, const Operands& it) {
   const auto unless_off = [&](const Family& family) {
     return tune::is_switched_off(launch, family.path) ? nullptr : &family;
   };
-  if (longer <= 12) return nullptr;
+  if (longer <= numbers.most_tiny_side) return nullptr;
   if (shorter <= numbers.most_vectors && longer * shape.depth >= numbers.least_thin_matrix &&
       Grain(it.left).stepped && Grain(it.right).stepped) {
     return unless_off(kThin);

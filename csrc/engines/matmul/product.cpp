@@ -28,6 +28,13 @@ int64_t longest_sum(const Launch& launch) {
   return launch.capabilities().cuts_long_loops ? 1 << 13 : 1 << 15;
 }
 
+double term_cost(const Launch& launch, ScalarType dtype, bool on_units) {
+  if (on_units) return 0.5;
+  const ScalarType part = c10::toRealValueType(dtype);
+  const double real = part == c10::kDouble ? 32 : part == c10::kLong ? 8 : 2;
+  return real * (launch.emulates(dtype) ? 4 : 1) * (c10::isComplexType(dtype) ? 4 : 1);
+}
+
 void with_product(Launch& launch, const Operands& operands, Matmul::Epilogue finish,
                   c10::function_ref<void(const Product&)> use) {
   launch.specialize(compute_type(operands.dtype));
@@ -110,14 +117,32 @@ Tiles::Tiles(Launch& launch, const Product& product, int height, int width, cons
       columns_(launch.index(product.shape.columns)) {}
 
 void Tiles::run(int threads, int depth, Keyed<void(const Place&)> formula) {
+  Legs one({groups(), static_cast<uint32_t>(threads),
+            static_cast<double>(parts_.length()) / launch_.specialize(depth)});
+  run(one, formula);
+}
+
+Legs Tiles::legs(int threads, bool on_units, int carried) const {
+  constexpr double kLoadCost = 8;
+  constexpr int64_t kEpilogueTerms = 64;
+  const double step =
+      height_ * width_ * term_cost(launch_, product_.dtype, on_units) + (height_ + width_) * kLoadCost;
+  const double thread_cost = static_cast<double>(parts_.length() + kEpilogueTerms) * step / threads;
+  return {launch_,
+          {groups(), static_cast<uint32_t>(threads), 1, thread_cost},
+          parts_.length(),
+          product_.sum_type(),
+          carried};
+}
+
+void Tiles::run(Legs& legs, Keyed<void(const Place&)> formula) {
   Launch stage = launch_;
   const Divisor across = stage.divisor(ceil_div(product_.shape.columns, width_));
   const Divisor down = stage.divisor(ceil_div(product_.shape.rows, height_));
   const Divisor batches = stage.divisor(product_.shape.batches);
   stage.specialize(formula.identity());
   stage.specialize(product_.store_width);
-  const double rounds = static_cast<double>(parts_.length()) / stage.specialize(depth);
-  stage.dispatch({groups(), static_cast<uint32_t>(threads), rounds}, [&] {
+  legs.dispatch(stage, [&] {
     const auto [strip, tile_column] = across.divmod(group_index());
     const auto [matrix, tile_row] = down.divmod(strip);
     const auto [part, batch] = batches.divmod(matrix);

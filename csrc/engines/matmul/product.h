@@ -1,6 +1,7 @@
 // What the kernels of the matrix product engine share. For that engine only.
 #pragma once
 
+#include "engines/legs.h"
 #include "engines/matmul/matmul.h"
 #include "engines/matmul/view.h"
 
@@ -14,6 +15,9 @@ bool sums_in_runs(ScalarType dtype, int64_t terms);
 
 // The longest part of a sum. It bounds a thread's time.
 int64_t longest_sum(const Launch& launch);
+
+// For the watchdog: the simple operations that one multiply-add is worth in a lean loop.
+double term_cost(const Launch& launch, ScalarType dtype, bool on_units);
 
 struct Shape {
   int64_t batches, rows, columns, depth;
@@ -88,6 +92,9 @@ class Tiles {
 
   // Runs `formula` with each workgroup's place; `depth` steps of k make one round of its loop.
   void run(int threads, int depth, Keyed<void(const Place&)> formula);
+  // For a lean loop, whose threads carry `carried` sums from leg to leg.
+  Legs legs(int threads, bool on_units, int carried) const;
+  void run(Legs& legs, Keyed<void(const Place&)> formula);
 
   // Within the formula.
   Value rows() const { return rows_; }

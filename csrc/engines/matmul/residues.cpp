@@ -59,7 +59,6 @@ void finish_block(const Launch& launch, const Product& product, const Lines& lef
   const Array column_scales = stage.reads(right.scales());
   const Values first = stage.indices({batches.first, rows.first, columns.first});
   const Value depth = stage.index(product.shape.depth);
-  const int64_t repeats = product.shape.depth / 2;  // the loop is half of the text
   stage.run(
       [&](Value b, Value j, Value i) {
         const Value batch = first[0] + b;
@@ -73,17 +72,18 @@ void finish_block(const Launch& launch, const Product& product, const Lines& lef
         const Value parts = literal(complex ? 2 : 1);
         Variable sum(convert(0, product.sum_type()));
         Variable trusted(true);
-        loop(0, parts, [&](Value part) {
+        const auto add_part = [&](Value part) {
           const Rebuilt rebuilt = rebuild(
               [&](int plane) { return planes.load({b * kPlanes + literal(plane), i, j * parts + part}); },
               scales_of(row_scales, row), scales_of(column_scales, column * parts + part));
           sum = complex ? make_complex(imag(sum), rebuilt.number) : rebuilt.number;
           trusted = trusted && rebuilt.trusted;
-        });
+        };
+        seldom([&] { loop(0, parts, add_part); });
         when(!trusted, [&] { sum = dot_in_runs(product, batch, row, column, 0, depth); });
-        product.store(batch, row, column, {sum});
+        seldom([&] { product.store(batch, row, column, {sum}); });
       },
-      repeats);
+      product.shape.depth);
 }
 
 void multiply_in_blocks(Launch& launch, const Product& product) {

@@ -132,32 +132,36 @@ void multiply_by_tiles(Launch& launch, const Product& product, uint32_t candidat
   const int64_t tile = size.lines[kLeft] * size.lines[kRight];
   const Pointer totals = launch.pointer(
       in_runs ? new_tensor(tiles.groups() * tile, product.sum_type(), launch.device()) : at::Tensor(), true);
+  Legs legs = tiles.legs(size.threads, /*on_units=*/false, in_runs ? 0 : tiling.rows * tiling.columns);
 
-  tiles.run(size.threads, size.depth, [&](const Tiles::Place& place) {
+  tiles.run(legs, [&](const Tiles::Place& place) {
     const BlockSums block(product, tiling, size);
     const LocalArray& sums = block.sums();
     const Slices slices(product, tiles, place, size, block);
     const auto each_sum = [&](c10::function_ref<void(Value)> body) {
       seldom([&] { unroll(block.count(), body); });
     };
-    const auto sum_over = [&](Value begin, Value end) {
-      each_sum([&](Value slot) { sums.set(slot, 0); });
-      slices.sweep(begin, end);
-    };
+    const auto clear = [&] { each_sum([&](Value slot) { sums.set(slot, 0); }); };
     const Value begin = parts.begin(place.part);
     const Value end = parts.end(place.part);
+    const std::pair<Value, Value> leg = legs.share(begin, begin, end);
     if (in_runs) {
-      loop(begin, end, literal(kRunLength), [&](Value first) {
+      loop(leg.first, leg.second, literal(kRunLength), [&](Value first) {
         const Value next = first + literal(kRunLength);
-        sum_over(first, minimum(next, end));
+        clear();
+        slices.sweep(first, minimum(next, end));
         const Pointer own = totals.advanced(group_index() * literal(tile) + thread_index() * 4);
         const auto offset = [&](Value slot) { return (slot & -4) * literal(size.threads) + (slot & 3); };
         when(first > begin,
              [&] { each_sum([&](Value slot) { sums.set(slot, own.load(offset(slot)) + sums[slot]); }); });
         when(next < end, [&] { each_sum([&](Value slot) { own.store(offset(slot), sums[slot]); }); });
       });
+      // The totals carry themselves, and the leg that holds the last run stores them.
+      if (legs.are_several()) when(leg.first >= end || leg.second < end, end_thread);
     } else {
-      sum_over(begin, end);
+      clear();
+      legs.carry_through([&](Carrier& carrier) { each_sum([&](Value slot) { carrier.move(sums, slot); }); },
+                         [&] { slices.sweep(leg.first, leg.second); });
     }
     seldom([&] { block.store(tiles, place); });
   });

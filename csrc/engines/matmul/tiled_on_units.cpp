@@ -54,7 +54,8 @@ class UnitSums final : public Multiplier {
                    literal(tile.tiling.rows * tile.unit.rows),
                (subgroup_index() & literal(tile.tiling.across - 1)) *
                    literal(tile.tiling.columns * tile.unit.columns)},
-        sums_(UnitMatrices::kSum, tile.tiling.rows * tile.tiling.columns) {
+        sums_(UnitMatrices::kSum, tile.tiling.rows * tile.tiling.columns),
+        corners_(LocalArray::kWorkgroup, tile.unit.dtype, tile.size.threads / tile.unit.threads * area()) {
     sums_.clear();
   }
 
@@ -90,25 +91,27 @@ class UnitSums final : public Multiplier {
     });
   }
 
+  void carry(Carrier& carrier) const {
+    sums_.carry(carrier, tile_.unit, corners_, corner(), tile_.unit.columns);
+  }
+
   void store(const Tiles& tiles, const Tiles::Place& place) const {
     constexpr int kRun = 4;
     const UnitShape& unit = tile_.unit;
-    const int area = unit.rows * unit.columns;
-    const LocalArray finished(LocalArray::kWorkgroup, unit.dtype, tile_.size.threads / unit.threads * area);
-    const Value own = subgroup_index() * literal(area);
+    const Value own = corner();
     const int count = tile_.tiling.rows * tile_.tiling.columns;
     // A rolled loop keeps the epilogue in one copy.
     loop(0, literal(count), [&](Value number) {
       unroll(count, [&](Value held) {
-        when(held == number, [&] { sums_.store(held, finished, own, unit.columns); });
+        when(held == number, [&] { sums_.store(held, corners_, own, unit.columns); });
       });
       subgroup_barrier();
       const Value top = line_at(kLeft, number >> literal(std::countr_zero<unsigned>(tile_.tiling.columns)));
       const Value side = line_at(kRight, number & literal(tile_.tiling.columns - 1));
-      loop(lane_index(), literal(area / kRun), literal(unit.threads), [&](Value run) {
+      loop(lane_index(), literal(area() / kRun), literal(unit.threads), [&](Value run) {
         const Value first = run * kRun;
         Values sums;
-        for (int lane = 0; lane < kRun; ++lane) sums.push_back(finished[own + first + literal(lane)] + 0);
+        for (int lane = 0; lane < kRun; ++lane) sums.push_back(corners_[own + first + literal(lane)] + 0);
         tiles.store(place, top + (first >> literal(std::countr_zero<unsigned>(unit.columns))),
                     side + (first & literal(unit.columns - 1)), sums);
       });
@@ -117,6 +120,9 @@ class UnitSums final : public Multiplier {
   }
 
  private:
+  int area() const { return tile_.unit.rows * tile_.unit.columns; }
+  Value corner() const { return subgroup_index() * literal(area()); }
+
   Shelf new_shelf(Side side) const {
     const auto [rows, length] = shelf_sizes(intake(side), tile_.size.lines[side], tile_.size.depth);
     return {tile_.unit, rows, length};
@@ -130,6 +136,7 @@ class UnitSums final : public Multiplier {
   std::array<Shelf, 2> shelves_;
   std::array<Value, 2> first_;
   UnitMatrices sums_;
+  LocalArray corners_;  // room for one matrix of sums from each subgroup
 };
 
 tune::Entrants unit_entrants(const Launch& launch, const Operands& operands) {
@@ -152,11 +159,17 @@ void multiply_on_units(Launch& launch, const Product& product, uint32_t candidat
   Tiles tiles(launch, product, tile.size.lines[kLeft], tile.size.lines[kRight], parts);
   launch.specialize(tiling.down);
   Slices::add_to_key(launch, product);
-  add_units_to_key(launch, product.dtype);
-  tiles.run(tile.size.threads, tile.size.depth, [&](const Tiles::Place& place) {
+  launch.specialize(product.dtype);
+  Legs legs = tiles.legs(tile.size.threads, /*on_units=*/true,
+                         tile.size.lines[kLeft] * tile.size.lines[kRight] / tile.size.threads);
+  tiles.run(legs, [&](const Tiles::Place& place) {
     declare_units(tile.unit);
     const UnitSums sums(tile);
-    Slices(product, tiles, place, tile.size, sums).sweep(parts.begin(place.part), parts.end(place.part));
+    const Slices slices(product, tiles, place, tile.size, sums);
+    const Value begin = parts.begin(place.part);
+    const std::pair<Value, Value> leg = legs.share(begin, begin, parts.end(place.part));
+    legs.carry_through([&](Carrier& carrier) { sums.carry(carrier); },
+                       [&] { slices.sweep(leg.first, leg.second); });
     seldom([&] { sums.store(tiles, place); });
   });
 }

@@ -85,9 +85,8 @@ void UnitMatrices::clear() const {
 
 void UnitMatrices::add_product(Value number, const UnitMatrices& lefts, Value left,
                                const UnitMatrices& rights, Value right) const {
-  const std::string earlier = choices().faulty_units ? "SumMatrix(Sum(0))" : at(number);
-  code().line(at(number) + " = coopMatMulAdd(" + lefts.at(left) + ", " + rights.at(right) + ", " + earlier +
-              ");");
+  code().line(at(number) + " = coopMatMulAdd(" + lefts.at(left) + ", " + rights.at(right) + ", " +
+              at(number) + ");");
   code().add_cost(kProductCost);
 }
 
@@ -105,9 +104,20 @@ void UnitMatrices::store(Value number, const LocalArray& to, Value first, int pi
                        std::to_string(pitch), ", BY_ROWS);"));
 }
 
-void add_units_to_key(Launch& launch, ScalarType dtype) {
-  launch.specialize(dtype);
-  launch.specialize(choices().faulty_units);
+void UnitMatrices::carry(Carrier& carrier, const UnitShape& shape, const LocalArray& through, Value first,
+                         int pitch) const {
+  unroll(count_, [&](Value number) {
+    if (carrier.saves()) store(number, through, first, pitch);
+    subgroup_barrier();
+    unroll(shape.rows * shape.columns / shape.threads, [&](Value turn) {
+      const Value element = turn * literal(shape.threads) + lane_index();
+      const Value row = element >> literal(std::countr_zero<unsigned>(shape.columns));
+      carrier.move(through, first + row * literal(pitch) + (element & literal(shape.columns - 1)));
+    });
+    subgroup_barrier();
+    if (!carrier.saves()) load(number, through, first, pitch);
+  });
+  subgroup_barrier();
 }
 
 void declare_units(const UnitShape& shape) {

@@ -2,7 +2,7 @@
 // which element is the driver's secret, so elements come and go through workgroup memory.
 #pragma once
 
-#include "launch/launch.h"
+#include "engines/legs.h"
 
 namespace torch_vk::matmul {
 
@@ -52,6 +52,9 @@ class UnitMatrices {
   void scale(Value number, const UnitMatrices& factors) const;
   void load(Value number, const LocalArray& from, Value first, int pitch) const;
   void store(Value number, const LocalArray& to, Value first, int pitch) const;
+  // All of them, through such a place.
+  void carry(Carrier& carrier, const UnitShape& shape, const LocalArray& through, Value first,
+             int pitch) const;
 
  private:
   std::string at(Value number) const { return name_ + "[" + number.glsl() + "]"; }
@@ -61,8 +64,7 @@ class UnitMatrices {
   std::string name_;
 };
 
-// Before the launch, and once at the start of the kernel.
-void add_units_to_key(Launch& launch, ScalarType dtype);
+// Once, at the start of the kernel. The dtype must be in its key.
 void declare_units(const UnitShape& shape);
 
 // From 0 to `count`, over steps of products.

@@ -28,8 +28,8 @@ std::pair<Value, Value> conclude(Value peak, Value total, Value blank) {
 // The sum of each row's weights so far. Each thread keeps that of its own pairs.
 class Totals {
  public:
-  Totals(const Sweep& sweep, const Tiles& tiles) : tiles_(tiles), totals_(tiles.new_lanes()) {
-    if (sweep.in_runs()) errors_ = tiles.new_lanes();
+  Totals(Sweep& sweep, const Tiles& tiles) : tiles_(tiles), totals_(sweep.new_running_lanes()) {
+    if (sweep.in_runs()) errors_ = sweep.new_running_lanes();
     tiles.each_row([&](const Row& row) {
       totals_.set(row.lane, 0);
       if (errors_) errors_->set(row.lane, 0);
@@ -62,8 +62,8 @@ class Totals {
 // Softmax over the tiles seen so far.
 class RunningSoftmax {
  public:
-  RunningSoftmax(const Sweep& sweep, const Tiles& tiles)
-      : peaks(tiles.new_lanes()),
+  RunningSoftmax(Sweep& sweep, const Tiles& tiles)
+      : peaks(sweep.new_running_lanes()),
         factors(tiles.new_lanes()),
         totals(sweep, tiles),
         sweep_(sweep),

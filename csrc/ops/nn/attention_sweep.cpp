@@ -8,6 +8,8 @@ namespace {
 
 using tune::kSweepBlock;
 
+constexpr int kMostRunningLanes = 3;
+
 int64_t length_of(const Problem& problem, Sweep::Side side) {
   return side == Sweep::kQueries ? problem.query.size(2) * problem.group() : problem.key.size(2);
 }
@@ -88,11 +90,13 @@ Sweep::Sweep(const char* name, const Problem& problem, const Form& form, Side ow
   own_tiles_ = divisor(own_tiles);
   part_length_ = index(part_length);
   will_reach((problem.query.size(2) + problem.key.size(2) + kSweepBlock) * problem.group() + part_length);
-  const int64_t rounds = ceil_div(std::min(length, part_length), spans_.tile_others());
-  grid_ = {problem.key.size(0) * problem.key.size(1) * own_tiles * column_tiles * parts_,
-           static_cast<uint32_t>(spans_.threads()),
-           static_cast<double>(rounds) * spans_.repeats(problem.query.size(3) + problem.value.size(3))};
-  const int64_t sums = grid_.groups * spans_.tile_rows() * spans_.tile_columns();
+  const int64_t steps = ceil_div(std::min(length, part_length), spans_.tile_others()) * spans_.tile_others();
+  const Grid grid{
+      problem.key.size(0) * problem.key.size(1) * own_tiles * column_tiles * parts_,
+      static_cast<uint32_t>(spans_.threads()), 1,
+      static_cast<double>(steps) * spans_.step_cost(*this, problem.query.size(3) + problem.value.size(3))};
+  legs_ = Legs(*this, grid, steps, spans_.type, spans_.own * (spans_.column + kMostRunningLanes + 1));
+  const int64_t sums = grid.groups * spans_.tile_rows() * spans_.tile_columns();
   earlier_runs_ = pointer(
       spans_.in_runs(part_length, length) ? new_tensor(sums, spans_.type, device()) : at::Tensor(), true);
 }
@@ -117,7 +121,7 @@ at::Tensor Sweep::share_of(const at::Tensor& result) const {
 
 void Sweep::run(Keyed<void(const Tiles&)> formula) {
   specialize(formula.identity());
-  dispatch(grid_, [&] {
+  legs_.dispatch(*this, [&] {
     const auto [strip, column_tile] = column_tiles_.divmod(group_index());
     const auto [matrix, own_tile] = own_tiles_.divmod(strip);
     const auto [rest, head] = heads_.divmod(matrix);
@@ -127,29 +131,43 @@ void Sweep::run(Keyed<void(const Tiles&)> formula) {
     first_row_ = (own_ == kQueries ? own_tiles_.size - 1 - own_tile : own_tile) * literal(spans_.tile_rows());
     first_column_ = column_tile * literal(spans_.tile_columns());
     per_query_.clear();
-    tiles_ = spans_.kind == Form::kOnUnits ? unit_tiles(spans_) : plain_tiles(spans_, earlier_runs_);
+    running_lanes_.clear();
+    tiles_ = spans_.kind == Form::kOnUnits ? unit_tiles(spans_) : plain_tiles(spans_, legs_, earlier_runs_);
     formula(*tiles_);
   });
+}
+
+LocalArray Sweep::new_running_lanes() {
+  TORCH_INTERNAL_ASSERT(running_lanes_.size() < kMostRunningLanes);
+  return running_lanes_.emplace_back(tiles_->new_lanes());
 }
 
 // What a causal mask hides is skipped by blocks of rows that are the same for all candidates.
 void Sweep::each_tile(Statements body) {
   const int block = spans_.kind == Form::kSolo ? spans_.tile_rows() : kSweepBlock;
   const Value first_row = first_row_ & literal(-block);
-  Value begin = part_ * part_length_;
+  const Value origin = part_ * part_length_;
+  Value begin = origin;
   Value end = minimum(begin + part_length_, count(others()));
   if (own_ == kQueries) {
     end = minimum(end, position_of(first_row + literal(block - 1)) + reach_ + 1);
   } else {
     begin = maximum(begin, ((first_row - reach_) * group_.size) & literal(-spans_.tile_others()));
   }
-  loop(begin, end, literal(spans_.tile_others()), [&](Value first) {
+  std::tie(begin, end) = legs_.share(origin, begin, end);
+  const auto carry = [&](Carrier& carrier) {
+    tiles_->carry(carrier);
+    for (const LocalArray& lanes : running_lanes_)
+      tiles_->each_row([&](const Row& row) { carrier.move(lanes, row.lane); });
+  };
+  const auto tile = [&](Value first) {
     first_other_ = first;
     tiles_->round(first + literal(spans_.tile_others()), [&] {
       for (const PerQuery* numbers : per_query_) numbers->stage();
       body();
     });
-  });
+  };
+  legs_.carry_through(carry, [&] { loop(begin, end, literal(spans_.tile_others()), tile); });
 }
 
 void Sweep::multiply(const Features& of_queries, const Features& of_keys, const LocalArray& pairs) const {

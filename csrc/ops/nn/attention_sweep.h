@@ -66,6 +66,8 @@ class Sweep : public Launch {
   void run(Keyed<void(const Tiles&)> formula);
 
   // All below is for the formula. Rows and others count from the start of the current tiles.
+  // Lanes that keep their numbers from tile to tile; up to three.
+  LocalArray new_running_lanes();
   void each_tile(Statements body);
 
   // The dot products of the pairs' vectors.
@@ -107,12 +109,13 @@ class Sweep : public Launch {
   Value query_count_, part_length_;
   bool grouped_;
   Divisor group_, column_tiles_, own_tiles_, heads_, samples_;
-  Grid grid_{};
+  Legs legs_;
   int64_t parts_;
 
   // While the kernel is generated.
   std::unique_ptr<Tiles> tiles_;
   std::vector<const PerQuery*> per_query_;
+  std::vector<LocalArray> running_lanes_;
   Value part_, sample_, head_, first_row_, first_column_, first_other_;
 };
 
