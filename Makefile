@@ -3,6 +3,7 @@ BUILD ?= build/release
 PYTHON := $(VENV)/bin/python
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 ACCEPTANCE ?= ../shared/acceptance
+export MISBEHAVING_LAYER := $(abspath $(BUILD))/layer
 export PATH := $(VENV)/bin:$(PATH)
 
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(PYTHON) -DTORCH_VK_TESTS=ON
@@ -12,10 +13,11 @@ LIBRARIES := build/libraries
 # In the root, Python would import the checkout, which is built for another PyTorch.
 WITH_LIBRARIES := cd tests && $(abspath $(LIBRARIES))/bin/python
 TORCHVULKAN := build/torchvulkan
-CPP_FILES = $(shell find audit csrc tests/cpp shaders -name '*.cpp' -o -name '*.h' -o -name '*.glsl')
+CPP_FILES = $(shell find audit csrc tests/cpp tests/layer shaders -name '*.cpp' -o -name '*.h' -o -name '*.glsl')
 
-# The three devices that tests run on. SwiftShader comes from a Debian package, so others skip it.
+# The devices that tests run on. SwiftShader comes from a Debian package, so others skip it.
 NATIVE := TORCH_VK_SELF_CHECK=0
+USUAL := TORCH_VK_DISABLE=float64 TORCH_VK_PLAN=gpu
 FLOOR := TORCH_VK_DISABLE=all
 ifneq ($(shell command -v apt-get),)
 export SWIFTSHADER_ICD := $(VENV)/swiftshader/vk_swiftshader_icd.json
@@ -39,7 +41,7 @@ $(VENV)/swiftshader/vk_swiftshader_icd.json: | $(PYTHON)
 # The library is installed into the checkout, and the checkout is put on the environment's path.
 setup: $(VENV)/.requirements
 	$(CONFIGURE) -B $(BUILD)
-	cmake --build $(BUILD) --target _C --parallel $(JOBS)
+	cmake --build $(BUILD) --target _C misbehaving_layer --parallel $(JOBS)
 	cmake --install $(BUILD) --prefix .
 	echo $(CURDIR) > "$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/torch_vk.pth"
 
@@ -51,8 +53,10 @@ test: setup $(SWIFTSHADER_ICD)
 	$(BUILD)/vulkan_tests --gtest_brief=1
 	$(NATIVE) $(PYTEST)
 	$(FLOOR) $(PYTEST) -m 'not slow and not once'
+	$(USUAL) $(PYTEST) -m 'core and not slow and not once'
 	$(if $(SWIFTSHADER),$(SWIFTSHADER) $(PYTEST) -m 'core and not slow and not once')
 	$(FLOOR) $(CONFORMANCE) --shard 1/59 --samples 8
+	$(USUAL) $(CONFORMANCE) --shard 2/59 --samples 4 --as-if-large
 
 test-slow: setup $(SWIFTSHADER_ICD)
 	$(PYTEST) -m slow

@@ -4,10 +4,10 @@ import torch
 
 from torch_vk._build import check_torch_version
 
-check_torch_version(torch.__version__)
+check_torch_version(torch.__version__, torch._C._has_xpu)
 
 # The library loads only under the PyTorch that it was built for.
-from torch_vk import _cpu_programs, _export, _patches, _processes, integrations, vk  # noqa: E402, F401
+from torch_vk import _backward_errors, _cpu_programs, _export, _patches, _processes, integrations, vk  # noqa: E402, F401
 from torch_vk._redirect import redirect  # noqa: E402
 
 __all__ = ["redirect", "vk"]
@@ -18,5 +18,6 @@ torch._register_device_module("vk", vk)
 torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
 _patches.install()
 _cpu_programs.install()
+_backward_errors.install()
 _processes.install()
 _export.install()

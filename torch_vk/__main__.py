@@ -1,4 +1,4 @@
-"""`python -m torch_vk` reports on this machine. Its commands run a program on "vk", tune it and time it."""
+"""`python -m torch_vk` reports on this machine. Its commands run a program on "vk", and check, tune and time it."""
 
 import argparse
 import importlib.util
@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from torch_vk import redirect, report
+from torch_vk.check.cases import GROUPS
 
 
 def regular_expression(text: str) -> re.Pattern[str]:
@@ -34,6 +35,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     run.add_argument("-m", dest="is_module", action="store_true", help="the program is a module's name")
     run.add_argument("program", nargs=argparse.REMAINDER, help="the program and its arguments")
+    check = commands.add_parser("check", help="compare every engine and fast path of vk:0 with the CPU")
+    check.add_argument("--only", action="append", default=[], choices=GROUPS, help="just this group")
     commands.add_parser("tune", help="time the kernels' candidates on this GPU, and save the winners")
     bench = commands.add_parser("bench", help="time vk beside CUDA, ROCm, XPU, MPS or the CPU")
     bench.add_argument(
@@ -71,6 +74,10 @@ def main() -> int:
     if arguments.command == "run":
         run_program(arguments.program, arguments.is_module)
         return 0
+    if arguments.command == "check":
+        from torch_vk.check import run as check
+
+        return check.main(arguments.only)
     if arguments.command == "tune":
         from torch_vk import tune
 

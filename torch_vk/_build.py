@@ -1,9 +1,9 @@
-"""PyTorch's C++ interface changes with each minor version, so a build serves only one."""
+"""PyTorch's C++ interface changes with each minor version, and with XPU support, so a build serves only one."""
 
 from pathlib import Path
 
 
-def check_torch_version(running: str) -> None:
+def check_torch_version(version: str, has_xpu: bool) -> None:
     record = Path(__file__).with_name("built_for.txt")
     if not record.exists():
         raise ImportError(
@@ -11,7 +11,8 @@ def check_torch_version(running: str) -> None:
             "in another folder to use an installed copy."
         )
     built = record.read_text().strip()
-    if built.split(".")[:2] != running.split(".")[:2]:
+    running = version + (" with XPU" if has_xpu else "")
+    if built.split(".")[:2] != running.split(".")[:2] or built.endswith("XPU") != has_xpu:
         raise ImportError(
             f"torch-vk was built for PyTorch {built}, but {running} is installed. Rebuild it from its "
             "source folder: pip install --no-build-isolation --no-deps --force-reinstall ."

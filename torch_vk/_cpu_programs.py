@@ -1,6 +1,5 @@
 """Keeps a program that never asks for "vk" working, where PyTorch would choose the accelerator for it."""
 
-import os
 from typing import Any
 
 import torch
@@ -64,26 +63,9 @@ def _allow_fake_cuda_tensors(fake_tensor: Any) -> None:
     wrap(fake_tensor, "_is_privateuse1_backend_available")(lambda original: wants_vk() and original())
 
 
-def _explain_backward_after_fork() -> None:
-    @wrap(torch.autograd, "_engine_run_backward")
-    def run_backward(original: Function, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return original(*args, **kwargs)
-        except RuntimeError as error:
-            if "fork-based multiprocessing" not in str(error):
-                raise
-            raise RuntimeError(
-                "A process that was forked after a backward pass cannot run one. With an accelerator, which "
-                "`import torch_vk` adds, that pass starts threads that a fork loses, even for CPU tensors. "
-                "Use the 'spawn' start method of multiprocessing, or fork before the first backward pass."
-            ) from error
-
-
 def install() -> None:
     _start_only_when_asked()
     _leave_data_parallel_on_the_cpu()
     when_imported("torch.nn.attention.flex_attention")(_leave_masks_on_the_cpu)
     when_imported("torch.distributed.fsdp._fully_shard._fsdp_init")(_leave_shards_on_the_cpu)
     when_imported("torch._subclasses.fake_tensor")(_allow_fake_cuda_tensors)
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_explain_backward_after_fork)

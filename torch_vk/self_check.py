@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-from torch_vk import vk
+from torch_vk import same_bits, vk
 
 Formula = Callable[[torch.Tensor], torch.Tensor]
 
@@ -50,4 +50,7 @@ def failures(index: int) -> dict[str, str]:
         f"{str(dtype).removeprefix('torch.')} {name}": _difference(dtype, formula, tolerance, f"vk:{index}")
         for name, dtype, formula, tolerance in CHECKS
     }
+    if "float64" in vk.get_device_capability(index)["emulated"] and not any(outcomes.values()):
+        for name in same_bits.differing(f"vk:{index}"):
+            outcomes[f"float64 {name}"] = "the bits differ from those of other drivers"
     return {name: problem for name, problem in outcomes.items() if problem}

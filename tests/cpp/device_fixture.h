@@ -19,6 +19,11 @@ class DeviceTest : public testing::Test {
   void SetUp() override { real = calls(); }
   void TearDown() override { calls() = real; }
 
+  static void stop_the_clock() {
+    calls().vkGetQueryPoolResults = [](VkDevice, VkQueryPool, uint32_t, uint32_t, size_t size, void* out,
+                                       auto...) { return std::memset(out, 0, size), VK_SUCCESS; };
+  }
+
   uint64_t new_counter() {
     const uint64_t address = device.allocate(4);
     device.upload(address, 4,

@@ -35,6 +35,7 @@ TEST_F(FailureTest, LossWhileSubmitting) {
 
 TEST_F(FailureTest, LossWhileWaiting) {
   calls().vkWaitSemaphores = [](auto...) { return VK_ERROR_DEVICE_LOST; };
+  calls().vkGetSemaphoreCounterValue = [](auto...) { return VK_ERROR_DEVICE_LOST; };
   expect_latched_loss();
 }
 

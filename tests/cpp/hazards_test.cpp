@@ -7,7 +7,9 @@
 namespace torch_vk::vulkan {
 namespace {
 
-bool needs_barrier(Hazards& hazards, const std::vector<Access>& accesses) { return hazards.admit(accesses); }
+bool needs_barrier(Hazards& hazards, const std::vector<Access>& accesses) {
+  return hazards.admit(accesses, /*is_copy=*/false) != Barrier::kNone;
+}
 
 TEST(Hazards, OnlyAWriteConflicts) {
   for (const bool first_writes : {false, true}) {
@@ -32,6 +34,20 @@ TEST(Hazards, ABarrierCoversAllThatCameBefore) {
   EXPECT_TRUE(needs_barrier(hazards, {{0, 4, false}}));
   EXPECT_FALSE(needs_barrier(hazards, {{16, 20, false}}));
   EXPECT_TRUE(needs_barrier(hazards, {{0, 4, true}}));
+}
+
+TEST(Hazards, OnlyCopiesBringAFullBarrier) {
+  Hazards hazards;
+  const auto write = [&](uint64_t place, bool is_copy) {
+    const Access access{place, place + 4, true};
+    return hazards.admit({&access, 1}, is_copy);
+  };
+  EXPECT_EQ(write(0, true), Barrier::kNone);
+  EXPECT_EQ(write(0, false), Barrier::kFull);
+  EXPECT_EQ(write(8, false), Barrier::kNone);
+  EXPECT_EQ(write(0, false), Barrier::kBetweenKernels);
+  EXPECT_EQ(write(8, true), Barrier::kFull);
+  EXPECT_EQ(write(16, true), Barrier::kNone);
 }
 
 TEST(Hazards, NoWordIsEverSharedWithAWriterWithoutABarrier) {

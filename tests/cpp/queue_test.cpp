@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "device_fixture.h"
+#include "vulkan/staging.h"
 
 namespace torch_vk::vulkan {
 namespace {
@@ -39,13 +40,51 @@ TEST_F(QueueTest, BarriersComeOnlyBetweenConflicts) {
   EXPECT_EQ(observed, 1);
 }
 
-TEST_F(QueueTest, ALongLaunchIsSplitAcrossSubmissions) {
+TEST_F(QueueTest, ALongLaunchIsSplitAcrossSubmissionsWithNoBarrierBetweenItsPieces) {
   const uint64_t counter = new_counter();
+  device.flush();
+  static int barriers = 0;
   observed = 0;
   calls().vkQueueSubmit = [](auto... arguments) { return ++observed, real.vkQueueSubmit(arguments...); };
-  count(counter, 1000, device.capabilities().batch_budget / 10);
+  calls().vkCmdPipelineBarrier = [](VkCommandBuffer commands, VkPipelineStageFlags before,
+                                    VkPipelineStageFlags after, auto... rest) {
+    barriers += (after & VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT) != 0 ? 1 : 0;
+    real.vkCmdPipelineBarrier(commands, before, after, rest...);
+  };
+  stop_the_clock();
+  count(counter, 1000, device.capabilities().watchdog.budget / 10);
   EXPECT_EQ(observed, 100);
+  EXPECT_EQ(barriers, 1);
   EXPECT_EQ(read(counter), 1000U * 1001 / 2);
+}
+
+TEST_F(QueueTest, AKernelThatProvesFastGetsLargerPieces) {
+  const uint64_t counter = new_counter();
+  const double cost = device.capabilities().watchdog.budget / 10;
+  for (int round = 0; round < 8; ++round) count(counter, 200, cost), read(counter);
+  observed = 0;
+  calls().vkCmdDispatch = [](auto... arguments) { ++observed, real.vkCmdDispatch(arguments...); };
+  count(counter, 1000, cost);
+  EXPECT_LT(observed, 50);
+}
+
+TEST_F(QueueTest, UploadsDoNotWaitForEarlierWork) {
+  constexpr uint64_t kSize = 40 << 20;
+  Context context(adapters().usable[0], {});
+  const Buffer target(context, kSize, Placement::kDownload);
+  Queue queue(context);
+  Staging staging(context, queue);
+  calls().vkGetSemaphoreCounterValue = [](VkDevice, VkSemaphore, uint64_t* value) {
+    return *value = 0, VK_SUCCESS;
+  };
+  calls().vkWaitSemaphores = [](auto...) { return VK_ERROR_DEVICE_LOST; };
+  staging.upload({&target, 0}, kSize, [](std::byte* mapped, uint64_t offset, uint64_t size) {
+    std::memset(mapped, static_cast<int>(offset >> 22), size);
+  });
+  calls() = real;
+  queue.wait(queue.flush());
+  for (uint64_t offset = 0; offset < kSize; offset += 4 << 20)
+    EXPECT_EQ(target.mapped()[offset], std::byte(offset >> 22));
 }
 
 TEST_F(QueueTest, MoreWorkgroupsThanOneDispatchTakes) {
@@ -91,7 +130,7 @@ TEST_F(QueueTest, AnInterruptEndsALaunchWhoseWaitsAreAllShort) {
     return real.vkWaitSemaphores(handle, info, UINT64_MAX);
   };
   Device::set_interrupts(&kAlways);
-  EXPECT_THROW(count(counter, 1000, device.capabilities().batch_budget), std::domain_error);
+  EXPECT_THROW(count(counter, 1000, device.capabilities().watchdog.budget), std::domain_error);
   Device::set_interrupts(nullptr);
   calls() = real;
   device.wait(device.flush());
@@ -105,7 +144,7 @@ TEST_F(QueueTest, AnInterruptLetsAShorterLaunchFinish) {
     return *value = 0, VK_SUCCESS;
   };
   Device::set_interrupts(&kAlways);
-  EXPECT_NO_THROW(count(counter, 50, device.capabilities().batch_budget));
+  EXPECT_NO_THROW(count(counter, 50, device.capabilities().watchdog.budget));
   Device::set_interrupts(nullptr);
   calls() = real;
   EXPECT_EQ(read(counter), 50U * 51 / 2);
@@ -132,10 +171,7 @@ TEST_F(QueueTest, AShortWaitPollsInsteadOfSleeping) {
   context.capabilities.poll_microseconds = UINT32_MAX;
   const Buffer buffer(context, 8, Placement::kUpload);
   Queue queue(context);
-  calls().vkWaitSemaphores = [](VkDevice handle, const VkSemaphoreWaitInfo* info, uint64_t timeout) {
-    EXPECT_EQ(timeout, 0U);
-    return real.vkWaitSemaphores(handle, info, timeout);
-  };
+  calls().vkWaitSemaphores = [](auto...) { return ADD_FAILURE() << "waited", VK_SUCCESS; };
   const uint64_t batch = queue.copy({&buffer, 0}, {&buffer, 4}, 4);
   queue.wait(batch);
   EXPECT_TRUE(queue.is_done(batch));

@@ -1,4 +1,4 @@
-"""Tuning changes speed, never bits: all candidates of a kernel give the same result."""
+"""Timing changes speed, never bits: all candidates of a kernel give the same result, however it is cut."""
 
 from functools import partial
 
@@ -20,13 +20,14 @@ def convolution(dtype):
     return partial(F.conv2d, padding=1), sample(2, 16, 9, 10, dtype=dtype), sample(24, 16, 3, 3, dtype=dtype)
 
 
-def attention(dtype, width, backward):
+def attention(dtype, width, backward, heads=1, queries=150, keys=150):
     def run(*tensors):
         leaves = [tensor.detach().requires_grad_(backward) for tensor in tensors]
-        out = F.scaled_dot_product_attention(*leaves, is_causal=True)
+        out = F.scaled_dot_product_attention(*leaves, is_causal=queries == keys)
         return out, torch.autograd.grad(out, leaves, out) if backward else ()
 
-    return run, *(sample(1, 1, 150, width, dtype=dtype, seed=seed) for seed in range(3))
+    lengths = enumerate([queries, keys, keys])
+    return run, *(sample(1, heads, length, width, dtype=dtype, seed=seed) for seed, length in lengths)
 
 
 def case(name, candidates, work, *marks):
@@ -59,3 +60,29 @@ def test_all_candidates_agree_exactly(configure, candidates, work):
     for result in results[1:]:
         assert_same(result, results[0], exact=True)
     assert_same(results[0], function(*tensors), rtol=1e-2, atol=1e-2)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    "work",
+    [
+        pytest.param(partial(product, F32, 40, 1300, 56), id="tiles"),
+        pytest.param(partial(product, F32, 20, 140_100, 24), id="tiles in runs"),
+        pytest.param(partial(product, F16, 40, 1304, 56), id="matrix units"),
+        pytest.param(partial(attention, F32, 8, False, 256, 2, 600), id="attention"),
+        pytest.param(partial(attention, F32, 8, False, 256, 2, 4200), id="attention in runs", marks=slow),
+        pytest.param(partial(attention, F16, 8, True, 256, 2, 600), id="attention on units", marks=slow),
+        pytest.param(partial(attention, F32, 8, True, 32, 600, 600), id="causal", marks=slow),
+    ],
+)
+def test_a_loop_that_is_cut_into_legs_gives_the_same_bits(configure, work):
+    function, *tensors = work()
+    moved = [tensor.to("vk") for tensor in tensors]
+    results, launches = [], []
+    for short_legs in (False, True):
+        configure(PLAN="gpu", short_legs=short_legs)
+        before = torch.vk.launch_count()
+        results.append(function(*moved))
+        launches.append(torch.vk.launch_count() - before)
+    assert launches[1] > launches[0]
+    assert_same(*results, exact=True)

@@ -1,4 +1,4 @@
-"""Timing of candidates, and the check of fast paths. What a process has found out stays, so each test starts one."""
+"""Timing of candidates. What a process has found out stays, so each test starts one."""
 
 import json
 import sys
@@ -22,19 +22,6 @@ torch.testing.assert_close(result, earlier.addmm(x, w.T), rtol=1e-4, atol=1e-4)
 print(json.dumps([torch_vk._C.take_timings(), torch.vk.launch_count(), result.tolist()]))
 """
 
-FAULTY_UNITS = """
-import warnings
-from torch.nn.functional import scaled_dot_product_attention as attend
-torch_vk._C.set_test_settings(faulty_units=True)
-x = (torch.arange(40 * 48).view(1, 1, 40, 48) % 5 - 2).half()
-with warnings.catch_warnings(record=True) as caught:
-    warnings.simplefilter("always")
-    for run in {order}:
-        print(torch.allclose(run(x.to("vk")).cpu(), run(x), atol=1e-2))
-print(sum("matrix units failed its check" in str(it.message) for it in caught))
-"""
-PRODUCT, ATTENTION = "lambda x: x @ x.mT", "lambda x: attend(x / 4, x / 4, x)"
-
 
 @pytest.fixture
 def on_a_gpus_plan(tmp_path):
@@ -47,30 +34,11 @@ def on_a_gpus_plan(tmp_path):
     return run
 
 
-@pytest.fixture
-def matrix_units(gpu_plan):
-    if "float16" not in torch.vk.get_device_capability()["matrix_units"]:
-        pytest.skip("the device has no matrix units")
-
-
 def test_the_first_heavy_use_is_timed_and_later_processes_take_its_winner(on_a_gpus_plan):
     runs = [json.loads(on_a_gpus_plan(HEAVY_PRODUCT, TORCH_VK_TUNE=tunes)) for tunes in ("0", None, None)]
     assert [len(timings) for timings, _, _ in runs] == [0, 1, 0]
     assert all(seconds > 0 for seconds in runs[1][0][0][1])
     assert runs[0][1:] == runs[1][1:] == runs[2][1:], "trials changed the launch count or the result"
-
-
-@pytest.mark.parametrize(
-    "order", [(PRODUCT, ATTENTION), pytest.param((ATTENTION, PRODUCT), marks=pytest.mark.slow)]
-)
-def test_wrong_matrix_units_are_switched_off_with_one_warning(on_a_gpus_plan, matrix_units, order):
-    printed = on_a_gpus_plan(FAULTY_UNITS.format(order=", ".join(order)))
-    assert printed.split() == ["True", "True", "1"]
-
-
-def test_the_check_can_be_skipped(on_a_gpus_plan, matrix_units):
-    printed = on_a_gpus_plan(FAULTY_UNITS.format(order=f"[{PRODUCT}]"), TORCH_VK_SELF_CHECK="0")
-    assert printed.split() == ["False", "0"]
 
 
 @pytest.mark.parametrize("plan", ["gpu", "software"])

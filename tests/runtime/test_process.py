@@ -84,6 +84,8 @@ for _ in range(20):
 
 
 def test_another_pytorch_minor_version_says_how_to_rebuild():
-    check_torch_version(torch.__version__)
+    check_torch_version(torch.__version__, torch._C._has_xpu)
+    with pytest.raises(ImportError, match="with XPU"):
+        check_torch_version(torch.__version__, not torch._C._has_xpu)
     with pytest.raises(ImportError, match=r"but 2\.3\.0 is installed.*pip install"):
-        check_torch_version("2.3.0")
+        check_torch_version("2.3.0", torch._C._has_xpu)

@@ -1,0 +1,143 @@
+"""Under a driver that misbehaves (tests/layer), a program gets the right answer or a clear error."""
+
+import os
+
+import pytest
+import torch
+from support import run_python
+
+pytestmark = pytest.mark.once
+
+# The work takes several batches, and long enough to be waited for.
+WORK = """
+import os
+x = torch.arange(2**20, device="vk")
+torch.vk.synchronize()
+os.environ["MISBEHAVIOUR"] = {way!r}
+for _ in range(20):
+    x += 1
+    torch.vk.Event().record()
+print(torch.equal(x.cpu(), torch.arange(2**20) + 20))
+"""
+
+FILL_MEMORY = """
+kept = []
+try:
+    while True:
+        kept.append(torch.full((2**22,), len(kept), dtype=torch.int32, device="vk"))
+except torch.OutOfMemoryError as error:
+    print(16 * len(kept), [it[-1].item() for it in kept] == list(range(len(kept))), error)
+"""
+
+PRODUCTS = """
+import warnings
+from torch.nn.functional import scaled_dot_product_attention as attend
+x = (torch.arange(40 * 48).view(1, 1, 40, 48) % 5 - 2).half()
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    for run in [{order}]:
+        print(torch.allclose(run(x.to("vk")).cpu(), run(x), atol=1e-2))
+print(sum("matrix units failed its check" in str(it.message) for it in caught))
+"""
+PRODUCT, ATTENTION = "lambda x: x @ x.mT", "lambda x: attend(x / 4, x / 4, x)"
+
+
+@pytest.fixture
+def misbehaving(tmp_path):
+    if "MISBEHAVING_LAYER" not in os.environ or "llvmpipe" not in torch.vk.get_device_name():
+        pytest.skip("needs lavapipe, and the layer's folder in MISBEHAVING_LAYER")
+
+    def run(script, way="", **environment):
+        defaults = {
+            "VK_LAYER_PATH": os.environ["MISBEHAVING_LAYER"],
+            "VK_INSTANCE_LAYERS": "VK_LAYER_misbehaving",
+            "TORCH_VK_CACHE": str(tmp_path),
+            "TORCH_VK_SELF_CHECK": None,
+        }
+        done = run_python(script, MISBEHAVIOUR=way, **defaults | environment)
+        return done.stdout.strip() if done.returncode == 0 else done.stdout + done.stderr
+
+    return run
+
+
+@pytest.fixture
+def wrong_products(misbehaving, gpu_plan):
+    if "float16" not in torch.vk.get_device_capability()["matrix_units"]:
+        pytest.skip("the device has no matrix units")
+    return lambda *order, **more: misbehaving(
+        PRODUCTS.format(order=", ".join(order)), "wrong_products", **more
+    )
+
+
+def test_early_wakeups_change_nothing(misbehaving):
+    assert misbehaving(WORK.format(way="early_wakeups")) == "True"
+
+
+@pytest.mark.parametrize(
+    ("way", "cause"), [("runaway_counter", "never given"), ("dropped_batch", "dropped work")]
+)
+def test_lost_work_is_an_error(misbehaving, way, cause):
+    printed = misbehaving(WORK.format(way=way))
+    assert "the device was lost" in printed and cause in printed
+    assert not printed.startswith(("True", "False"))
+
+
+@pytest.mark.parametrize(("way", "least", "most"), [("small_heap", 64, 96), ("split_heaps", 384, 480)])
+def test_memory_ends_with_the_budgets_of_the_heaps_that_serve(misbehaving, way, least, most):
+    mebibytes, intact, message = misbehaving(FILL_MEMORY, way).split(maxsplit=2)
+    assert least <= int(mebibytes) <= most
+    assert intact == "True" and "out of memory" in message
+
+
+def test_failed_allocations_leave_the_device_usable(misbehaving):
+    script = """
+import os, pytest
+x = torch.ones(3, device="vk")
+os.environ["MISBEHAVIOUR"] = "failed_allocations"
+with pytest.raises(torch.OutOfMemoryError, match="the driver has no more"):
+    torch.ones(2**24, device="vk")
+del os.environ["MISBEHAVIOUR"]
+print((x + torch.ones(2**24, device="vk")[:3]).tolist())
+"""
+    assert misbehaving(script) == "[2.0, 2.0, 2.0]"
+
+
+def test_a_device_with_too_few_threads_is_refused_with_the_reason(misbehaving):
+    assert "lacks workgroups of 256 threads" in misbehaving('torch.ones(1, device="vk")', "few_threads")
+
+
+@pytest.mark.parametrize(
+    "order", [(PRODUCT, ATTENTION), pytest.param((ATTENTION, PRODUCT), marks=pytest.mark.slow)]
+)
+def test_wrong_matrix_units_are_switched_off_with_one_warning(wrong_products, order):
+    assert wrong_products(*order).split() == ["True", "True", "1"]
+
+
+def test_the_check_can_be_skipped(wrong_products):
+    assert wrong_products(PRODUCT, TORCH_VK_SELF_CHECK="0").split() == ["False", "0"]
+
+
+@pytest.mark.parametrize("disabled", ["float64", "float64,int64"])
+def test_metals_forms_give_the_same_bits_and_precise_comes_back(misbehaving, disabled, tmp_path):
+    """lavapipe reorders what is not `precise`, and would lose the small terms."""
+    script = """
+from torch_vk import same_bits
+terms = torch.tensor([1e8, *[1.0] * 64, -1e8], device="vk")
+print(same_bits.differing("vk"), terms.sum().item())
+"""
+    dump = tmp_path / "dump"
+    assert misbehaving(script, "as_moltenvk", TORCH_VK_DISABLE=disabled, TORCH_VK_DUMP=str(dump)) == "[] 64.0"
+    form = "HALVES" if "int64" in disabled else "INT64"
+    assert f"#define WIDE_PRODUCT_IN_{form} 1" in next(dump.glob("sum*.glsl")).read_text()
+
+
+def test_a_backward_pass_on_another_accelerator_names_its_remedy():
+    script = """
+torch_vk._backward_errors.explain()
+def as_on_cuda(grad):
+    raise RuntimeError("opt_ready_stream && opt_parent_stream INTERNAL ASSERT FAILED")
+x = torch.ones(1, requires_grad=True)
+x.register_hook(as_on_cuda)
+x.sum().backward()
+"""
+    assert "in a process that does not import torch_vk" in run_python(script).stderr
