@@ -25,7 +25,7 @@ SWIFTSHADER := VK_DRIVER_FILES=$(SWIFTSHADER_ICD)
 endif
 
 .PHONY: setup demo test test-slow test-libraries lint format acceptance conformance
-.PHONY: audit audit-ggml bench scaling sanitize soak wheel check-install
+.PHONY: audit audit-ggml bench scaling sanitize soak cross wheel check-install
 .NOTPARALLEL:
 
 $(PYTHON):
@@ -79,7 +79,7 @@ lint: $(VENV)/.requirements
 	mypy
 	$(CONFIGURE) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DTORCH_VK_UNITY_MODE=BATCH -DCMAKE_UNITY_BUILD_BATCH_SIZE=60 -DCCACHE=OFF
 	find build/lint -name 'unity_*.cxx' | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p build/lint --config-file .clang-tidy
-	clang-tidy --quiet audit/layer.cpp -- -std=c++20 -isystem "$$(sed -n 's/^VULKAN_HEADERS:PATH=//p' build/lint/CMakeCache.txt)"
+	clang-tidy --quiet audit/layer.cpp tests/layer/*.cpp -- -std=c++20 -I audit -isystem "$$(sed -n 's/^VULKAN_HEADERS:PATH=//p' build/lint/CMakeCache.txt)"
 
 format: $(VENV)/.requirements
 	clang-format -i $(CPP_FILES)
@@ -121,6 +121,10 @@ scaling: setup
 
 soak: setup
 	$(PYTHON) benchmarks/soak.py $(ARGS)
+
+cross: $(VENV)/.requirements
+	$(CONFIGURE) -B $(BUILD)
+	scripts/cross.sh $(JOBS) $(BUILD)
 
 wheel: $(VENV)/.requirements
 	scripts/build_wheel.sh

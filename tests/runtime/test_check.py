@@ -42,4 +42,5 @@ def test_a_process_that_dies_is_reported():
 
 @pytest.mark.slow
 def test_the_command():
-    assert "copies          passed all" in python("-m", "torch_vk", "check", "--only", "copies").stdout
+    done = python("-m", "torch_vk", "check", "--only", "copies", TORCH_VK_SELF_CHECK="1")
+    assert "copies          passed all" in done.stdout
