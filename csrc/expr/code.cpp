@@ -42,8 +42,9 @@ Code::~Code() { current_code = outer_; }
 
 std::string Code::argument(size_t word, ScalarType dtype) {
   std::vector<std::string> words(4, "0u");
+  const size_t pushed = vulkan::pushed_words(signature.total_words, capabilities.max_push_bytes);
   for (size_t i = 0; i * 4 < c10::elementSize(dtype); ++i)
-    words[i] = "ARGUMENT(" + std::to_string(word + i) + ")";
+    words[i] = (word + i < pushed ? "ARGUMENT(" : "SPILLED_ARGUMENT(") + std::to_string(word + i) + ")";
   if (dtype == c10::kInt) return "int(" + words[0] + ")";
   if (dtype == c10::kUInt32) return words[0];
   return call("decode_" + storage_name(dtype), {"uvec4(" + joined(words) + ")"});
@@ -146,11 +147,11 @@ double Code::cost_of(std::string_view function) const {
 }
 
 std::string Code::finish() const {
-  const bool spilled = (vulkan::kHeaderWords + signature.total_words) * 4 > capabilities.max_push_bytes;
+  const size_t pushed = vulkan::pushed_words(signature.total_words, capabilities.max_push_bytes);
   std::string text =
       c10::str("#define WORKGROUP_SIZE ", std::to_string(signature.workgroup_size),
-               "\n#define ARGUMENT_WORDS ", std::to_string(signature.total_words), "\n#define SPILLED ",
-               spilled ? "1" : "0", "\n#include \"kernels/prelude.glsl\"\n");
+               "\n#define ARGUMENT_WORDS ", std::to_string(signature.total_words), "\n#define PUSHED_WORDS ",
+               std::to_string(pushed), "\n#include \"kernels/prelude.glsl\"\n");
   for (const std::string_view file : includes_) text += c10::str("#include \"", file, "\"\n");
   return text + globals_ + function_text("void run()", lines_);
 }

@@ -82,15 +82,12 @@ bool Queue::fills_a_batch(double cost) const {
 
 void Queue::record_piece(const Dispatch& dispatch, uint64_t first, uint64_t groups, double cost) {
   if (journal_.open_launches() == FaultJournal::kMostLaunches) drain();
-  const bool spills =
-      kHeaderWords * 4 + dispatch.arguments.size_bytes() > context_.capabilities.max_push_bytes;
+  const size_t pushed = pushed_words(dispatch.arguments.size(), context_.capabilities.max_push_bytes);
   std::array<uint64_t, 32> push{first, journal_.next_report()};
-  if (spills) {
-    push[2] = spill(dispatch.arguments);
-  } else {
-    std::memcpy(&push[2], dispatch.arguments.data(), dispatch.arguments.size_bytes());
-  }
-  const uint32_t push_bytes = kHeaderWords * 4 + (spills ? 8 : dispatch.arguments.size_bytes());
+  size_t header = kHeaderWords / 2;
+  if (pushed < dispatch.arguments.size()) push[header++] = spill(dispatch.arguments);
+  std::memcpy(&push[header], dispatch.arguments.data(), pushed * 4);
+  const auto push_bytes = static_cast<uint32_t>(header * 8 + pushed * 4);
 
   // The pieces of one launch do not depend on each other.
   const bool continues = first > 0 && unfinished_ == &dispatch;

@@ -1,5 +1,5 @@
 // The frame of every generated kernel: its arguments, its place in the launch, and the error word.
-// The generator defines WORKGROUP_SIZE, ARGUMENT_WORDS, SPILLED and run().
+// The generator defines WORKGROUP_SIZE, ARGUMENT_WORDS, PUSHED_WORDS and run().
 #include "kernels/dialect.glsl"
 #include "numeric/types.glsl"
 #include "numeric/wide.glsl"
@@ -15,24 +15,24 @@ layout(buffer_reference, buffer_reference_align = 8) buffer FaultRecord {
 
 layout(buffer_reference, buffer_reference_align = 16) readonly buffer SpilledArguments { uint words[]; };
 
+#define SPILLED (PUSHED_WORDS < ARGUMENT_WORDS)
+
 layout(push_constant) uniform Launch {
   uvec2 first_group;  // a long launch is dispatched in pieces
   uvec2 fault;
 #if SPILLED
   uvec2 spilled;
-#else
-  uint words[ARGUMENT_WORDS];
 #endif
+  uint words[PUSHED_WORDS];
 }
 launch;
 
 // Intel's drivers have misread push constants at variable positions, so `n` is a constant.
+#define ARGUMENT(n) launch.words[n]
 #if SPILLED
 // Loaded once, as a driver would load them again after every store.
 uint spilled_words[ARGUMENT_WORDS];
-#define ARGUMENT(n) spilled_words[n]
-#else
-#define ARGUMENT(n) launch.words[n]
+#define SPILLED_ARGUMENT(n) spilled_words[n]
 #endif
 
 i32 i32_group() { return int(launch.first_group.x + gl_WorkGroupID.x); }
@@ -63,7 +63,7 @@ void run();
 
 void main() {
 #if SPILLED
-  [[unroll]] for (int n = 0; n < ARGUMENT_WORDS; ++n)
+  [[unroll]] for (int n = PUSHED_WORDS; n < ARGUMENT_WORDS; ++n)
     spilled_words[n] = SpilledArguments(launch.spilled).words[n];
 #endif
   run();

@@ -51,7 +51,7 @@ class DeviceTest : public testing::Test {
   const Pipeline* counting = device.pipeline("count", R"(
 #define WORKGROUP_SIZE 1
 #define ARGUMENT_WORDS 2
-#define SPILLED 0
+#define PUSHED_WORDS 2
 #include "kernels/prelude.glsl"
 #include "kernels/atomics.glsl"
 void run() { atomic_add_4(uvec2(ARGUMENT(0), ARGUMENT(1)), uvec4(i32_group() + 1)); }
