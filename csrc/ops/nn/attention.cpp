@@ -225,11 +225,15 @@ at::Tensor mean_gradients(const Problem& problem, const Saved& saved) {
 }
 
 // Without `means`, this is the gradient of the values. `of_scores` may be absent.
-at::Tensor gradient(const Problem& problem, const Form& form, Sweep::Side side, const Saved& saved,
+at::Tensor gradient(const Problem& problem, Form form, Sweep::Side side, const Saved& saved,
                     const at::Tensor& means, const at::Tensor& of_scores = {}) {
   at::Tensor result = at::empty_like(!means.defined()       ? problem.value
                                      : side == Sweep::kKeys ? problem.key
                                                             : problem.query);
+  // The keys' gradient holds most in registers, and would spill if it kept wide heads there too.
+  constexpr int64_t kWidestKeptHead = 128;
+  if (side == Sweep::kKeys && means.defined() && result.size(3) > kWidestKeptHead)
+    form.sweeping.keeps = false;
   Sweep sweep("attention_backward", problem, form, side, result.size(3));
   const at::Tensor shares = sweep.share_of(result);
   const Features values = sweep.features(problem.value);
