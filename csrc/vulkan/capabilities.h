@@ -109,6 +109,7 @@ struct Capabilities {
   Batching batching;
   uint32_t poll_microseconds = 200;  // before a wait sleeps, since waking outlasts a small kernel
   bool cuts_long_loops = false;
+  bool timestamps_wait_for_idle = false;  // reading one waits for all later work too
 };
 
 }  // namespace torch_vk::vulkan

@@ -345,7 +345,9 @@ void Queue::retire_finished() {
   if (in_flight_.empty()) return;
   const uint64_t finished = timeline_.finished();
   while (!in_flight_.empty() && in_flight_.front()->number <= finished) {
-    if (const std::optional<TimedPiece> piece = std::exchange(in_flight_.front()->timed, {})) {
+    const std::optional<TimedPiece> piece = std::exchange(in_flight_.front()->timed, {});
+    // A wait in here would hold the lock, and be deaf to Ctrl-C.
+    if (piece && (finished == submitted_ || !context_.capabilities.timestamps_wait_for_idle)) {
       const double seconds = 1e-9 * queries_.nanoseconds_between(*piece->begin, *piece->end);
       std::atomic<double>& speedup = piece->pipeline->speedup;
       speedup = next_speedup(context_.capabilities.watchdog, speedup, piece->cost, seconds);

@@ -85,6 +85,7 @@ void apply_device_quirks(const Maker& maker, Capabilities& capabilities) {
     // Subgroup arithmetic is wrong on AMD GPUs (ggml-org/llama.cpp#15846).
     if (maker.vendor == kAmd) capabilities.features.subgroups = false;
   }
+  capabilities.timestamps_wait_for_idle = driver == vk::DriverId::eMesaLlvmpipe;
   // Before Mesa 25.0, lavapipe silently leaves all loops after 65535 iterations in one invocation.
   // Its driver version was then a constant 1.
   if (driver == vk::DriverId::eMesaLlvmpipe &&
