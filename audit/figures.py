@@ -80,6 +80,9 @@ PRODUCTS = [
     product("x @ w", F16, (1, 4096, 4096), LEAN_THIN, loads(8)),
     product("x @ w.T", BF16, (1, 4096, 4096), LEAN_THIN, loads(8)),
     product("x @ w.T", F32, (1, 4096, 4096), LEAN_THIN, loads(8)),
+    layer("int8 weights, one row", works.int8_weights(1), overhead(None), launches(1)),
+    layer("int4 weights, one row", works.int4_weights(1), overhead(None), launches(1)),
+    layer("int4 weights, a prompt", works.int4_weights(1024), overhead(None), UNITS),
     layer('precision "high"', works.with_precision("high", works.product("x @ w.T", F32, *SQUARE)), UNITS),
     layer('precision "medium"', works.with_precision("medium", works.product("x @ w", F32, *SQUARE)), UNITS),
 ]

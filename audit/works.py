@@ -46,6 +46,21 @@ def product(form: str, dtype: torch.dtype, rows: int, depth: int, columns: int, 
     return lambda: partial(multiply, factor(left, rows, depth), factor(right, depth, columns))
 
 
+def int8_weights(rows: int) -> Prepare:
+    shapes = {(rows, 4096): F16, (8192, 4096): torch.int8, (8192,): F16}
+    return lambda: partial(
+        torch._weight_int8pack_mm, *(empty(*it, dtype=dtype) for it, dtype in shapes.items())
+    )
+
+
+def int4_weights(rows: int) -> Prepare:
+    def prepare() -> Work:
+        packed, scales = empty(1024, 32, 32, 4, dtype=torch.int32), empty(32, 8192, 2, dtype=F16)
+        return partial(torch._weight_int4pack_mm, empty(rows, 4096, dtype=F16), packed, 128, scales)
+
+    return prepare
+
+
 def with_precision(precision: str, prepare: Prepare) -> Prepare:
     def run(work: Work) -> None:
         torch.set_float32_matmul_precision(precision)

@@ -48,9 +48,11 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     using enum c10::ScalarType;
     c10::DeviceCapability capability;
     capability.capability_data.capability_bits = 0;
-    for (const auto dtype :
-         {Bool, Byte, Char, Short, Int, Long, UInt16, UInt32, UInt64, Half, BFloat16, Float, Double,
-          ComplexHalf, ComplexFloat, ComplexDouble, Float8_e4m3fn, Float8_e5m2}) {
+    for (const auto dtype : {Bool,          Byte,          Char,        Short,           Int,
+                             Long,          UInt16,        UInt32,      UInt64,          Half,
+                             BFloat16,      Float,         Double,      ComplexHalf,     ComplexFloat,
+                             ComplexDouble, Float8_e4m3fn, Float8_e5m2, Float8_e4m3fnuz, Float8_e5m2fnuz,
+                             Float8_e8m0fnu}) {
       capability.capability_data.capability_bits |= uint64_t{1} << static_cast<int>(dtype);
     }
     return capability;

@@ -13,25 +13,28 @@ Description describe(ScalarType dtype) {
   using enum ScalarType;
   // clang-format off
   switch (dtype) {
-    case Bool:          return {"bool", Bool, "bool"};
-    case Byte:          return {"uint8", Int, "i32"};
-    case Char:          return {"int8", Int, "i32"};
-    case UInt16:        return {"uint16", Int, "i32"};
-    case Short:         return {"int16", Int, "i32"};
-    case UInt32:        return {"uint32", UInt32, "u32"};
-    case Int:           return {"int32", Int, "i32"};
-    case UInt64:        return {"uint64", UInt64, "u64"};
-    case Long:          return {"int64", Long, "i64"};
-    case Float8_e4m3fn: return {"float8_e4m3fn", Float, "f32"};
-    case Float8_e5m2:   return {"float8_e5m2", Float, "f32"};
-    case Half:          return {"float16", Float, "f32"};
-    case BFloat16:      return {"bfloat16", Float, "f32"};
-    case Float:         return {"float32", Float, "f32"};
-    case Double:        return {"float64", Double, "f64"};
-    case ComplexHalf:   return {"complex32", ComplexFloat, "c64"};
-    case ComplexFloat:  return {"complex64", ComplexFloat, "c64"};
-    case ComplexDouble: return {"complex128", ComplexDouble, "c128"};
-    default:            TORCH_CHECK_NOT_IMPLEMENTED(false, "vk does not compute in the dtype ", dtype);
+    case Bool:            return {"bool", Bool, "bool"};
+    case Byte:            return {"uint8", Int, "i32"};
+    case Char:            return {"int8", Int, "i32"};
+    case UInt16:          return {"uint16", Int, "i32"};
+    case Short:           return {"int16", Int, "i32"};
+    case UInt32:          return {"uint32", UInt32, "u32"};
+    case Int:             return {"int32", Int, "i32"};
+    case UInt64:          return {"uint64", UInt64, "u64"};
+    case Long:            return {"int64", Long, "i64"};
+    case Float8_e4m3fn:   return {"float8_e4m3fn", Float, "f32"};
+    case Float8_e5m2:     return {"float8_e5m2", Float, "f32"};
+    case Float8_e4m3fnuz: return {"float8_e4m3fnuz", Float, "f32"};
+    case Float8_e5m2fnuz: return {"float8_e5m2fnuz", Float, "f32"};
+    case Float8_e8m0fnu:  return {"float8_e8m0fnu", Float, "f32"};
+    case Half:            return {"float16", Float, "f32"};
+    case BFloat16:        return {"bfloat16", Float, "f32"};
+    case Float:           return {"float32", Float, "f32"};
+    case Double:          return {"float64", Double, "f64"};
+    case ComplexHalf:     return {"complex32", ComplexFloat, "c64"};
+    case ComplexFloat:    return {"complex64", ComplexFloat, "c64"};
+    case ComplexDouble:   return {"complex128", ComplexDouble, "c128"};
+    default:              TORCH_CHECK_NOT_IMPLEMENTED(false, "vk does not compute in the dtype ", dtype);
   }
   // clang-format on
 }

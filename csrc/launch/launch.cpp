@@ -40,7 +40,7 @@ RawElement checked_element(const c10::Scalar& number, ScalarType dtype) {
                    std::memcpy(element.data(), &converted, sizeof(converted));
                  }),
                  AT_EXPAND(AT_ALL_TYPES_AND_COMPLEX), AT_EXPAND(AT_BAREBONES_UNSIGNED_TYPES), c10::kBool,
-                 c10::kHalf, c10::kBFloat16, c10::kComplexHalf, c10::kFloat8_e4m3fn, c10::kFloat8_e5m2);
+                 c10::kHalf, c10::kBFloat16, c10::kComplexHalf, AT_EXPAND(AT_FLOAT8_TYPES));
   return element;
 }
 

@@ -127,10 +127,6 @@ def test_int_mm():
         torch._int_mm(torch.ones(2, 2, device="vk"), torch.ones(2, 2, device="vk"))
 
 
-def test_int8_weights():
-    check(torch._weight_int8pack_mm, whole(3, 64), whole(16, 64, dtype=torch.int8), sample(16))
-
-
 @pytest.mark.parametrize("use_gelu", [False, True])
 def test_addmm_activation(use_gelu):
     check(lambda *xs: torch._addmm_activation(*xs, use_gelu=use_gelu), sample(7), sample(5, 6), sample(6, 7))

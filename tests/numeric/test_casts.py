@@ -7,7 +7,7 @@ import torch
 from bit_patterns import Sampler, assert_same_bits, edges, every_value
 from support import DTYPES
 
-FLOAT8 = [torch.float8_e4m3fn, torch.float8_e5m2]
+FLOAT8 = [getattr(torch, f"float8_{name}") for name in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu")]
 STORED_ONLY = [torch.uint16, torch.uint32, torch.uint64, torch.complex32, *FLOAT8]
 EVERY_DTYPE = DTYPES + STORED_ONLY
 
@@ -87,9 +87,9 @@ def test_undefined_casts_have_the_documented_result(source, target, results):
 def test_stored_only_dtypes_fill_and_copy(dtype):
     def program(device):
         table = torch.full((5, 7), 3, dtype=dtype, device=device)
-        table[1::2, 1:6].fill_(96)
+        table[1::2, 1:6].fill_(64)
         table[2].zero_()
         return table.T.contiguous()
 
     assert_same_bits(program("vk"), program("cpu"))
-    assert program("vk")[1, 1].item() == 96
+    assert program("vk")[1, 1].item() == 64

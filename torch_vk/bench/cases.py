@@ -46,7 +46,7 @@ class Demand:
     amount: Callable[[Sizes], float]
 
 
-def streams(bytes_an_element: int) -> Demand:
+def streams(bytes_an_element: float) -> Demand:
     return Demand("bandwidth", lambda sizes: bytes_an_element * sizes.elements)
 
 
@@ -105,6 +105,28 @@ def matmul(dtype: torch.dtype, device: str, sizes: Sizes) -> Work:
 def matrix_vector(device: str, sizes: Sizes) -> Work:
     weights = noise(sizes.elements // 4096, 4096, dtype=torch.float16).to(device)
     return partial(F.linear, noise(1, 4096, dtype=torch.float16, seed=1).to(device), weights)
+
+
+def int8_decoding(device: str, sizes: Sizes) -> Work:
+    columns = sizes.elements // 4096
+    codes = (20 * noise(columns, 4096)).to(device, torch.int8)
+    x, scales = (noise(*shape, dtype=torch.bfloat16).to(device) for shape in [(1, 4096), (columns,)])
+    return partial(torch._weight_int8pack_mm, x, codes, scales)
+
+
+def int4_decoding(device: str, sizes: Sizes) -> Work:
+    columns, group = sizes.elements // 4096, 128
+    codes = torch.randint(16, (columns, 4096), dtype=torch.int32, generator=torch.Generator().manual_seed(0))
+    x, scales = (
+        noise(*shape, dtype=torch.bfloat16).to(device) for shape in [(1, 4096), (4096 // group, columns, 2)]
+    )
+    if device == "cpu":
+        packed = torch._convert_weight_to_int4pack_for_cpu(codes, 8)
+        return partial(torch._weight_int4pack_mm_for_cpu, x, packed, group, scales)
+    packed = torch._convert_weight_to_int4pack(
+        (codes[:, ::2] << 4 | codes[:, 1::2]).to(device, torch.uint8), 8
+    )
+    return partial(torch._weight_int4pack_mm, x, packed, group, scales)
 
 
 def convolution(dtype: torch.dtype, device: str, sizes: Sizes) -> Work:
@@ -230,6 +252,8 @@ CASES = [
     Case("matmul float32", partial(matmul, SINGLE), 1.4, demand=cubed("float32")),
     half("matmul float16", partial(matmul, HALF), 2.2, demand=cubed("float16")),
     half("matrix-vector float16", matrix_vector, None, demand=streams(2)),
+    half("matrix-vector, int8 weights", int8_decoding, None, demand=streams(1)),
+    half("matrix-vector, int4 weights", int4_decoding, None, demand=streams(0.5)),
     Case("convolution float32", partial(convolution, SINGLE), None, demand=convolution_demand("float32")),
     half("convolution float16", partial(convolution, HALF), None, demand=convolution_demand("float16")),
     half("attention float16", attention, 2.5, demand=ATTENTION_DEMAND),

@@ -31,6 +31,13 @@ Matrices::Matrices(const at::Tensor& plain)
       rows{Digit{plain.size(-2), plain.stride(-2)}},
       columns{Digit{plain.size(-1), plain.stride(-1)}} {}
 
+Matrices Matrices::coded(at::Tensor codes, int64_t depth, int64_t group, at::Tensor scales_and_zeros) {
+  Matrices factor(std::move(scales_and_zeros), {{1, 0}}, {{depth, 1}}, {{codes.size(0), depth}});
+  factor.codes = std::move(codes);
+  factor.group = group;
+  return factor;
+}
+
 Matrices Matrices::transposed() const {
   Matrices other = *this;
   std::swap(other.rows, other.columns);
@@ -62,6 +69,7 @@ bool Matrices::lies_along_rows() const {
 }
 
 Packing Matrices::packing(int width) const {
+  if (codes.defined()) return {.possible = true, .aligned = true};
   const Digit& fastest = columns.back();
   const bool ragged = fastest.size % width != 0;
   if (fastest.stride != 1 || fastest.axis >= 0 || fastest.size < width) return {};

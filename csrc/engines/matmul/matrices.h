@@ -41,6 +41,11 @@ struct Matrices {
         rows(std::move(rows)),
         columns(std::move(columns)) {}
 
+  // A right factor of signed 4-bit codes, each of which stands for code * scale + zero. `codes` has a row of
+  // int32 for each column, with the first code in a word's lowest bits. `scales_and_zeros` is contiguous,
+  // with the shape (groups along k, columns, 2). A group is a power of two, and at least a word.
+  static Matrices coded(at::Tensor codes, int64_t depth, int64_t group, at::Tensor scales_and_zeros);
+
   Matrices transposed() const;
   // Drops the axes that nothing leaves, and merges digits where it can.
   void simplify();
@@ -53,6 +58,8 @@ struct Matrices {
   Digits batch, rows, columns;
   int64_t origin = 0;  // the offset where all digits are zero
   c10::SmallVector<Axis, 3> axes = {};
+  at::Tensor codes = {};  // if there are any, `tensor` holds their scales and zeros
+  int64_t group = 0;
 };
 
 }  // namespace torch_vk

@@ -42,10 +42,8 @@ void with_product(Launch& launch, const Operands& operands, Matmul::Epilogue fin
   const View left(launch, operands.left, false);
   const View right(launch, operands.right, false);
   const View result(launch, operands.result, true);
-  const auto left_at = [&](Value batch, Value row, Value k) { return left.load(left.at(batch, row, k)); };
-  const auto right_at = [&](Value batch, Value k, Value column) {
-    return right.load(right.at(batch, column, k));
-  };
+  const auto left_at = [&](Value batch, Value row, Value k) { return left.load(batch, row, k); };
+  const auto right_at = [&](Value batch, Value k, Value column) { return right.load(batch, column, k); };
   const auto store = [&](Value batch, Value row, Value column, const Values& sums) {
     const View::Place place = result.at(batch, row, column);
     result.if_exists(place, [&] {

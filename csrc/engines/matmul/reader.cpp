@@ -103,6 +103,11 @@ void Reader::if_present(const View::Place& place, Value first_k, Value k, Value 
 
 void Reader::load(const Cell& cell, Value first_k, Value end, Value buffer, const Pack& into) const {
   into.assign("uvec4(0u)");
+  if (view_.decoder()) {
+    const Elements decoded = load(cell, first_k, end);
+    for (int lane = 0; lane < width_; ++lane) into.insert(literal(lane), decoded(lane));
+    return;
+  }
   if (packed_ && (width_ == 1 || !end.defined() || !grain_.packing.ragged)) {
     return if_present(cell.places[0], first_k, cell.k, end, buffer, 0, [&](const Pointer& at) {
       into.assign(at.load_raw({}, width_, width_ == 1 || grain_.packing.aligned));
@@ -119,6 +124,13 @@ void Reader::load(const Cell& cell, Value first_k, Value end, Value buffer, cons
                [&](const Pointer& at) { element.assign(at.load_raw({}, 1)); });
   }
   for (int lane = 0; lane < width_; ++lane) into.insert_raw(literal(lane), elements[lane].glsl());
+}
+
+Elements Reader::load(const Cell& cell, Value first_k, Value end) const {
+  if (const auto& decoder = view_.decoder()) return decoder->load(cell.line, first_k + cell.k, end);
+  const Pack pack = new_pack();
+  load(cell, first_k, end, 0, pack);
+  return [pack](int lane) { return pack[literal(lane)]; };
 }
 
 }  // namespace torch_vk::matmul

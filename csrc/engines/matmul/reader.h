@@ -40,6 +40,8 @@ class Reader {
 
   // Without an `end`, the whole slice must lie before whole_until(). With one, terms from there on are zero.
   void load(const Cell& cell, Value first_k, Value end, Value buffer, const Pack& into) const;
+  // The same for a stepped factor, whose codes, if it has any, are not rounded to its dtype.
+  Elements load(const Cell& cell, Value first_k, Value end) const;
   Value whole_until(Value depth) const { return grain_.packing.ragged ? depth - 1 : depth; }
 
  private:

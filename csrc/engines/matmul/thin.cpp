@@ -92,23 +92,23 @@ class ThinSums {
   }
 
  private:
-  static std::vector<Pack> load(const Reader& reader, const std::vector<Reader::Cell>& cells, Value first_k,
-                                Value end) {
-    std::vector<Pack> packs;
-    for (const Reader::Cell& cell : cells)
-      reader.load(cell, first_k, end, 0, packs.emplace_back(reader.new_pack()));
-    return packs;
+  static std::vector<Elements> load(const Reader& reader, const std::vector<Reader::Cell>& cells,
+                                    Value first_k, Value end) {
+    std::vector<Elements> loaded;
+    loaded.reserve(cells.size());
+    for (const Reader::Cell& cell : cells) loaded.push_back(reader.load(cell, first_k, end));
+    return loaded;
   }
 
   void add_block(Value first_k, Value end) const {
-    const std::vector<Pack> matrix = load(matrix_, matrix_cells_, first_k, end);
-    const std::vector<Pack> vectors = load(vectors_, vector_cells_, first_k, end);
+    const std::vector<Elements> matrix = load(matrix_, matrix_cells_, first_k, end);
+    const std::vector<Elements> vectors = load(vectors_, vector_cells_, first_k, end);
     for (int k = 0; k < plan_.terms; ++k) {
       const LocalArray elements(LocalArray::kThread, type_, plan_.lines);
       for (int i = 0; i < plan_.lines; ++i)
-        elements.set(literal(i), plan_.along_k ? matrix[i][literal(k)] : matrix[k][literal(i)]);
+        elements.set(literal(i), plan_.along_k ? matrix[i](k) : matrix[k](i));
       for (int vector = 0; vector < plan_.vectors; ++vector) {
-        const Value factor = convert(vectors[vector][literal(k)], type_);
+        const Value factor = convert(vectors[vector](k), type_);
         unroll(plan_.lines, [&](Value i) {
           const Value slot = literal(vector * plan_.lines) + i;
           sums_.set(slot, multiply_add(elements[i], factor, sums_[slot]));

@@ -23,7 +23,8 @@ double work_of(const Operands& it) {
 tune::Topic topic_of(const Operands& it, const Family& family, int64_t most_lines, int64_t last) {
   const auto [shorter, longer] = std::minmax(it.shape.rows, it.shape.columns);
   const auto dtype_of = [](const Matrices& matrices) {
-    return static_cast<int64_t>(matrices.tensor.scalar_type());
+    return static_cast<int64_t>(matrices.codes.defined() ? c10::ScalarType::Int4
+                                                         : matrices.tensor.scalar_type());
   };
   return {family.name,
           {static_cast<int64_t>(it.dtype), dtype_of(it.left), dtype_of(it.right), Grain(it.left).key(),
@@ -54,7 +55,19 @@ Operands beginning_of(Operands it, double most_work) {
   return it;
 }
 
+Matrices coded_like(const at::Tensor& scales, int64_t lines, int64_t depth, int64_t seed, double unit) {
+  constexpr int64_t kGroup = 32;
+  constexpr double kUnlikeCodes = 0x2468ACE1;
+  const c10::Device device = scales.device();
+  return Matrices::coded(
+             tune::check_data({lines, depth / Decoder::kCodesInWord}, c10::kInt, device, seed, kUnlikeCodes),
+             depth, kGroup,
+             tune::check_data({ceil_div(depth, kGroup), lines, 2}, scales.scalar_type(), device, seed, unit))
+      .transposed();
+}
+
 Matrices lying_like(const Matrices& factor, int64_t lines, int64_t depth, int64_t seed, double unit) {
+  if (factor.codes.defined()) return coded_like(factor.tensor, lines, depth, seed, unit);
   constexpr int64_t kDigit = 16;
   const Grain grain(factor);
   const int64_t gap = grain.packing.possible ? 1 : 2;

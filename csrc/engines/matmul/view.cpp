@@ -21,6 +21,7 @@ View::View(Launch& launch, const Matrices& matrices, bool writes)
     start_.coordinates.push_back(launch.index(axis.start));
     sizes_.push_back(launch.index(axis.size));
   }
+  if (launch.specialize(matrices.codes.defined())) decoder_.emplace(launch, matrices);
 }
 
 View::Wheels View::wheels(Launch& launch, const Digits& digits) {
@@ -69,7 +70,9 @@ void View::if_exists(const Place& place, Statements then) const {
   when(exists, then);
 }
 
-Value View::load(const Place& place) const {
+Value View::load(Value matrix, Value line, Value k) const {
+  if (decoder_) return decoder_->load(line, k)(0);
+  const Place place = at(matrix, line, k);
   Variable element(cast(0, pointer_.dtype()));
   if_exists(place, [&] { element = pointer_.load(place.offset); });
   return element;

@@ -2,8 +2,7 @@
 // has to work out only the share that changes.
 #pragma once
 
-#include "engines/matmul/matrices.h"
-#include "launch/launch.h"
+#include "engines/matmul/decoder.h"
 
 namespace torch_vk::matmul {
 
@@ -20,6 +19,7 @@ class View {
 
   const Matrices& matrices() const { return *matrices_; }
   const Pointer& pointer() const { return pointer_; }
+  const std::optional<Decoder>& decoder() const { return decoder_; }
 
   // With what a loop over the columns needs in registers.
   View pinned() const;
@@ -30,7 +30,7 @@ class View {
   Place at(Value matrix, Value i, Value j) const { return batch(matrix) + row(i) + column(j); }
 
   void if_exists(const Place& place, Statements then) const;
-  Value load(const Place& place) const;
+  Value load(Value matrix, Value line, Value k) const;
 
  private:
   struct Wheel {
@@ -49,6 +49,7 @@ class View {
   Wheels batch_, rows_, columns_;
   Place start_;
   Values sizes_;
+  std::optional<Decoder> decoder_;
 };
 
 }  // namespace torch_vk::matmul

@@ -127,22 +127,6 @@ at::Tensor int_mm(const at::Tensor& left, const at::Tensor& right) {
   return out;
 }
 
-// The weight holds a row of int8 for each column of the result, and `scales` one number for each.
-at::Tensor int8_weight_mm(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& scales) {
-  constexpr auto kName = "_weight_int8pack_mm";
-  check_dtype(kName, input.scalar_type(), kFloats);
-  TORCH_CHECK(weight.scalar_type() == c10::kChar, kName, ": expected an int8 weight, but got ",
-              weight.scalar_type());
-  TORCH_CHECK(input.dim() == 2 && weight.dim() == 2 && input.size(1) == weight.size(1) &&
-                  scales.sizes() == weight.sizes().slice(0, 1),
-              kName, ": the shapes ", input.sizes(), ", ", weight.sizes(), " and ", scales.sizes(),
-              " do not fit");
-  const at::Tensor sums =
-      new_tensor({input.size(0), weight.size(0)}, compute_type(input.scalar_type()), input.device());
-  multiply(kName, input, weight.t(), {}, sums, input.scalar_type());
-  return sums.mul_(scales).to(input.scalar_type());
-}
-
 void addmv(const at::Tensor& bias, const at::Tensor& matrix, const at::Tensor& vector,
            const c10::Scalar& beta, const c10::Scalar& alpha, const at::Tensor& out) {
   if (!Launch("addmv", out.device()).plans_for_gpu())
@@ -172,7 +156,6 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   structured<meta::structured_addmv>(m, "addmv", addmv);
   structured<meta::structured__addmm_activation>(m, "_addmm_activation", addmm_activation);
   unstructured(m, "_int_mm", int_mm);
-  m.impl("_weight_int8pack_mm", int8_weight_mm);
   m.impl("dot", inner_product);
   m.impl("vdot",
          [](const at::Tensor& self, const at::Tensor& other) { return inner_product(self.conj(), other); });

@@ -92,9 +92,8 @@ else:
 
 STORAGE_CASTS = words(
     """bfloat16 bool byte char complex_double complex_float double float half int long short float8_e4m3fn
-    float8_e5m2"""
+    float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz"""
 )
-STORAGE_REFUSED = {"float8_e4m3fnuz", "float8_e5m2fnuz"}
 STORAGE_METHODS = {
     **listed("clone cpu cuda data_ptr element_size get_device is_pinned is_shared mps nbytes new"),
     **listed("pickle_storage_type resizable share_memory_ size tolist type untyped"),
@@ -140,9 +139,6 @@ def use(module, name):
 def use_on_storage(storage, name):
     if name in STORAGE_CASTS:
         assert getattr(storage, name)().device.type == "vk"
-    elif name in STORAGE_REFUSED:
-        with pytest.raises(NotImplementedError, match="vk does not compute in the dtype"):
-            getattr(storage, name)()
     elif name in STORAGE_METHODS:
         getattr(storage, name)(*STORAGE_METHODS[name])
     elif name == "to":
