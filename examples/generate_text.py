@@ -1,41 +1,86 @@
-"""DistilGPT-2 continues a prompt on "vk", and gives the same greedy text as on the CPU.
+"""SmolLM2 continues a prompt on "vk", and is checked against the CPU.
 
-Needs `transformers`. The first run downloads the model (350 MB).
+In float32 and float64 the greedy text must be the CPU's. Half precision may break a near tie the other way,
+so there the logits must be about as close to float64's as the CPU's are.
+
+Needs `transformers`. The first run downloads the model (270 MB).
 """
 
 import argparse
 import sys
+from typing import Any
 
+import small_weights
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import torch_vk  # noqa: F401
 
-MODEL = "distilbert/distilgpt2"
+MOST_TIMES_THE_CPUS_ERROR = 4
 
 
-def continue_text(prompt: str, tokens: int, device: str) -> str:
-    tokenizer = AutoTokenizer.from_pretrained(MODEL)
-    model = AutoModelForCausalLM.from_pretrained(MODEL).to(device)
-    inputs = tokenizer(prompt, return_tensors="pt").to(device)
+def load(arguments: argparse.Namespace, device: str, exact: bool = False) -> Any:
+    dtype = getattr(torch, arguments.dtype)
+    model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=torch.float64 if exact else dtype)
+    if arguments.weights and device == "vk":
+        share = small_weights.shrink(model.base_model, arguments.weights, device)
+        print(f"The {arguments.weights} layers take {share:.2f} of the memory of 16-bit ones")
+    elif arguments.weights:
+        small_weights.imitate(model.base_model, arguments.weights, dtype)
+    return model.to(device)
+
+
+def generate(model: Any, prompt: torch.Tensor, tokens: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """The prompt with its greedy continuation, and the logits that chose each new token."""
+    prompt = prompt.to(model.device)
     output = model.generate(
-        **inputs, max_new_tokens=tokens, do_sample=False, pad_token_id=tokenizer.eos_token_id
+        prompt,
+        attention_mask=torch.ones_like(prompt),
+        max_new_tokens=tokens,
+        do_sample=False,
+        output_logits=True,
+        return_dict_in_generate=True,
     )
-    return tokenizer.decode(output[0])
+    return output.sequences[0].cpu(), torch.cat(output.logits).cpu()
+
+
+@torch.no_grad()
+def relative_error(exact_model: Any, text: torch.Tensor, logits: torch.Tensor) -> float:
+    exact = exact_model(text[None, :-1]).logits[0, -len(logits) :]
+    return float((logits - exact).norm() / exact.norm())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prompt", nargs="?", default="The best thing about an open standard is")
     parser.add_argument("--tokens", type=int, default=20, help="how many tokens to add")
+    parser.add_argument(
+        "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a hub name or a folder"
+    )
+    parser.add_argument("--dtype", default="float32", choices=["float32", "float64", "float16", "bfloat16"])
+    parser.add_argument("--weights", choices=small_weights.KINDS, help="quantize the linear layers")
     arguments = parser.parse_args()
+    if not arguments.prompt or arguments.tokens < 1:
+        parser.error("give a prompt that is not empty, and at least one token to add")
 
-    texts = {device: continue_text(arguments.prompt, arguments.tokens, device) for device in ("vk", "cpu")}
-    for device, text in texts.items():
-        print(f"{device}: {text!r}")
+    tokenizer = AutoTokenizer.from_pretrained(arguments.model)
+    prompt = tokenizer(arguments.prompt, return_tensors="pt").input_ids
+    results = {
+        device: generate(load(arguments, device), prompt, arguments.tokens) for device in ("vk", "cpu")
+    }
+    for device, (text, _) in results.items():
+        print(f"{device}: {tokenizer.decode(text)!r}")
     print(f"CPU fallbacks: {torch.vk.cpu_fallbacks() or 'none'}")
-    if texts["vk"] != texts["cpu"]:
-        sys.exit("The two texts differ.")
+
+    if arguments.dtype in ("float32", "float64"):
+        if not torch.equal(results["vk"][0], results["cpu"][0]):
+            sys.exit("The two texts differ.")
+        return
+    exact_model = load(arguments, "cpu", exact=True)
+    on_vk, on_cpu = (relative_error(exact_model, *result) for result in results.values())
+    print(f"Error of the logits against float64: {on_vk:.2g} on vk, {on_cpu:.2g} on the CPU")
+    if not on_vk <= MOST_TIMES_THE_CPUS_ERROR * on_cpu:
+        sys.exit("The logits on vk are too far from float64's.")
 
 
 if __name__ == "__main__":
