@@ -1,4 +1,4 @@
-"""`python -m torch_vk` reports on this machine. Its commands run a program on "vk", and check, tune and time it."""
+"""`python -m torch_vk` reports on this machine. Its commands are run, check, tune and bench."""
 
 import argparse
 import importlib.util

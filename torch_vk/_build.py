@@ -1,4 +1,4 @@
-"""PyTorch's C++ interface changes with each minor version, and with XPU support, so a build serves only one."""
+"""PyTorch's C++ interface changes with each minor version and with XPU support. A build serves only one."""
 
 from pathlib import Path
 

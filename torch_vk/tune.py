@@ -1,4 +1,4 @@
-"""`python -m torch_vk tune`: runs one workload of each common class of shapes, and times all its candidates."""
+"""`python -m torch_vk tune`: runs a workload of each common class of shapes, and times its candidates."""
 
 import sys
 from collections.abc import Callable, Iterator

@@ -1,0 +1,44 @@
+"""The order of the folders under csrc/, which docs/architecture.md describes."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.once
+
+SOURCE = Path(__file__).parents[2] / "csrc"
+BOTTOM_UP = ["vulkan", "backend", "expr", "launch", "tune", "engines", "engines/matmul", "ops", "python"]
+
+
+def includes():
+    """Each file's folder, and each header that it names."""
+    for path in SOURCE.glob("*/**/*.*"):
+        for header in re.findall(r'^#include ["<](.+)[">]', path.read_text(), re.MULTILINE):
+            yield path.parent.relative_to(SOURCE).as_posix(), header
+
+
+def includes_between_folders():
+    pairs = {
+        (folder, Path(header).parent.as_posix())
+        for folder, header in includes()
+        if (SOURCE / header).exists()
+    }
+    return {(user, used) for user, used in pairs if used not in (user, ".")}
+
+
+def height(folder):
+    return BOTTOM_UP.index("ops" if folder.startswith("ops/") else folder)
+
+
+def test_includes_point_down():
+    sideways_or_up = {
+        (user, used) for user, used in includes_between_folders() if height(user) <= height(used)
+    }
+    assert sideways_or_up == {("ops/spatial", "ops/index")}
+
+
+def test_the_vulkan_layer_knows_nothing_of_pytorch():
+    headers = {header for folder, header in includes() if folder == "vulkan"}
+    assert "vulkan/device.h" in headers
+    assert not {header for header in headers if header.startswith(("ATen/", "c10/", "torch/"))}
