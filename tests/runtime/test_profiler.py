@@ -19,6 +19,7 @@ def x():
 
 @pytest.mark.core
 def test_operators_get_device_time_and_the_trace_has_their_kernels(x, tmp_path):
+    step(x)  # the first use of a fast path also launches its check
     before = torch.vk.launch_count()
     with profile() as profiler:
         step(x)
