@@ -6,7 +6,7 @@ namespace torch_vk {
 namespace {
 
 // Bytes that one step along a dim moves, and the most steps.
-struct Axis {
+struct ByteAxis {
   int64_t stride;
   int64_t steps;
 };
@@ -18,10 +18,10 @@ class Reach {
 
   void add(const at::TensorBase& tensor) {
     for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
-      const Axis axis{tensor.strides()[dim] * static_cast<int64_t>(tensor.itemsize()),
-                      tensor.sizes()[dim] - 1};
+      const ByteAxis axis{tensor.strides()[dim] * static_cast<int64_t>(tensor.itemsize()),
+                          tensor.sizes()[dim] - 1};
       if (axis.stride == 0 || axis.steps == 0) continue;
-      auto* const place = std::ranges::lower_bound(axes_, axis.stride, std::greater(), &Axis::stride);
+      auto* const place = std::ranges::lower_bound(axes_, axis.stride, std::greater(), &ByteAxis::stride);
       if (place != axes_.end() && place->stride == axis.stride) {
         place->steps += axis.steps;
       } else {
@@ -33,13 +33,13 @@ class Reach {
   bool may_cover(int64_t distance) { return may_cover(axes_, distance); }
 
  private:
-  bool may_cover(c10::ArrayRef<Axis> axes, int64_t distance) {
+  bool may_cover(c10::ArrayRef<ByteAxis> axes, int64_t distance) {
     if (axes.empty()) return distance <= slack_;
     if (--patience_ < 0) return true;
     const auto [stride, most] = axes.front();
     int64_t unit = stride;
     int64_t inner = slack_;
-    for (const Axis& axis : axes.slice(1)) {
+    for (const ByteAxis& axis : axes.slice(1)) {
       unit = std::gcd(unit, axis.stride);
       inner += axis.stride * axis.steps;
     }
@@ -51,7 +51,7 @@ class Reach {
     return false;
   }
 
-  c10::SmallVector<Axis, 8> axes_;  // longest stride first
+  c10::SmallVector<ByteAxis, 8> axes_;  // longest stride first
   int64_t slack_;
   int patience_ = 4096;  // the problem is NP-hard, but slices take a few tries
 };

@@ -16,7 +16,9 @@ inline void announce_wait() {
   constexpr auto kText = "called a synchronizing vk operation";
   const SyncDebugMode mode = sync_debug_mode;
   TORCH_CHECK(mode != SyncDebugMode::kError, kText);
-  if (mode == SyncDebugMode::kWarn) TORCH_WARN(kText);
+  if (mode == SyncDebugMode::kWarn) {
+    TORCH_WARN(kText);
+  }
 }
 
 }  // namespace torch_vk

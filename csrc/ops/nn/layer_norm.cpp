@@ -3,6 +3,8 @@
 
 #include <cfloat>
 
+#include <cfloat>
+
 #include "backend/allocator.h"
 #include "backend/registration.h"
 #include "ops/nn/normalization.h"
