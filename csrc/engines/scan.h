@@ -12,7 +12,7 @@ class Scan : public RowIteration {
   Scan(const char* name, const at::TensorBase& like, int64_t dim)
       : Scan(name, like.device(), like.sizes(), dim) {}
 
-  // `element` may run twice for an element; `finish` runs once.
+  // `element` may run several times for an element; `finish` runs once.
   void run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish);
 };
 

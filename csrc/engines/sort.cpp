@@ -3,6 +3,7 @@
 #include "backend/allocator.h"
 #include "backend/overlap.h"
 #include "engines/map.h"
+#include "engines/rooms.h"
 #include "tune/numbers.h"
 
 namespace torch_vk {
@@ -47,6 +48,69 @@ void sort_short_runs(const char* name, const at::Tensor& keys, const SortedRows&
         });
       },
       tune::kFirstRun);
+}
+
+int64_t slot_bytes_for(const at::Tensor& keys) {
+  return static_cast<int64_t>(std::max<size_t>(keys.itemsize(), 4) + sizeof(int32_t));
+}
+
+// Batcher's bitonic network, on runs of up to `run` keys in workgroup memory. Each key carries its first
+// slot, which breaks ties. `from` has no origins if it is the input.
+void sort_runs_in_rooms(const char* name, const SortedRows& from, const SortedRows& to, int64_t dim,
+                        int64_t run, int64_t wanted, bool descending) {
+  const int64_t length = from.keys.dim() == 0 ? 1 : from.keys.size(dim);
+  const int64_t slots = std::min<int64_t>(run, std::bit_ceil<uint64_t>(length));
+  RowsInRooms rows(name, from.keys, dim);
+  const Array row = rows.reads(from.keys, dim);
+  const Array earlier_origins = rows.reads(from.origins, dim);
+  const Array sorted = rows.writes(to.keys, dim);
+  const Array origins = rows.writes(to.origins, dim);
+  const Value size = rows.scalar(slots, c10::kInt);
+  const Value kept = rows.index(std::min(run, wanted));
+  const Order before{rows.scalar(descending, c10::kBool)};
+  const int64_t levels = std::bit_width<uint64_t>(slots);
+  rows.run(ceil_div(length, run), {slots, slot_bytes_for(from.keys), slots / 4}, slots * levels * levels / 8,
+           [&](const Rooms& team, Value piece) {
+             const Rooms::Room keys = team.new_room(row.pointer().dtype());
+             const Rooms::Room places = team.new_room(c10::kInt);
+             const Value first = piece * size;
+             const Value count = convert(minimum(row.size(0) - first, size), c10::kInt);
+             team.each(0, count, [&](Value i) {
+               keys.set(i, row.load(first + i));
+               places.set(i, i);
+             });
+             // Each exchange puts the earlier key first, so the slots past the end need none.
+             const auto exchange = [&](Value distance, Value partner_bits) {
+               team.each(0, size >> 1, [&](Value pair) {
+                 const Value low = pair + (pair & -distance);
+                 const Value high = low ^ partner_bits;
+                 when(high < count, [&] {
+                   const Values key{keys[low], keys[high]};
+                   const Values place{places[low], places[high]};
+                   when(select(place[0] < place[1], before(key[1], key[0]), !before(key[0], key[1])), [&] {
+                     keys.set(low, key[1]);
+                     keys.set(high, key[0]);
+                     places.set(low, place[1]);
+                     places.set(high, place[0]);
+                   });
+                 });
+               });
+             };
+             Variable half(1);
+             Variable distance(1);
+             loop_while([&] { return half < size; },
+                        [&] {
+                          exchange(distance, select(distance == half, 2 * distance - 1, distance));
+                          half = select(distance == 1, 2 * half, half);
+                          distance = select(distance == 1, half, distance >> 1);
+                        });
+             team.each(0, minimum(count, kept), [&](Value rank) {
+               const Value origin = first + places[rank];
+               sorted.store({piece * kept + rank}, keys[rank]);
+               origins.store({piece * kept + rank},
+                             earlier_origins.defined() ? earlier_origins.load(origin) : origin);
+             });
+           });
 }
 
 // Each thread finds by bisection where its share of the output starts in the two runs, and merges from there.
@@ -123,24 +187,44 @@ Value bisect(Value begin, Value end, c10::function_ref<Value(Value position)> to
 void sort_rows(const char* name, const at::Tensor& keys, int64_t dim, bool descending,
                const at::Tensor& sorted, const at::Tensor& origins) {
   dim = c10::maybe_wrap_dim(dim, keys.dim());
-  const int64_t length = keys.dim() == 0 ? 1 : keys.size(dim);
-  const int64_t wanted = keys.dim() == 0 ? 1 : sorted.size(dim);
   if (sorted.numel() == 0) return;
-  int passes = 0;
-  while ((tune::kFirstRun << passes) < length) ++passes;
+  int64_t length = keys.dim() == 0 ? 1 : keys.size(dim);
+  const int64_t wanted = keys.dim() == 0 ? 1 : sorted.size(dim);
+  const ScalarType counter = wanted < length && length <= INT32_MAX ? c10::kInt : origins.scalar_type();
+  const Launch launch(name, keys.device());
+  const bool in_rooms = launch.plans_for_gpu();
+  const int64_t first_run = in_rooms ? Rooms::most_slots(launch, slot_bytes_for(keys)) : tune::kFirstRun;
+  const auto room_for_runs_of = [&](int64_t run) {
+    c10::DimVector sizes(keys.sizes());
+    sizes[dim] = kept_length(length, run, wanted);
+    return room_to_sort(keys, sizes, counter);
+  };
 
+  // Where few are wanted, sorting the best of each run again shortens a row faster than merging pairs.
+  SortedRows from{keys, {}};
+  while (in_rooms && length > first_run && wanted * 4 <= first_run) {
+    const SortedRows best = room_for_runs_of(first_run);
+    sort_runs_in_rooms(name, from, best, dim, first_run, wanted, descending);
+    from = best;
+    length = best.keys.size(dim);
+  }
+
+  int passes = 0;
+  while ((first_run << passes) < length) ++passes;
   // The last pass writes the outputs, and so does every second one before it if whole rows are wanted.
   const auto room_for = [&](int pass) -> SortedRows {
     if (pass == passes || (wanted == length && (passes - pass) % 2 == 0)) return {sorted, origins};
-    c10::DimVector sizes(keys.sizes());
-    sizes[dim] = kept_length(length, tune::kFirstRun << pass, wanted);
-    return room_to_sort(keys, sizes,
-                        wanted < length && length <= INT32_MAX ? c10::kInt : origins.scalar_type());
+    return room_for_runs_of(first_run << pass);
   };
   SortedRows runs = room_for(0);
-  sort_short_runs(name, *apart_from(runs.keys, keys), runs, dim, wanted, descending);
+  from.keys = *apart_from(runs.keys, from.keys);
+  if (in_rooms) {
+    sort_runs_in_rooms(name, from, runs, dim, first_run, wanted, descending);
+  } else {
+    sort_short_runs(name, from.keys, runs, dim, wanted, descending);
+  }
   for (int pass = 0; pass < passes; ++pass) {
-    const int64_t run = tune::kFirstRun << pass;
+    const int64_t run = first_run << pass;
     SortedRows merged = room_for(pass + 1);
     merge_runs(name, runs, merged, dim, std::min(run, wanted), std::min(2 * run, wanted), descending);
     runs = std::move(merged);

@@ -1,4 +1,5 @@
-// The sorting engine: a stable merge sort that is parallel within each row.
+// The sorting engine: a stable merge sort that is parallel within each row. On a GPU its first runs are
+// sorted in workgroup memory.
 #pragma once
 
 #include <bit>

@@ -85,8 +85,15 @@ Values Teams::fold_own(const Fold& fold, Value members, c10::function_ref<void(A
   return solo_ ? state : merge(fold, state, members);
 }
 
+Teams::Scanned Teams::scan(const Fold& fold, const Values& own, Value members) const {
+  Variables before(own);
+  const Values total = merge(fold, own, members, &before);
+  return {before, total};
+}
+
 // Both threads of a pair merge in the same order, so the result is the same for any size of subgroup.
-Values Teams::merge(const Fold& fold, const Values& own, Value members_with_elements) const {
+Values Teams::merge(const Fold& fold, const Values& own, Value members_with_elements,
+                    Variables* before) const {
   const Value me = member();
   Variables state(own);
   loop(0, log_size_, [&](Value level) {
@@ -99,6 +106,12 @@ Values Teams::merge(const Fold& fold, const Values& own, Value members_with_elem
     for (size_t i = 0; i < mine.size(); ++i) {
       lower.push_back(select(is_upper, theirs[i], mine[i]));
       upper.push_back(select(is_upper, mine[i], theirs[i]));
+    }
+    if (before != nullptr) {
+      when(is_upper, [&] {
+        when((me & (distance - 1)) == 0, [&] { *before = theirs; },
+             [&] { *before = fold.combine(theirs, *before); });
+      });
     }
     state = lower;
     const Value first_of_upper = (me & -distance) | distance;

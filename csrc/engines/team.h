@@ -24,14 +24,22 @@ class Teams {
   using Absorb = c10::function_ref<void(const Values&)>;
   Values fold_own(const Fold& fold, Value members, c10::function_ref<void(Absorb)> visit) const;
 
+  // Each member's `own` follows that of the one before. The first `members` have one.
+  struct Scanned {
+    Values before;  // of all earlier members; it means nothing for the first
+    Values total;
+  };
+  Scanned scan(const Fold& fold, const Values& own, Value members) const;
+
+  Value member() const;
   // The position that `each` gives this member in some round, counted from the range's start.
   Value position(Value round) const { return member() + (round << log_size_); }
   Value has_job() const { return own_job() < jobs_; }
 
  private:
   Value own_job() const;
-  Value member() const;
-  Values merge(const Fold& fold, const Values& own, Value members_with_elements) const;
+  Values merge(const Fold& fold, const Values& own, Value members_with_elements,
+               Variables* before = nullptr) const;
 
   int64_t host_jobs_;
   int64_t host_size_;

@@ -23,6 +23,7 @@ struct Numbers {
   int64_t least_per_thread = 32;
   int64_t most_per_thread = 256;
   int64_t scan_length = 32;
+  int64_t scan_run = 8;  // neighbours that a member of a team scans in each round
   int64_t steps_per_member = 4;
   int team_threads = 128;
   int held_bytes = 256;           // of a row, in one thread
@@ -61,14 +62,19 @@ struct Numbers {
 // The same for every class.
 constexpr int kPlainThreads = 128;  // of a workgroup whose threads share nothing
 constexpr int kCellThreads = 64;
-constexpr int kListElements = 8;   // for each thread, in a pointwise operator over lists
-constexpr int64_t kFirstRun = 32;  // of a sort
+constexpr int kRoomThreads = 256;
+constexpr int64_t kMostRoomBytes = 32 << 10;  // of a workgroup
+constexpr int kListElements = 8;              // for each thread, in a pointwise operator over lists
+constexpr int64_t kFirstRun = 32;             // of a sort on a software renderer
 constexpr int64_t kMergedPerThread = 16;
 constexpr int64_t kMostToTryAll = 32;    // test elements of `isin`; more are sorted
 constexpr int64_t kLargePart = 1 << 16;  // of `cat`, which pays for a launch that moves 16 bytes at a time
 constexpr int64_t kLeastForButterflies = 256;  // a shorter FFT does not repay their compilation
 constexpr int64_t kPanel = 32;                 // columns that a factorization finishes between two products
-constexpr int64_t kLargestSubstitution = 16;   // a larger triangular system is cut in two
+constexpr int64_t kWidePanel = 128;            // of panels, after which one deep product updates the rest
+constexpr int64_t kLargestRotated = 4;         // side of a matrix whose spectrum one thread finds
+constexpr int64_t kLongestReflectedAtOnce = 8192;
+constexpr int64_t kLargestSubstitution = 32;  // a larger triangular system is cut in two
 
 const Numbers& numbers(const Launch& launch);
 

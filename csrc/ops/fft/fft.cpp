@@ -6,6 +6,7 @@
 #include "backend/registration.h"
 #include "engines/map.h"
 #include "ops/fft/fft_passes.h"
+#include "ops/fft/fft_rooms.h"
 
 namespace torch_vk::fft_ops {
 namespace {
@@ -69,12 +70,32 @@ at::Tensor hermitian(const at::Tensor& spectrum, int64_t dim, int64_t length, in
   return out;
 }
 
+// Along one dim, with its scale.
+at::Tensor transform_one(const at::Tensor& x, const fft::Transform& it) {
+  using enum fft::Kind;
+  at::Tensor result = fft::transform_in_rooms(x, it);
+  if (result.defined()) return result;
+  const ScalarType part = c10::toRealValueType(x.scalar_type());
+  if (it.kind == kFromReal) {
+    const at::Tensor signal = new_tensor(x.sizes(), c10::toComplexType(part), x.device()).copy_(x);
+    return hermitian(fft::transform(signal, it.dim, true), it.dim, it.length, it.kept, it.scale);
+  }
+  if (it.kind == kToReal)
+    return scaled(fft::transform(hermitian(x, it.dim, it.length, it.length, 1), it.dim, false), it.scale,
+                  part);
+  result = fft::transform(x, it.dim, it.kind == kForward);
+  return it.scale == 1 && !result.is_alias_of(x) ? result : scaled(result, it.scale, x.scalar_type());
+}
+
 at::Tensor complex_to_complex(const at::Tensor& self, c10::IntArrayRef dim, int64_t normalization,
                               bool forward) {
-  const c10::DimVector dims = checked_dims("_fft_c2c", self, dim, true);
-  const at::Tensor result = transform_all(self, dims, forward);
+  c10::DimVector dims = checked_dims("_fft_c2c", self, dim, true);
+  if (dims.empty()) return self.clone();
   const double scale = scale_for(normalization, self.sizes(), dims);
-  return scale == 1 && !result.is_alias_of(self) ? result : scaled(result, scale, self.scalar_type());
+  const int64_t last = dims.pop_back_val();
+  return transform_one(
+      transform_all(self, dims, forward),
+      {forward ? fft::Kind::kForward : fft::Kind::kBackward, last, self.size(last), self.size(last), scale});
 }
 
 at::Tensor real_to_complex(const at::Tensor& self, c10::IntArrayRef dim, int64_t normalization,
@@ -84,10 +105,8 @@ at::Tensor real_to_complex(const at::Tensor& self, c10::IntArrayRef dim, int64_t
   const double scale = scale_for(normalization, self.sizes(), dims);
   const int64_t last = dims.pop_back_val();
   const int64_t length = self.size(last);
-  const at::Tensor signal =
-      new_tensor(self.sizes(), c10::toComplexType(self.scalar_type()), self.device()).copy_(self);
   const at::Tensor spectrum =
-      hermitian(fft::transform(signal, last, true), last, length, onesided ? length / 2 + 1 : length, scale);
+      transform_one(self, {fft::Kind::kFromReal, last, length, onesided ? length / 2 + 1 : length, scale});
   return transform_all(spectrum, dims, true);
 }
 
@@ -100,9 +119,10 @@ at::Tensor complex_to_real(const at::Tensor& self, c10::IntArrayRef dim, int64_t
               " frequencies do not give ", length, " points");
   const at::Tensor half = transform_all(self.narrow(last, 0, length / 2 + 1),
                                         c10::IntArrayRef(dims).slice(0, dims.size() - 1), false);
-  const at::Tensor signal = fft::transform(hermitian(half, last, length, length, 1), last, false);
-  return scaled(signal, scale_for(normalization, signal.sizes(), dims),
-                c10::toRealValueType(self.scalar_type()));
+  c10::DimVector sizes(half.sizes());
+  sizes[last] = length;
+  return transform_one(half,
+                       {fft::Kind::kToReal, last, length, length, scale_for(normalization, sizes, dims)});
 }
 
 }  // namespace

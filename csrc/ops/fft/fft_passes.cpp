@@ -7,6 +7,7 @@
 
 #include "backend/allocator.h"
 #include "engines/map.h"
+#include "ops/fft/fft_rooms.h"
 #include "ops/fft/fft_tables.h"
 #include "tune/numbers.h"
 
@@ -170,6 +171,9 @@ at::Tensor by_convolution(const at::Tensor& x, bool forward) {
 at::Tensor transform(const at::Tensor& x, int64_t dim, bool forward) {
   if (x.numel() == 0) return at::empty(x.sizes(), x.options());
   const int64_t length = x.size(dim);
+  at::Tensor at_once =
+      transform_in_rooms(x, {forward ? Kind::kForward : Kind::kBackward, dim, length, length});
+  if (at_once.defined()) return at_once;
   at::Tensor signals = x.contiguous().view({c10::multiply_integers(x.sizes().slice(0, dim)), length, -1});
   const c10::DimVector radices = radices_of(length);
   if (c10::multiply_integers(radices) != length) return by_convolution(signals, forward).view(x.sizes());

@@ -5,7 +5,7 @@
 
 namespace torch_vk::fft {
 
-enum class Table : uint8_t { kRoots, kChirp, kChirpSpectrum };
+enum class Table : uint8_t { kRoots, kChirp, kChirpSpectrum, kFirstSlots };
 
 // The table for the dtype and device of `like`. Recent ones are kept, up to a bound.
 at::Tensor cached(Table table, int64_t length, const at::Tensor& like, c10::function_ref<at::Tensor()> make);

@@ -1,0 +1,21 @@
+// Fourier transforms whose signals fit in workgroup memory, in one launch.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace torch_vk::fft {
+
+enum class Kind : uint8_t { kForward, kBackward, kFromReal, kToReal };
+
+struct Transform {
+  Kind kind;
+  int64_t dim;
+  int64_t length;  // of the signal
+  int64_t kept;    // of the result
+  double scale = 1;
+};
+
+// Contiguous. Undefined on a software renderer, or if the length is too great or has a prime factor above 7.
+at::Tensor transform_in_rooms(const at::Tensor& x, const Transform& transform);
+
+}  // namespace torch_vk::fft
