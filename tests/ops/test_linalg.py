@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 import torch
-from support import check, sample
+from support import check, launches_of, sample
 from torch import linalg
 from torch.utils._pytree import tree_leaves
 
@@ -93,7 +93,41 @@ def test_built_on_lu(every_plan):
     check(linalg.inv, a)
 
 
+@pytest.mark.parametrize(
+    "dtype", [torch.float32, *(pytest.param(it, marks=slow) for it in (torch.complex64, torch.double))]
+)
+@pytest.mark.parametrize("n", [1, 32, 33, *(pytest.param(n, marks=slow) for n in (128, 129, 300))])
+def test_factorisations_around_the_sizes_of_blocks(both_plans, dtype, n):
+    check(lambda a: linalg.cholesky(a, upper=n % 2 == 0), positive_definite(2, n, n, dtype=dtype))
+    check(lambda a: (linalg.lu_factor(a), linalg.inv(a)), needs_pivoting(2, n, n, dtype=dtype))
+    check(torch.geqrf, near_identity(2, n + 1, n, dtype=dtype))
+
+
+@pytest.mark.parametrize("shape", [(2, 700, 33), (33, 700), (9000, 2)])
+def test_factorisations_of_narrow_matrices(both_plans, shape):
+    check(linalg.lu_factor, needs_pivoting(*shape))
+    check(torch.geqrf, near_identity(*shape))
+
+
+def test_a_tall_panel_reports_its_first_zero_pivot(both_plans):
+    a = needs_pivoting(2, 400, 40)
+    a[0, :, 35], a[1, :, 3], a[1, :, 7] = 0, 0, 0
+    assert linalg.lu_factor_ex(a.to("vk")).info.tolist() == [36, 4]
+    kept = linalg.lu_factor(near_identity(400, 40).to("vk"), pivot=False)
+    assert kept.pivots.tolist() == list(range(1, 41))
+
+
+def test_small_matrices_take_two_launches(both_plans):
+    a = positive_definite(70, 8, 8)
+    check(linalg.inv_ex, a)  # the first call also makes the identity
+    for function in (linalg.inv_ex, linalg.det, linalg.cholesky_ex, lambda a: linalg.solve_ex(a, a)):
+        assert launches_of(function, a) <= 2
+
+
 def test_determinants():
+    check(linalg.det, needs_pivoting(2, 5, 5).mT, grad=True)
+    check(linalg.det, needs_pivoting(2, 5, 5, dtype=torch.complex64), grad=True)
+    check(linalg.det, sample(2, 0, 0))
     check(lambda a: (linalg.det(a), linalg.slogdet(a)), needs_pivoting(2, 5, 5), grad=True)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import assert_same, check, sample
+from support import assert_same, check, launches_of, sample
 from torch import linalg
 
 slow = pytest.mark.slow
@@ -61,20 +61,38 @@ def check_svd(a, full_matrices=False):
 
 
 @each_dtype
-@pytest.mark.parametrize("n", [1, 2, 3, 5, 21, 37])
+@pytest.mark.parametrize("n", [1, 2, 3, 4, 5, 21, 37])
 def test_hard_matrices(dtype, n):
     check_eigh(hard_matrices(n, dtype))
     check_svd(hard_matrices(n, dtype))
 
 
 @each_dtype
+@pytest.mark.parametrize("n", [2, 3, 4])
+def test_many_tiny_matrices(dtype, n):
+    a = sample(3000, n, n, dtype=dtype)
+    a[:1000] = sample(1000, n, n, dtype=torch.bool)
+    a[1000:2000, 0] = a[1000:2000, 1] / 3
+    check_svd(a)
+    check_eigh(a + a.mH)
+    assert max(launches_of(linalg.svd, a), launches_of(linalg.eigh, a)) <= 4
+
+
+@each_dtype
+def test_a_gpu_reduces_in_three_launches_a_column(gpu_plan, dtype):
+    check_eigh(hard_matrices(9, dtype))
+    assert launches_of(linalg.eigvalsh, sample(40, 40, dtype=dtype)) < 3 * 40 + 30
+
+
+@each_dtype
+@pytest.mark.parametrize("n", [3, 5])
 @pytest.mark.parametrize("uplo", "LU")
-def test_eigh_reads_one_triangle(dtype, uplo):
+def test_eigh_reads_one_triangle(dtype, n, uplo):
     def rebuilt(a):
         values, vectors = linalg.eigh(a, uplo)
         return linalg.eigvalsh(a, uplo), (vectors * values.unsqueeze(-2)) @ vectors.mH
 
-    check(rebuilt, sample(2, 5, 5, dtype=dtype))
+    check(rebuilt, sample(2, n, n, dtype=dtype))
 
 
 @each_dtype
@@ -86,10 +104,16 @@ def test_svd_shapes(dtype, shape, full_matrices):
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1e30])
-def test_near_the_ends_of_the_range(scale):
-    a = with_spectrum(torch.arange(5.0), torch.float32) * scale
+@pytest.mark.parametrize("n", [3, 5])
+def test_near_the_ends_of_the_range(n, scale):
+    a = with_spectrum(torch.arange(n), torch.float32) * scale
     check_eigh(a)
     check_svd(a)
+
+
+def test_a_small_block_keeps_its_digits():
+    a = torch.block_diag(torch.ones(1, 1), 1e-25 * torch.tensor([[2.0, 1], [1, 2]]))
+    check(lambda a: (linalg.eigvalsh(a), linalg.svdvals(a)), a, rtol=1e-6, atol=0)
 
 
 @pytest.mark.core
@@ -100,8 +124,9 @@ def test_diagonal_matrices_are_exact():
     check(lambda a: (linalg.eigh(a), linalg.svd(a)), torch.eye(4))
 
 
-def test_non_finite_input():
-    a = torch.eye(4).repeat(2, 1, 1)
+@pytest.mark.parametrize("n", [4, 5])
+def test_non_finite_input(n):
+    a = torch.eye(n).repeat(2, 1, 1)
     a[1, 2, 1] = torch.inf
     values = linalg.svd(a.to("vk")).S.cpu()
     assert values[0].eq(1).all()

@@ -3,6 +3,7 @@
 #include <ATen/native/LinearAlgebraUtils.h>
 
 #include "backend/registration.h"
+#include "ops/linalg/small_matrices.h"
 #include "ops/linalg/triangular.h"
 
 namespace torch_vk::cholesky_ops {
@@ -10,53 +11,76 @@ namespace {
 
 using namespace linalg;
 
-// Finishes one column of a panel, which starts on the diagonal in column `start`. Each thread works out the
-// pivot for itself, so its root goes to `roots`, where it overwrites nothing that they read.
-void finish_column(const at::Tensor& panel, int64_t start, int64_t column, const at::Tensor& roots,
-                   const at::Tensor& infos) {
-  Cells cells("cholesky", panel.device(), panel.size(0), panel.size(1) - column);
-  const Array a = cells.writes(panel);
-  const Array diagonal = cells.writes(roots);
-  const Array info = cells.writes(infos);
-  const Value first = cells.index(start);
-  const Value j = cells.index(column);
-  cells.run(
-      [&](Value batch, Value below) {
-        const Value row = j + below;
-        Variable pivot(real(a.load({batch, j, j})));
-        Variable rest(a.load({batch, row, j}));
-        loop(0, j, [&](Value k) {
-          const Value above = a.load({batch, j, k});
-          pivot = pivot - squared_magnitude(above);
-          rest = multiply_add(-a.load({batch, row, k}), conj(above), rest);
+// Of blocks that start on the diagonal in column `start`. Zeros go above the diagonal.
+void factor_block(const at::Tensor& given, const at::Tensor& factors, int64_t start,
+                  const at::Tensor& infos) {
+  SmallMatrices matrices("cholesky", given);
+  const Array out = matrices.writes(factors);
+  const Array info = matrices.writes(infos);
+  const Value first = matrices.index(start);
+  matrices.run(
+      [&](const SmallMatrix& a) {
+        Variable failure(convert(0, first.type()));
+        loop(0, a.columns, [&](Value j) {
+          a.team.each(j, a.rows, [&](Value row) {
+            Variable rest(a(row, j));
+            loop(0, j, [&](Value k) { rest = multiply_add(-a(row, k), conj(a(j, k)), rest); });
+            a.set(row, j, rest);
+          });
+          const Value pivot = real(a(j, j));
+          const Value positive = pivot > 0;
+          const Value root = select(positive, sqrt(pivot), pivot);
+          failure = select(failure == 0 && !positive, first + j + 1, failure);
+          a.team.meet();
+          a.team.each(j, a.rows, [&](Value row) {
+            a.set(row, j, select(row == j, root, select(positive, a(row, j) / root, 0)));
+          });
         });
-        const Value positive = pivot > 0;
-        const Value root = select(positive, sqrt(pivot), pivot);
-        when(
-            below > 0, [&] { a.store({batch, row, j}, select(positive, rest / root, 0)); },
-            [&] {
-              diagonal.store({batch, first + j}, root);
-              when(!positive && info.load(batch) == 0, [&] { info.store(batch, first + j + 1); });
-            });
+        a.each_element([&](Value row, Value column) {
+          out.store({a.batch, row, column}, select(row >= column, a(row, column), 0));
+        });
+        a.team.once(
+            [&] { when(first == 0 || info.load(a.batch) == 0, [&] { info.store(a.batch, failure); }); });
       },
-      column);
+      given.size(2) / 4);
+}
+
+// Finishes the columns from `begin` to `end`, which have taken what all those before `begin` give.
+void factor_columns(const at::Tensor& a, int64_t begin, int64_t end, const at::Tensor& infos) {
+  if (end - begin <= kPanel) {
+    const at::Tensor block = a.slice(1, begin, end).slice(2, begin, end);
+    factor_block(block, block, begin, infos);
+    return solve_triangular(block.conj(), a.slice(1, end).slice(2, begin, end).mT(), Triangle::kLower);
+  }
+  const int64_t width = end - begin > tune::kWidePanel ? tune::kWidePanel : kPanel;
+  for (int64_t start = begin; start < end; start += width) {
+    const int64_t stop = std::min(start + width, end);
+    const at::Tensor finished = a.slice(1, start).slice(2, begin, start);
+    subtract_product(a.slice(1, start).slice(2, start, stop), finished,
+                     finished.slice(1, 0, stop - start).mH());
+    factor_columns(a, start, stop, infos);
+  }
 }
 
 // The caller clears the other triangle.
 void factor(const at::Tensor& matrices, const at::Tensor& infos, bool upper) {
   check_factorable("cholesky", matrices);
-  const at::Tensor a = as_matrices(upper ? matrices.mT() : matrices);
-  const int64_t n = a.size(1);
-  const at::Tensor roots = new_vectors(a, n);
-  const at::Tensor info = infos.zero_().view(-1);
-  for (int64_t start = 0; start < n; start += kPanel) {
-    const at::Tensor panel = corner(a, start, start).slice(2, 0, kPanel);
-    const at::Tensor finished = a.slice(1, start).slice(2, 0, start);
-    subtract_product(panel, finished, finished.slice(1, 0, kPanel).mH());
-    for (int64_t column = 0; column < panel.size(2); ++column)
-      finish_column(panel, start, column, roots, info);
+  factor_columns(as_matrices(upper ? matrices.mT() : matrices), 0, matrices.size(-1), infos.view(-1));
+}
+
+void cholesky(const at::Tensor& given, bool upper, bool raises, const at::Tensor& out,
+              const at::Tensor& infos) {
+  check_factorable("cholesky", given);
+  if (given.numel() == 0) {
+    infos.zero_();
+  } else if (given.size(-1) <= kPanel) {
+    factor_block(batched_like(upper ? given.mT() : given, out), as_matrices(upper ? out.mT() : out), 0,
+                 infos.view(-1));
+  } else {
+    factor(out.copy_(given), infos, upper);
+    upper ? out.triu_() : out.tril_();
   }
-  a.diagonal(0, 1, 2).copy_(roots);
+  if (raises) at::_linalg_check_errors(infos, "linalg.cholesky_ex", given.dim() == 2);
 }
 
 void solve_in_place(const at::Tensor& factors, const at::Tensor& b, bool upper) {
@@ -90,7 +114,7 @@ at::Tensor& invert(at::Tensor& matrices, at::Tensor& infos, bool upper) {
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   set_stub(at::native::cholesky_stub, factor);
   set_stub(at::native::cholesky_inverse_stub, invert);
-  structured<at::native::structured_linalg_cholesky_ex_out, 2>(m, "linalg_cholesky_ex");
+  structured<at::meta::structured_linalg_cholesky_ex, 2>(m, "linalg_cholesky_ex", cholesky);
   shared_kernels(m, {"cholesky_inverse", "cholesky_inverse.out"});
   m.impl("_cholesky_solve_helper", solve);
 #if TORCH_VK_HAS_CHOLESKY_KERNEL

@@ -2,7 +2,9 @@
 #include <ATen/native/BatchLinearAlgebra.h>
 
 #include "backend/registration.h"
+#include "engines/team.h"
 #include "ops/linalg/householder.h"
+#include "ops/linalg/jacobi.h"
 #include "ops/linalg/tridiagonal.h"
 
 namespace torch_vk::eigh_ops {
@@ -16,56 +18,72 @@ at::Tensor from_lower_triangle(const at::Tensor& lower) {
   const Array given = cells.reads(lower);
   const Array a = cells.writes(whole);
   cells.run([&](Value batch, Value row, Value column) {
-    const Value x = given.load({batch, maximum(row, column), minimum(row, column)});
-    a.store({batch, row, column}, select(row == column, real(x), select(row > column, x, conj(x))));
+    a.store({batch, row, column}, hermitian_element(given, batch, row, column));
   });
   return whole;
 }
 
-// a = H^H a H, which is a - v w^H - w v^H.
-void reflect_both_sides(const at::Tensor& a, const Reflector& reflector) {
-  const at::Tensor projection = reflector.project(a);
+// Column 0 becomes its packed reflector H, and the square beside it H^H a H, which is a - v w^H - w v^H.
+void reflect_both_sides(const at::Tensor& a, const at::Tensor& taus) {
+  const Projection projection = project_beside(a, taus);
   const at::Tensor v_w_v = new_matrices(a, a.size(1), 3);
-  Cells cells("eigh", reflector.vector());
-  const Array vector = cells.reads(reflector.vector());
-  const Array row = cells.reads(projection);
-  const Array overlap = cells.reads(reflector.project(projection.mH()));
-  const Array factors = cells.writes(v_w_v);
-  cells.run([&](Value batch, Value i) {
-    const Value v = vector.load({batch, i, 0});
-    factors.store({batch, i, 0}, v);
-    factors.store({batch, i, 1}, conj(row.load({batch, 0, i})) - real(overlap.load({batch, 0, 0})) * 0.5 * v);
-    factors.store({batch, i, 2}, v);
+  Launch launch("eigh", a.device());
+  const Teams team(launch, a.size(0), Teams::size_for(launch, a.size(1)));
+  const Array packed = launch.reads(projection.packed);
+  const Array row = launch.reads(projection.row);
+  const Array tau = launch.reads(taus);
+  const Array column = launch.writes(a.select(2, 0));
+  const Array factors = launch.writes(v_w_v);
+  launch.dispatch(team.grid(a.size(1)), [&] {
+    const Value batch = team.job();
+    const auto vector = [&](Value i) { return select(i == 0, 1, packed.load({batch, i})); };
+    const Fold sum = Fold::sum(row.pointer().dtype());
+    const Values total = sum.result(team.fold(
+        sum, 0, row.size(1), [&](Value i) { return sum.lift({vector(i) * row.load({batch, i})}); }));
+    const Value overlap = real(tau.load({batch, 0}) * total[0]) * 0.5;
+    team.each(0, row.size(1), [&](Value i) {
+      const Value v = vector(i);
+      column.store({batch, i}, packed.load({batch, i}));
+      factors.store({batch, i, 0}, v);
+      factors.store({batch, i, 1}, conj(row.load({batch, i})) - overlap * v);
+      factors.store({batch, i, 2}, v);
+    });
   });
-  subtract_product(a, v_w_v.slice(2, 0, 2), v_w_v.slice(2, 1).mH());
+  subtract_product(a.slice(2, 1), v_w_v.slice(2, 0, 2), v_w_v.slice(2, 1).mH());
 }
 
-// `matrices` holds the input, and receives the eigenvectors.
-void eigh(const at::Tensor& values, const at::Tensor& matrices, const at::Tensor& infos, bool upper,
-          bool with_vectors) {
-  check_factorable("linalg.eigh", matrices);
-  const at::Tensor given = as_matrices(matrices);
-  const at::Tensor a = from_lower_triangle(upper ? given.mH() : given);
+// `vectors` may be absent.
+void eigh_by_reduction(const at::Tensor& lower, const at::Tensor& values, const at::Tensor& vectors,
+                       const at::Tensor& failures) {
+  const at::Tensor a = from_lower_triangle(lower);
   const int64_t n = a.size(1);
   const at::Tensor taus = new_vectors(a, n - 1);
-  for (int64_t step = 0; step + 1 < n; ++step) {
-    reflect_both_sides(corner(a, step + 1, step + 1),
-                       Reflector(corner(a, step + 1, step), taus.narrow(1, step, 1)));
-  }
+  for (int64_t step = 0; step + 1 < n; ++step)
+    reflect_both_sides(corner(a, step + 1, step), taus.narrow(1, step, 1));
   const Tridiagonal reduced(at::real(a.diagonal(0, 1, 2)), at::real(a.diagonal(-1, 1, 2)));
-  as_vectors(values).copy_(reduced.eigenvalues(n));
-  // LAPACK iterates, and so fails on what is not finite, only from this size on.
-  if (n > 2) infos.view(-1).copy_(reduced.is_finite().logical_not());
-  if (!with_vectors) return;
-  given.copy_(reduced.eigenvectors(n));
-  multiply_by_q(a.slice(1, 1), taus, given.slice(1, 1));
+  values.copy_(reduced.eigenvalues(n));
+  failures.copy_(reduced.is_finite().logical_not());
+  if (!vectors.defined()) return;
+  vectors.copy_(reduced.eigenvectors(n));
+  multiply_by_q(a.slice(1, 1), taus, vectors.slice(1, 1));
+}
+
+void eigh(const at::Tensor& given, std::string_view triangle, bool with_vectors, const at::Tensor& values,
+          const at::Tensor& vectors) {
+  if (given.numel() == 0) return;
+  check_factorable("linalg.eigh", given);
+  const at::Tensor a = batched_like(given, given);
+  const at::Tensor failures = new_tensor(values.sizes().slice(0, given.dim() - 2), c10::kInt, given.device());
+  const auto decompose = a.size(1) <= tune::kLargestRotated ? eigh_by_rotations : eigh_by_reduction;
+  decompose(std::toupper(triangle[0]) == 'U' ? a.mH() : a, as_vectors(values),
+            with_vectors ? as_matrices(vectors) : at::Tensor(), failures.view(-1));
+  at::_linalg_check_errors(failures, "linalg.eigh", given.dim() == 2);
 }
 
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
-  set_stub(at::native::linalg_eigh_stub, eigh);
-  structured<at::native::structured__linalg_eigh_out, 2>(m, "_linalg_eigh");
+  structured<at::meta::structured__linalg_eigh, 2>(m, "_linalg_eigh", eigh);
 #if TORCH_VK_HAS_MATRIX_SQRTH
   shared_kernels(m, {"linalg_matrix_sqrth"});
 #endif

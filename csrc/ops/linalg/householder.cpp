@@ -12,6 +12,25 @@ struct Normalizer {
   at::Tensor factor;
 };
 
+Value exponent_for(Value head, Value tail_peak) {
+  return -binary_exponent(maximum(tail_peak, largest_part(head)));
+}
+
+struct Mirror {
+  // `squares` is the sum over the column times 2^exponent.
+  Mirror(Value head, Value tail_peak, Value exponent, Value squares) {
+    const Value alpha = times_power_of_two(head, exponent);
+    const Value beta = -copysign(sqrt(squares), real(alpha));
+    const Value gap = alpha - beta;
+    const Value identity = tail_peak == 0 && imag(head) == 0;
+    new_head = select(identity, real(head), ldexp(beta, -exponent));
+    tau = select(identity, 0, -gap / beta);
+    factor = select(identity, 0, gap.is_complex() ? conj(gap) / squared_magnitude(gap) : 1 / gap);
+  }
+
+  Value new_head, tau, factor;
+};
+
 // Writes tau and the column's new head. Scaling first keeps the squares within range.
 Normalizer measure_column(const at::Tensor& column, const at::Tensor& taus) {
   Normalizer normalizer{new_vectors(column, 1, c10::kInt), new_vectors(column, 1)};
@@ -25,22 +44,91 @@ Normalizer measure_column(const at::Tensor& column, const at::Tensor& taus) {
   const Output tau = reduce.output(taus);
   const Output exponent = reduce.output(normalizer.exponent);
   const Output factor = reduce.output(normalizer.factor);
-  const auto shift = [&] { return -binary_exponent(maximum(tail_peak, largest_part(head))); };
   reduce.run(
       Fold::sum(peaks.scalar_type()),
-      [&] { return Values{squared_magnitude(times_power_of_two(x, shift()))}; },
+      [&] { return Values{squared_magnitude(times_power_of_two(x, exponent_for(head, tail_peak)))}; },
       [&](const Values& squares) {
-        const Value power = shift();
-        const Value alpha = times_power_of_two(head, power);
-        const Value beta = -copysign(sqrt(squares[0]), real(alpha));
-        const Value gap = alpha - beta;
-        const Value identity = tail_peak == 0 && imag(head) == 0;
-        new_head.store(select(identity, real(head), ldexp(beta, -power)));
-        tau.store(select(identity, 0, -gap / beta));
+        const Value power = exponent_for(head, tail_peak);
+        const Mirror mirror(head, tail_peak, power, squares[0]);
+        new_head.store(mirror.new_head);
+        tau.store(mirror.tau);
         exponent.store(power);
-        factor.store(select(identity, 0, gap.is_complex() ? conj(gap) / squared_magnitude(gap) : 1 / gap));
+        factor.store(mirror.factor);
       });
   return normalizer;
+}
+
+bool reflects_at_once(const at::Tensor& a) {
+  return Launch("householder", a.device()).plans_for_gpu() && a.size(1) <= tune::kLongestReflectedAtOnce;
+}
+
+// In one launch: a team for each column of `a` works out the reflector of column 0 for itself. The first team
+// packs it into `packed`. The others write their projection into `row`, or with `updates` reflect their
+// column, whose head goes there instead.
+void reflect_at_once(const at::Tensor& matrices, const at::Tensor& taus, const at::Tensor& packed,
+                     const at::Tensor& row, bool updates) {
+  const ScalarType type = matrices.scalar_type();
+  const ScalarType part = c10::toRealValueType(type);
+  Launch launch("householder", matrices.device());
+  const Teams team(launch, matrices.size(0) * matrices.size(2), Teams::size_for(launch, matrices.size(1)));
+  const Array a = launch.specialize(updates) ? launch.writes(matrices) : launch.reads(matrices);
+  const Array tau = launch.writes(taus);
+  const Array vector = launch.writes(packed);
+  const Array heads = launch.writes(row);
+  const Divisor columns = launch.divisor(matrices.size(2));
+  launch.dispatch(team.grid(matrices.size(1)), [&] {
+    const std::pair<Value, Value> place = columns.divmod(team.job());
+    const Value batch = place.first;
+    const Value own = place.second;
+    const Value head = a.load({batch, 0, 0});
+    const Value tail_peak = team.fold({part, maximum}, 1, a.size(1), [&](Value i) {
+      return Values{largest_part(a.load({batch, i, 0}))};
+    })[0];
+    const Value power = exponent_for(head, tail_peak);
+    const auto scaled = [&](Value i) { return times_power_of_two(a.load({batch, i, 0}), power); };
+    const Fold sum = Fold::sum({part, type});
+    const Values sums = sum.result(team.fold(sum, 0, a.size(1), [&](Value i) {
+      const Value x = scaled(i);
+      return sum.lift({squared_magnitude(x), select(i > 0, conj(x) * a.load({batch, i, own}), 0)});
+    }));
+    const Mirror mirror(head, tail_peak, power, sums[0]);
+    const Value own_head = a.load({batch, 0, own});
+    const Value projection = conj(mirror.tau) * (own_head + conj(mirror.factor) * sums[1]);
+    team.each(1, updates ? a.size(1) : select(own == 0, a.size(1), 0), [&](Value i) {
+      const Value v = scaled(i) * mirror.factor;
+      when(own == 0, [&] { vector.store({batch, i}, v); });
+      if (updates) when(own > 0, [&] { a.store({batch, i, own}, a.load({batch, i, own}) - v * projection); });
+    });
+    when(team.is_leader(), [&] {
+      when(
+          own > 0, [&] { heads.store({batch, own - 1}, updates ? own_head - projection : projection); },
+          [&] {
+            vector.store({batch, 0}, mirror.new_head);
+            tau.store({batch, 0}, mirror.tau);
+          });
+    });
+  });
+}
+
+void factor_qr_panel(const at::Tensor& panel, const at::Tensor& taus) {
+  const at::Tensor work =
+      reflects_at_once(panel) ? new_matrices(panel, panel.size(1), panel.size(2)).copy_(panel) : at::Tensor();
+  for (int64_t step = 0; step < panel.size(2); ++step) {
+    const at::Tensor rest = corner(panel, step, step);
+    const at::Tensor tau = taus.narrow(1, step, 1);
+    if (work.defined()) {
+      reflect_at_once(corner(work, step, step), tau, rest.select(2, 0), rest.select(1, 0).slice(1, 1), true);
+    } else {
+      Reflector(rest, tau).apply(rest.slice(2, 1));
+    }
+  }
+}
+
+// Emulated products are fast only from some depth on.
+int64_t reflectors_in_panel(const at::Tensor& a) {
+  const Launch launch("householder", a.device());
+  return launch.emulates(a.scalar_type()) ? std::max(kPanel, tune::numbers(launch).least_residue_side)
+                                          : kPanel;
 }
 
 // With V the vectors and D their taus, a product of reflectors is I - V (I + D triu(V^H V, 1))^-1 D V^H.
@@ -70,10 +158,11 @@ void apply_panel(const at::Tensor& packed, const at::Tensor& taus, const at::Ten
 void apply_panels(const at::Tensor& packed, const at::Tensor& taus, const at::Tensor& c, bool adjoint,
                   bool from_identity) {
   if (c.numel() == 0) return;
-  const int64_t panels = ceil_div(taus.size(1), kPanel);
+  const int64_t width = reflectors_in_panel(packed);
+  const int64_t panels = ceil_div(taus.size(1), width);
   for (int64_t i = 0; i < panels; ++i) {
-    const int64_t start = (adjoint ? i : panels - 1 - i) * kPanel;
-    apply_panel(corner(packed, start, start), taus.slice(1, start, start + kPanel),
+    const int64_t start = (adjoint ? i : panels - 1 - i) * width;
+    apply_panel(corner(packed, start, start), taus.slice(1, start, start + width),
                 corner(c, start, from_identity ? start : 0), adjoint);
   }
 }
@@ -114,16 +203,21 @@ void Reflector::apply(const at::Tensor& a) const {
   if (a.numel() > 0) subtract_product(a, vector_, project(a));
 }
 
+Projection project_beside(const at::Tensor& a, const at::Tensor& tau) {
+  if (!reflects_at_once(a)) return {a.select(2, 0), Reflector(a, tau).project(a.slice(2, 1)).squeeze(1)};
+  Projection projection{new_vectors(a, a.size(1)), new_vectors(a, a.size(2) - 1)};
+  reflect_at_once(a, tau, projection.packed, projection.row, false);
+  return projection;
+}
+
 at::Tensor factor_qr(const at::Tensor& a) {
   const int64_t steps = std::min(a.size(1), a.size(2));
   at::Tensor taus = new_vectors(a, steps);
   if (a.numel() == 0) return taus;
-  for (int64_t start = 0; start < steps; start += kPanel) {
-    const int64_t end = std::min(start + kPanel, steps);
-    for (int64_t step = start; step < end; ++step) {
-      const at::Tensor panel = corner(a, step, step).slice(2, 0, end - step);
-      Reflector(panel, taus.narrow(1, step, 1)).apply(panel.slice(2, 1));
-    }
+  const int64_t width = reflectors_in_panel(a);
+  for (int64_t start = 0; start < steps; start += width) {
+    const int64_t end = std::min(start + width, steps);
+    factor_qr_panel(a.slice(1, start).slice(2, start, end), taus.slice(1, start, end));
     apply_panel(corner(a, start, start), taus.slice(1, start, end), corner(a, start, end), true);
   }
   return taus;

@@ -23,6 +23,14 @@ class Reflector {
   at::Tensor tau_;
 };
 
+// The reflector of column 0 of `a`, and its projection of the other columns. `packed` may be that column, or
+// else is to replace it.
+struct Projection {
+  at::Tensor packed;
+  at::Tensor row;
+};
+Projection project_beside(const at::Tensor& a, const at::Tensor& tau);
+
 // R and the packed reflectors replace `a`. Gives their taus.
 at::Tensor factor_qr(const at::Tensor& a);
 

@@ -2,7 +2,9 @@
 #include <ATen/native/BatchLinearAlgebra.h>
 
 #include "backend/registration.h"
-#include "engines/reduce.h"
+#include "backend/table_cache.h"
+#include "ops/linalg/lu_panel.h"
+#include "ops/linalg/small_matrices.h"
 #include "ops/linalg/triangular.h"
 
 namespace torch_vk::lu_ops {
@@ -10,35 +12,21 @@ namespace {
 
 using namespace linalg;
 
-// Of (size, row). The first wins a tie.
-Values larger(const Values& one, const Values& other) {
-  const Value takes = other[0] > one[0] || (other[0] == one[0] && other[1] < one[1]);
-  return {select(takes, other[0], one[0]), select(takes, other[1], one[1])};
+// Exchanges the rows of one column as `pivots` say, whose first one is for row `first`; or undoes that.
+void exchange(const Array& a, const Array& pivots, Value batch, Value column, Value first, Value undo) {
+  loop(0, pivots.size(1), [&](Value step) {
+    const Value i = select(undo, pivots.size(1) - 1 - step, step);
+    const Value other = pivots.load({batch, i}) - 1;
+    const Value valid = other >= 0 && other < a.size(1);
+    fault_unless(valid, "pivots must lie between 1 and the number of rows");
+    when(valid, [&] {
+      const Value moved = a.load({batch, first + i, column});
+      a.store({batch, first + i, column}, a.load({batch, other, column}));
+      a.store({batch, other, column}, moved);
+    });
+  });
 }
 
-// `candidates` are the elements of column `step` from the diagonal down. Rows are counted from 1.
-void choose_pivot(const at::Tensor& candidates, int64_t step, const at::Tensor& pivots,
-                  const at::Tensor& infos) {
-  Reduce reduce("lu_factor", candidates, dim_set(1, 2));
-  const Value x = reduce.input(candidates);
-  const Value below = reduce.position_in_row();
-  const Value first = reduce.index(step + 1);
-  const Value earlier_info = reduce.input(infos);
-  const Output info = reduce.output(infos);
-  const Output pivot = reduce.output(pivots.narrow(1, step, 1));
-  reduce.run(
-      {{c10::toRealValueType(candidates.scalar_type()), c10::kInt}, larger},
-      [&] {
-        const Value size = x.is_complex() ? abs(real(x)) + abs(imag(x)) : abs(x);
-        return Values{select(isnan(size), kInfinity, size), first + below};
-      },
-      [&](const Values& best) {
-        pivot.store(best[1]);
-        info.store(select(earlier_info == 0 && best[0] == 0, first, earlier_info));
-      });
-}
-
-// Exchanges rows as `pivots` say, whose first one is for row `start`; or undoes that.
 void exchange_rows(const char* name, const at::Tensor& matrices, const at::Tensor& pivots, int64_t start,
                    bool undo) {
   Cells cells(name, matrices.device(), matrices.size(0), matrices.size(2));
@@ -46,65 +34,63 @@ void exchange_rows(const char* name, const at::Tensor& matrices, const at::Tenso
   const Array pivot = cells.reads(pivots);
   const Value first = cells.index(start);
   const Value backwards = cells.scalar(undo, c10::kBool);
-  cells.run(
-      [&](Value batch, Value column) {
-        loop(0, pivot.size(1), [&](Value step) {
-          const Value i = select(backwards, pivot.size(1) - 1 - step, step);
-          const Value other = pivot.load({batch, i}) - 1;
-          const Value valid = other >= 0 && other < a.size(1);
-          fault_unless(valid, "pivots must lie between 1 and the number of rows");
-          when(valid, [&] {
-            const Value moved = a.load({batch, first + i, column});
-            a.store({batch, first + i, column}, a.load({batch, other, column}));
-            a.store({batch, other, column}, moved);
-          });
-        });
-      },
-      pivots.size(1));
+  cells.run([&](Value batch, Value column) { exchange(a, pivot, batch, column, first, backwards); },
+            pivots.size(1));
 }
 
-// Clears the first column of a panel below its first row, leaving the multipliers there.
-// Dependent rows should cancel to exact zeros, as they mostly do on the CPU: so nothing is fused, and equal
-// elements give 1, which complex division does not promise.
-void eliminate(const at::Tensor& panel) {
-  Cells cells("lu_factor", panel.device(), panel.size(0), panel.size(1) - 1);
-  const Array a = cells.writes(panel);
-  cells.run(
-      [&](Value batch, Value below) {
-        const Value row = below + 1;
-        const Value pivot = a.load({batch, 0, 0});
-        const Value x = a.load({batch, row, 0});
-        const Value multiplier = select(pivot == 0, x, select(x == pivot, 1, x / pivot));
-        a.store({batch, row, 0}, multiplier);
-        loop(1, a.size(2), [&](Value column) {
-          a.store({batch, row, column},
-                  a.load({batch, row, column}) - multiplier * a.load({batch, 0, column}));
-        });
-      },
-      panel.size(2));
-}
-
-void factor(const at::Tensor& matrices, const at::Tensor& all_pivots, const at::Tensor& all_infos,
-            bool pivoting) {
-  check_factorable("lu_factor", matrices);
-  const at::Tensor a = as_matrices(matrices);
-  const at::Tensor pivots = as_vectors(all_pivots);
-  const at::Tensor infos = all_infos.zero_().view({a.size(0), 1});
-  if (a.numel() == 0) return;
-  const int64_t steps = pivots.size(1);
-  for (int64_t start = 0; start < steps; start += kPanel) {
-    const int64_t end = std::min(start + kPanel, steps);
-    for (int64_t step = start; step < end; ++step) {
-      const at::Tensor panel = corner(a, step, step).slice(2, 0, end - step);
-      choose_pivot(panel.select(2, 0).slice(1, 0, pivoting ? panel.size(1) : 1), step, pivots, infos);
-      exchange_rows("lu_factor", a, pivots.narrow(1, step, 1), step, false);
-      eliminate(panel);
+// Finishes the columns from `begin` to `end`, and updates the later ones up to `reach`.
+void factor_columns(const at::Tensor& a, int64_t begin, int64_t end, int64_t reach, const Pivoting& whole) {
+  const int64_t width = end - begin > tune::kWidePanel ? tune::kWidePanel : kPanel;
+  for (int64_t start = begin; start < end; start += width) {
+    const int64_t stop = std::min(start + width, end);
+    const at::Tensor panel = a.slice(1, start).slice(2, start, stop);
+    if (width > kPanel) {
+      factor_columns(a, start, stop, stop, whole);
+    } else {
+      const at::Tensor pivots = whole.pivots.slice(1, start, stop);
+      factor_panel(panel, panel, {pivots, whole.infos, start, whole.exchanges});
+      for (const at::Tensor& beside : {a.slice(2, 0, start), a.slice(2, stop)})
+        exchange_rows("lu_factor", beside, pivots, start, false);
     }
-    const at::Tensor lower = a.slice(2, start, end);
-    const at::Tensor upper = a.slice(1, start, end).slice(2, end);
-    solve_triangular(lower.slice(1, start, end), upper, Triangle::kLower, Diagonal::kOnes);
-    subtract_product(corner(a, end, end), lower.slice(1, end), upper);
+    const at::Tensor upper = a.slice(1, start, stop).slice(2, stop, reach);
+    solve_triangular(panel.slice(1, 0, stop - start), upper, Triangle::kLower, Diagonal::kOnes);
+    subtract_product(a.slice(1, stop).slice(2, stop, reach), panel.slice(1, stop - start), upper);
   }
+}
+
+void factor(const at::Tensor& given, bool exchanges, bool raises, const at::Tensor& factors,
+            const at::Tensor& pivots, const at::Tensor& infos) {
+  check_factorable("lu_factor", given);
+  const at::Tensor a = as_matrices(factors);
+  const Pivoting pivoting{as_vectors(pivots), infos.view(-1), 0, exchanges};
+  if (a.numel() == 0) {
+    infos.zero_();
+  } else if (a.size(2) <= kPanel && SmallMatrices::hold(a)) {
+    factor_panel(batched_like(given, factors), a, pivoting);
+  } else {
+    factors.copy_(given);
+    factor_columns(a, 0, pivots.size(-1), a.size(2), pivoting);
+  }
+  if (raises) at::_linalg_check_errors(infos, "torch.linalg.lu_factor_ex", given.dim() == 2);
+}
+
+// One thread does all for a right-hand side.
+void solve_small(const at::Tensor& factors, const at::Tensor& pivots, const at::Tensor& sides,
+                 const at::Tensor& out, bool transposed) {
+  Cells cells("lu_solve", out.device(), out.size(0), out.size(2));
+  const Array lu = cells.reads(transposed ? factors.mT() : factors);
+  const Array pivot = cells.reads(pivots);
+  const Array b = cells.reads(sides);
+  const Array x = cells.writes(out);
+  const Value undo = cells.scalar(transposed, c10::kBool);
+  cells.run(
+      [&](Value batch, Value side) {
+        loop(0, x.size(1), [&](Value row) { x.store({batch, row, side}, b.load({batch, row, side})); });
+        when(!undo, [&] { exchange(x, pivot, batch, side, 0, false); });
+        loop(0, 2, [&](Value upper) { substitute(lu, x, batch, side, upper, (upper != 0) != undo); });
+        when(undo, [&] { exchange(x, pivot, batch, side, 0, true); });
+      },
+      out.size(1) * out.size(1) / 2);
 }
 
 void solve(const at::Tensor& factors, const at::Tensor& all_pivots, const at::Tensor& sides, bool left,
@@ -113,8 +99,10 @@ void solve(const at::Tensor& factors, const at::Tensor& all_pivots, const at::Te
   check_factorable("lu_solve", factors);
   const at::Tensor lu = batched_like(adjoint ? factors.conj() : factors, out);
   const at::Tensor pivots = batched_like(all_pivots, out, 1);
-  out.copy_(sides);
   const at::Tensor x = as_matrices(left ? out : out.mT());
+  if (x.size(1) <= tune::kLargestSubstitution)
+    return solve_small(lu, pivots, batched_like(left ? sides : sides.mT(), out), x, left == adjoint);
+  out.copy_(sides);
   if (left != adjoint) {
     exchange_rows("lu_solve", x, pivots, 0, false);
     solve_triangular(lu, x, Triangle::kLower, Diagonal::kOnes);
@@ -124,6 +112,39 @@ void solve(const at::Tensor& factors, const at::Tensor& all_pivots, const at::Te
     solve_triangular(lu.mT(), x, Triangle::kUpper, Diagonal::kOnes);
     exchange_rows("lu_solve", x, pivots, 0, true);
   }
+}
+
+at::Tensor identity_like(const at::Tensor& a) {
+  const int64_t n = a.size(-1);
+  const auto make = [&] { return Tables{{at::eye(n, a.options())}}; };
+  const std::array key{n, static_cast<int64_t>(a.scalar_type())};
+  return (n <= kPanel ? cached_tables("identity", a.device(), key, make) : make()).tensors[0].expand_as(a);
+}
+
+void invert(const at::Tensor& a, bool raises, at::Tensor out, at::Tensor infos) {
+  at::linalg_solve_ex_out(out, infos, a, a.numel() == 0 ? a : identity_like(a));
+  if (raises) at::_linalg_check_errors(infos, "linalg.inv_ex", a.dim() == 2);
+}
+
+// PyTorch's derivative expects the factors of the transpose, if the matrix is real and contiguous.
+void determinant(const at::Tensor& a, const at::Tensor& out, const at::Tensor& factors,
+                 const at::Tensor& pivots) {
+  factor(a.is_contiguous() && !a.is_complex() ? a.mT() : a, true, false, factors, pivots,
+         new_tensor(out.sizes(), c10::kInt, a.device()));
+  Cells cells("det", a.device(), out.numel(), 1);
+  const Array lu = cells.reads(as_matrices(factors));
+  const Array pivot = cells.reads(as_vectors(pivots));
+  const Array result = cells.writes(out.view(-1));
+  cells.run(
+      [&](Value batch, Value /*only*/) {
+        Variable product(cast(1, lu.pointer().dtype()));
+        loop(0, lu.size(1), [&](Value i) {
+          const Value x = lu.load({batch, i, i});
+          product = product * select(pivot.load({batch, i}) == i + 1, x, -x);
+        });
+        result.store(batch, product);
+      },
+      a.size(-1));
 }
 
 // The iterator's output is the identity permutation, and its input the pivots.
@@ -137,15 +158,14 @@ void permute_by_pivots(at::TensorIterator& iter, int64_t steps, int64_t /*rows*/
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   namespace native = at::native;
-  set_stub(native::lu_factor_stub, factor);
   set_stub(native::unpack_pivots_stub, permute_by_pivots);
   structured<at::meta::structured_linalg_lu_solve>(m, "linalg_lu_solve", solve);
-  structured<native::structured_linalg_lu_factor_ex_out, 3>(m, "linalg_lu_factor_ex");
+  structured<at::meta::structured_linalg_lu_factor_ex, 3>(m, "linalg_lu_factor_ex", factor);
   structured<native::structured_linalg_lu_out, 3>(m, "linalg_lu");
   structured<native::structured_lu_unpack_out, 3>(m, "lu_unpack");
   structured<native::structured__linalg_solve_ex_out, 4>(m, "_linalg_solve_ex");
-  structured<native::structured_linalg_inv_ex_out, 2>(m, "linalg_inv_ex");
-  structured<native::structured__linalg_det_out, 3>(m, "_linalg_det");
+  structured<at::meta::structured_linalg_inv_ex, 2>(m, "linalg_inv_ex", invert);
+  structured<at::meta::structured__linalg_det, 3>(m, "_linalg_det", determinant);
   structured<native::structured__linalg_slogdet_out, 4>(m, "_linalg_slogdet");
 }
 

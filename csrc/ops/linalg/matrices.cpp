@@ -82,6 +82,11 @@ at::Tensor largest_parts(const at::Tensor& vectors, int64_t first) {
   return peaks;
 }
 
+Value hermitian_element(const Array& lower, Value batch, Value row, Value column) {
+  const Value x = lower.load({batch, maximum(row, column), minimum(row, column)});
+  return select(row == column, real(x), select(row > column, x, conj(x)));
+}
+
 Value largest_part(Value x) { return x.is_complex() ? maximum(abs(real(x)), abs(imag(x))) : abs(x); }
 
 Value binary_exponent(Value x) { return call(c10::kInt, glsl_type(x.type()) + "_frexp_exponent", x); }

@@ -1,5 +1,5 @@
 // What the factorisations are built from. Matrices are (batch, row, column) and vectors are (batch, element),
-// with any strides. No thread reads what another of its launch writes, so kernels need no barriers.
+// with any strides. No thread reads from a tensor what another of its launch writes.
 #pragma once
 
 #include "backend/allocator.h"
@@ -39,6 +39,7 @@ void subtract_product(const at::Tensor& target, const at::Tensor& left, const at
 at::Tensor largest_parts(const at::Tensor& vectors, int64_t first = 0);
 
 // Within a formula.
+Value hermitian_element(const Array& lower, Value batch, Value row, Value column);
 Value largest_part(Value x);
 Value binary_exponent(Value x);  // frexp's
 Value times_power_of_two(Value x, Value exponent);

@@ -5,6 +5,7 @@
 
 #include "backend/registration.h"
 #include "ops/linalg/householder.h"
+#include "ops/linalg/jacobi.h"
 #include "ops/linalg/tridiagonal.h"
 
 namespace torch_vk::svd_ops {
@@ -72,6 +73,8 @@ void svd(const at::Tensor& matrices, bool /*full_matrices*/, bool with_vectors,
   const at::Tensor a = batched_like(matrices, matrices);
   const at::Tensor left = with_vectors ? as_matrices(u) : at::Tensor();
   const at::Tensor right = with_vectors ? as_matrices(vh).mT() : at::Tensor();
+  if (a.size(1) == a.size(2) && a.size(1) <= tune::kLargestRotated)
+    return svd_by_rotations(a, left, as_vectors(values), right, infos.view(-1), kHoldsNaN);
   if (a.size(1) >= a.size(2)) {
     decompose_tall(a, left, as_vectors(values), right);
   } else {

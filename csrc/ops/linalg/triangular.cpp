@@ -8,37 +8,38 @@
 namespace torch_vk::linalg {
 namespace {
 
-// One thread for each right-hand side.
-void substitute(const at::Tensor& matrix, const at::Tensor& sides, Triangle triangle, Diagonal diagonal) {
+void substitute_each_side(const at::Tensor& matrix, const at::Tensor& sides, Triangle triangle,
+                          Diagonal diagonal) {
   Cells cells("solve_triangular", sides.device(), sides.size(0), sides.size(2));
   const Array a = cells.reads(matrix);
   const Array x = cells.writes(sides);
-  const Value backwards = cells.scalar(triangle == Triangle::kUpper, c10::kBool);
+  const Value upper = cells.scalar(triangle == Triangle::kUpper, c10::kBool);
   const Value divides = cells.scalar(diagonal == Diagonal::kStored, c10::kBool);
-  cells.run(
-      [&](Value batch, Value side) {
-        const auto row_at = [&](Value step) { return select(backwards, a.size(1) - 1 - step, step); };
-        loop(0, a.size(1), [&](Value step) {
-          const Value row = row_at(step);
-          Variable rest(x.load({batch, row, side}));
-          loop(0, step, [&](Value earlier) {
-            const Value k = row_at(earlier);
-            rest = multiply_add(-a.load({batch, row, k}), x.load({batch, k, side}), rest);
-          });
-          when(divides, [&] { rest = rest / a.load({batch, row, row}); });
-          x.store({batch, row, side}, rest);
-        });
-      },
-      matrix.size(1) * matrix.size(1) / 2);
+  cells.run([&](Value batch, Value side) { substitute(a, x, batch, side, upper, divides); },
+            matrix.size(1) * matrix.size(1) / 2);
 }
 
 }  // namespace
+
+void substitute(const Array& a, const Array& x, Value batch, Value side, Value upper, Value divides) {
+  const auto row_at = [&](Value step) { return select(upper, a.size(1) - 1 - step, step); };
+  loop(0, a.size(1), [&](Value step) {
+    const Value row = row_at(step);
+    Variable rest(x.load({batch, row, side}));
+    loop(0, step, [&](Value earlier) {
+      const Value k = row_at(earlier);
+      rest = multiply_add(-a.load({batch, row, k}), x.load({batch, k, side}), rest);
+    });
+    when(divides, [&] { rest = rest / a.load({batch, row, row}); });
+    x.store({batch, row, side}, rest);
+  });
+}
 
 void solve_triangular(const at::Tensor& a, const at::Tensor& b, Triangle triangle, Diagonal diagonal) {
   if (b.numel() == 0) return;
   const int64_t n = a.size(1);
   if (n <= tune::kLargestSubstitution) {
-    substitute(a, b, triangle, diagonal);
+    substitute_each_side(a, b, triangle, diagonal);
     return;
   }
   const int64_t cut = ceil_div(n, 2 * tune::kLargestSubstitution) * tune::kLargestSubstitution;

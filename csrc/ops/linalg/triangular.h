@@ -12,6 +12,9 @@ enum class Diagonal : uint8_t { kStored, kOnes };
 void solve_triangular(const at::Tensor& a, const at::Tensor& b, Triangle triangle,
                       Diagonal diagonal = Diagonal::kStored);
 
+// Within a formula: the same for one right-hand side, in one thread.
+void substitute(const Array& a, const Array& x, Value batch, Value side, Value upper, Value divides);
+
 // LAPACK's `info` for each matrix: where the first zero on the diagonal is, counting from 1, or else 0.
 at::Tensor first_zero_on_diagonal(const at::Tensor& a);
 
