@@ -1,4 +1,6 @@
 // The gates of LSTM and GRU cells, each in one launch. PyTorch does the matrix products.
+#include "ops/nn/recurrent.h"
+
 #include <ATen/TracerMode.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
@@ -147,27 +149,9 @@ std::tuple<Tensor, Tensor> gru_cell(const Tensor& input_gates, const Tensor& hid
 
 std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> gru_cell_backward(const Tensor& grad_hy,
                                                                      const Tensor& workspace, bool has_bias) {
-  Cell cell("gru_cell_backward", grad_hy);
-  const Tensor grad_input_gates = cell.new_blocks(3);
-  const Tensor grad_hidden_gates = cell.new_blocks(3);
-  const Tensor grad_hx = cell.new_blocks(1);
-  const Value grad = cell.input(grad_hy);
-  const Values saved = cell.inputs(workspace, 5);
-  const std::vector<Output> to_input = cell.outputs(grad_input_gates, 3);
-  const std::vector<Output> to_hidden = cell.outputs(grad_hidden_gates, 3);
-  const Output grad_old_state = cell.output(grad_hx);
-  cell.run([&] {
-    const auto [reset, keep, news, old_state, recalled] =
-        std::tie(saved[0], saved[1], saved[2], saved[3], saved[4]);
-    const Value grad_news = through_tanh(grad * (1 - keep), news);
-    const Value grad_reset = through_sigmoid(grad_news * recalled, reset);
-    const Value grad_keep = through_sigmoid(grad * (old_state - news), keep);
-    store_all(to_input, {grad_reset, grad_keep, grad_news});
-    store_all(to_hidden, {grad_reset, grad_keep, grad_news * reset});
-    grad_old_state.store(grad * keep);
-  });
-  return {grad_input_gates, grad_hidden_gates, grad_hx, bias_gradient(grad_input_gates, has_bias),
-          bias_gradient(grad_hidden_gates, has_bias)};
+  const auto [to_input, to_hidden, to_state] = gru_gradients(grad_hy, {}, workspace);
+  return {to_input, to_hidden, to_state, bias_gradient(to_input, has_bias),
+          bias_gradient(to_hidden, has_bias)};
 }
 
 // A cell in operators that every device has, from the input's and the hidden state's share of the gates.
@@ -191,20 +175,12 @@ Tensor with_bias(const c10::IValue& products, const c10::IValue& bias) {
   return offsets.defined() ? products.toTensor() + offsets : products.toTensor();
 }
 
-// PyTorch's derivatives of the fused cells cover neither complex numbers nor forward mode. An exporter,
-// whose tensors are subclasses, must not record an operator that the CPU lacks.
-bool prevents_fusing(const c10::IValue& given) {
-  if (!given.isTensor() || !given.toTensor().defined()) return false;
-  const Tensor& tensor = given.toTensor();
-  return tensor.is_complex() || tensor._fw_grad(0).defined() ||
-         tensor.key_set().has(c10::DispatchKey::Python);
-}
-
 // Both cells take input gates, hidden gates, a state and two biases.
 template <int64_t kGates>
 void differentiable_cell(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   constexpr size_t kArguments = 5;
-  if (std::ranges::none_of(torch::jit::last(*stack, kArguments), prevents_fusing))
+  const auto is_unfit = [](const c10::IValue& it) { return it.isTensor() && prevents_fusing(it.toTensor()); };
+  if (std::ranges::none_of(torch::jit::last(*stack, kArguments), is_unfit))
     return op.callBoxedForDispatchKey(c10::DispatchKey::Autograd, *stack);
   const std::vector<c10::IValue> given = torch::jit::pop(*stack, kArguments);
   const Tensor& state = given[2].toTensor();
@@ -232,6 +208,39 @@ Tensor traceable_gru_cell(const Tensor& input, const Tensor& hx, const Tensor& w
 }
 
 }  // namespace
+
+std::tuple<Tensor, Tensor, Tensor> gru_gradients(const Tensor& grad_hy, const Tensor& more,
+                                                 const Tensor& workspace) {
+  Cell cell("gru_cell_backward", grad_hy);
+  const Tensor grad_input_gates = cell.new_blocks(3);
+  const Tensor grad_hidden_gates = cell.new_blocks(3);
+  const Tensor grad_hx = cell.new_blocks(1);
+  const Value given = cell.input(grad_hy);
+  const Value also = cell.input(more);
+  const Values saved = cell.inputs(workspace, 5);
+  const std::vector<Output> to_input = cell.outputs(grad_input_gates, 3);
+  const std::vector<Output> to_hidden = cell.outputs(grad_hidden_gates, 3);
+  const Output grad_old_state = cell.output(grad_hx);
+  cell.run([&] {
+    const auto [reset, keep, news, old_state, recalled] =
+        std::tie(saved[0], saved[1], saved[2], saved[3], saved[4]);
+    const Value grad = also.defined() ? given + also : given;
+    const Value grad_news = through_tanh(grad * (1 - keep), news);
+    const Value grad_reset = through_sigmoid(grad_news * recalled, reset);
+    const Value grad_keep = through_sigmoid(grad * (old_state - news), keep);
+    store_all(to_input, {grad_reset, grad_keep, grad_news});
+    store_all(to_hidden, {grad_reset, grad_keep, grad_news * reset});
+    grad_old_state.store(grad * keep);
+  });
+  return {grad_input_gates, grad_hidden_gates, grad_hx};
+}
+
+// PyTorch's derivatives of the fused cells cover neither complex numbers nor forward mode. An exporter,
+// whose tensors are subclasses, must not record an operator that the CPU lacks.
+bool prevents_fusing(const Tensor& tensor) {
+  return tensor.defined() && (tensor.is_complex() || tensor._fw_grad(0).defined() ||
+                              tensor.key_set().has(c10::DispatchKey::Python));
+}
 
 TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, m) {
   m.impl("lstm_cell", traceable_lstm_cell);
