@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
+from torch import linalg
 
 from torch_vk.bench.llama import Llama, LlamaShape
 
@@ -27,6 +28,10 @@ class Sizes:
     image: int
     llama: LlamaShape
     full_models: bool
+
+    @property
+    def small_matrices(self) -> int:
+        return 50_000 if self.full_models else 5000
 
 
 LLAMA_1B = LlamaShape(layers=16, width=2048, hidden=8192, key_heads=8, vocabulary=128_256, context=512)
@@ -156,6 +161,36 @@ def llama_token(device: str, sizes: Sizes) -> Work:
 LLAMA_DEMAND = Demand("bandwidth", lambda sizes: sizes.llama.bytes_read())
 
 
+def on_matrices(function: Callable[[torch.Tensor], torch.Tensor], side: int | None = None) -> Callable:
+    """One positive definite matrix of doubles, or many small ones of floats."""
+
+    def prepare(device: str, sizes: Sizes) -> Work:
+        n = side or sizes.matrix
+        x = noise(*([sizes.small_matrices] if side else []), n, n, dtype=SINGLE if side else DOUBLE)
+        return partial(function, (x @ x.mT / n + torch.eye(n)).to(device))
+
+    return prepare
+
+
+def solve_for_one_side(a: torch.Tensor) -> torch.Tensor:
+    return linalg.solve(a, a[0].sign())
+
+
+def on_a_line(function: Callable[[torch.Tensor], torch.Tensor]) -> Callable:
+    return lambda device, sizes: partial(function, noise(sizes.elements // 8).to(device))
+
+
+def top_logits(device: str, sizes: Sizes) -> Work:
+    logits = noise(4, sizes.llama.vocabulary).to(device)
+    return lambda: logits.topk(40).values
+
+
+def lstm_step(device: str, sizes: Sizes) -> Work:
+    torch.manual_seed(0)
+    model, x = torch.nn.LSTM(256, 256, num_layers=2).to(device), noise(100, 4 * sizes.batch, 256).to(device)
+    return lambda: torch.autograd.grad(model(x)[0].sum(), list(model.parameters()))[0]
+
+
 def tiny_chain(device: str, sizes: Sizes) -> Work:
     step = noise(4).to(device)
 
@@ -258,10 +293,24 @@ CASES = [
     half("convolution float16", partial(convolution, HALF), None, demand=convolution_demand("float16")),
     half("attention float16", attention, 2.5, demand=ATTENTION_DEMAND),
     Case("Llama token bfloat16", llama_token, 1.0, tolerance=0.1, demand=LLAMA_DEMAND, unit="tokens"),
+    Case("many inverses of 8 x 8", on_matrices(linalg.inv, 8), 1),
+    Case("many eigh of 3 x 3", on_matrices(lambda a: linalg.eigh(a).eigenvalues, 3), 1),
+    Case(
+        "FFT of real rows", on_rows(lambda x: torch.view_as_real(torch.fft.rfft(x))), 1.3, demand=streams(8)
+    ),
+    Case("cumsum", on_a_line(lambda x: x.cumsum(0)), 1.3),
+    Case("sort", on_a_line(lambda x: x.sort().values), 2),
+    Case("topk of logits", top_logits, 1.3),
+    Case("LSTM step", lstm_step, 2),
     model("GPT-2 step", gpt2_step, 2),
     model("ResNet step", resnet_step, 2.5),
     double("native", "exp", on_rows(torch.exp, dtype=DOUBLE), 1.3, streams(16)),
     double("native", "matmul", partial(matmul, DOUBLE), 3, cubed("float64")),
+    double("native", "Cholesky", on_matrices(linalg.cholesky), 2, None),
+    double("native", "solve", on_matrices(solve_for_one_side), 2, None),
+    double("native", "QR", on_matrices(lambda a: linalg.qr(a).Q), 2, None),
+    double("native", "eigh", on_matrices(lambda a: linalg.eigh(a).eigenvalues), 2, None),
+    double("native", "SVD", on_matrices(lambda a: linalg.svd(a).S), 1, None),
     double("emulated", "add", on_rows(torch.add, 2, DOUBLE), 1.3, streams(24)),
     double("emulated", "sum", on_rows(torch.sum, dtype=DOUBLE), 2, streams(8)),
     double("emulated", "exp", on_rows(torch.exp, dtype=DOUBLE), 3, streams(16)),

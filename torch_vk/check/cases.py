@@ -127,6 +127,7 @@ GROUPS = {
         *cases("QR", [F32], lambda a: linalg.qr(a).R.abs(), (600, 200)),
         *cases("eigenvalues", [F64], linalg.eigvalsh, (200, 200)),
         *cases("singular values", [F32], linalg.svdvals, (200, 150)),
+        *cases("small spectra", [F32], lambda a: [linalg.eigvalsh(a), linalg.svdvals(a)], (20_000, 3, 3)),
         *cases("small determinants", [F32], linalg.det, (20_000, 4, 4)),
         *cases(
             "FFT",
