@@ -64,9 +64,8 @@ struct Cut {
 
 Cut cut_rows(const Launch& launch, int64_t rows, int64_t length, bool along_memory) {
   const tune::Numbers& numbers = tune::numbers(launch);
-  if (!launch.plans_for_gpu() || length <= numbers.scan_length ||
-      !(along_memory || rows < numbers.scan_length))
-    return {1, numbers.scan_length};
+  const bool teams_pay = length > numbers.scan_length && (along_memory || rows < numbers.scan_length);
+  if (!launch.plans_for_gpu() || !teams_pay) return {1, numbers.scan_length};
   const int64_t team_size =
       Teams::size_for(launch, ceil_div(length, numbers.scan_run) * numbers.steps_per_member);
   const int64_t span = team_size * numbers.scan_run;

@@ -85,10 +85,7 @@ REFUSED = words(
     read_file tune_gemm_in_file mgpu_tune_gemm_in_file set_rotating_buffer_size get_rotating_buffer_size
     set_numerical_check_tolerances"""
 )
-if hasattr(torch.vk, "set_sync_debug_mode"):
-    WORKING |= {"set_sync_debug_mode": (0,), "get_sync_debug_mode": ()}
-else:
-    REFUSED |= {"set_sync_debug_mode", "get_sync_debug_mode"}
+WORKING |= {"set_sync_debug_mode": (0,), "get_sync_debug_mode": ()}
 
 STORAGE_CASTS = words(
     """bfloat16 bool byte char complex_double complex_float double float half int long short float8_e4m3fn
