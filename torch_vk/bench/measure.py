@@ -1,5 +1,6 @@
 """Times cases on one device, in a process of its own, and saves the times and a sample of each result."""
 
+import faulthandler
 import importlib
 import statistics
 import sys
@@ -15,6 +16,8 @@ from torch_vk.bench.cases import CASES, SIZES, Case, Sizes, Work
 SECONDS_PER_CASE, LEAST_RUNS = 1.0, 5
 # At a GPU's sizes, a CPU without float16 arithmetic takes minutes for one product.
 SECONDS_FOR_ONE_CPU_RUN = 5.0
+# Its spectra can take longer than all other rows together.
+SECONDS_FOR_A_TORCHVULKAN_ROW = 60
 
 
 def median_seconds(work: Work, synchronize: Callable[[], None], host_only: bool) -> float:
@@ -55,6 +58,8 @@ def main(package: str, device: str, scale: str, out: str, *names: str) -> None:
     results = {}
     for case in (case for case in CASES if case.name in names):
         print(f"{device}: {case.name}", file=sys.stderr, flush=True)
+        if package == "torchvulkan":
+            faulthandler.dump_traceback_later(SECONDS_FOR_A_TORCHVULKAN_ROW, exit=True)
         try:
             results[case.name] = measure(case, device, SIZES[scale])
         except (RuntimeError, TypeError) as error:
