@@ -1,6 +1,7 @@
 """The names of `torch.cuda` and `torch.mps` that have no meaning on "vk", and say so when called."""
 
 import functools
+import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
@@ -25,7 +26,6 @@ _NAMES = {
     "caching_allocator_alloc caching_allocator_delete caching_allocator_enable caching_allocator_disabled",
     "pinned memory is neither cached nor counted": "host_memory_stats host_memory_stats_as_nested_dict "
     "reset_accumulated_host_memory_stats reset_peak_host_memory_stats",
-    "waits are not reported": "get_sync_debug_mode set_sync_debug_mode",
 }
 _MODULES = {
     "comm": "use tensor.to() or torch.distributed",
@@ -48,7 +48,9 @@ def _refuse_names(module: Any, names: Iterable[str], reason: str) -> None:
         refuse = functools.partial(_refuse, f"{module.__name__}.{name}", reason)
         if isinstance(original, type):
             factories = {it: staticmethod(refuse) for it in vars(original) if not it.startswith("_")}
-            setattr(module, name, stand_in_for(original, refuse, **factories))
+            # torch.compile compares the functions that it meets with private methods of such classes.
+            private = {it: getattr(original, it, None) for it in dir(original) if re.match("_[^_]", it)}
+            setattr(module, name, stand_in_for(original, refuse, **factories, **private))
         elif name.startswith("is_") or name.endswith("_is_enabled"):
             replace_outside_torch(module, name, lambda *args, **kwargs: False)
         else:
