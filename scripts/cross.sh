@@ -14,9 +14,9 @@ mkdir -p $out/include $out/units
 ln -sfn "$(cached VULKAN_HEADERS "$2")"/{vulkan,vk_video} "$(cached SHADERC_HEADERS "$2")/shaderc" $out/include/
 
 rm -f $out/units/*
-for folder in $(find csrc -name '*.cpp' -printf '%h\n' | sort -u); do
-  { [ "$folder" = csrc/vulkan ] || echo '#include "precompiled.h"'
-    printf '#include "%s"\n' "$PWD/$folder"/*.cpp; } > "$out/units/${folder//\//_}.cpp"
+for folder in csrc/*/; do
+  { [ "$folder" = csrc/vulkan/ ] || echo '#include "precompiled.h"'
+    find "$PWD/$folder" -name '*.cpp' -printf '#include "%p"\n' | sort; } > "$out/units/$(basename "$folder").cpp"
 done
 
 compile_for() {
@@ -29,8 +29,10 @@ compile_for() {
   cp -rT "$(python -c 'import sysconfig; print(sysconfig.get_path("include"))')" "$home/python"
   sed -i "s/^#define SIZEOF_LONG .*/#define SIZEOF_LONG $bytes_of_long/" "$home/python/pyconfig.h"
   local torch=$home/$torch_version/torch/include
+  # PyTorch's imports from a DLL are written for Microsoft's compiler alone.
+  sed -i '/#define C10_BUILD_SHARED_LIBS/d' "$torch/torch/headeronly/macros/cmake_macros.h"
   find $out/units -name '*.cpp' -printf '%f\n' | xargs -P "$jobs" -I {} \
-    python -m ziglang c++ -target "$target" -std=c++20 -O0 -g0 -fno-sanitize=undefined -Wall -DTORCH_VK_VERSION='""' \
+    python -m ziglang c++ -target "$target" -std=c++20 -O0 -g0 -fno-sanitize=undefined -Wall -DNDEBUG -DTORCH_VK_VERSION='""' \
     -I csrc -isystem $out/include -isystem "$home/python" -isystem "$torch" -isystem "$torch/torch/csrc/api/include" \
     -c $out/units/{} -o "$home/{}.o"
   echo "$target: $(find csrc -name '*.cpp' | wc -l) files compiled"
