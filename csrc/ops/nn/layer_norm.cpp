@@ -1,10 +1,6 @@
 // Layer, RMS and group norm, which take their statistics from one sample.
 #include <ATen/native/layer_norm.h>
 
-#include <cfloat>
-
-#include <cfloat>
-
 #include "backend/allocator.h"
 #include "backend/registration.h"
 #include "ops/nn/normalization.h"
@@ -72,7 +68,9 @@ std::tuple<Tensor, Tensor> rms_norm(const Tensor& input, c10::IntArrayRef shape,
   const ScalarType precise = compute_type(input.scalar_type());
   norm.rstd = new_tensor(per_row(norm), precise, input.device());
   const Tensor out = at::empty_like(input, input.suggest_memory_format());
-  normalize(norm, eps.value_or(precise == c10::kDouble ? DBL_EPSILON : FLT_EPSILON), out);
+  const double usual_eps = precise == c10::kDouble ? std::numeric_limits<double>::epsilon()
+                                                   : std::numeric_limits<float>::epsilon();
+  normalize(norm, eps.value_or(usual_eps), out);
   return {out, norm.rstd};
 }
 
