@@ -43,7 +43,8 @@ def saved(value, **options):
 )
 def test_save_and_load(source, location, home, zipped):
     tensors = {name: tensor.to(source) for name, tensor in state().items()}
-    loaded = torch.load(saved(tensors, _use_new_zipfile_serialization=zipped), map_location=location)
+    file = saved(tensors, _use_new_zipfile_serialization=zipped)
+    loaded = torch.load(file, map_location=location, weights_only=zipped)
     assert {tensor.device.type for tensor in loaded.values()} == {home}
     assert_same(loaded, state(), exact=True)
 
