@@ -8,7 +8,9 @@ import torch.distributed as dist
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.dlpack import DLDeviceType
 
-from torch_vk._patching import Function, override
+from torch_vk._imports import when_imported
+from torch_vk._patching import Function, override, wrap
+from torch_vk.vk.graphs import watch_optimizers
 
 
 def _on_vk(value: Any, *_: Any) -> bool:
@@ -31,9 +33,27 @@ def _graph_uses_vk(compiler: Any, graph: Any, inputs: Any, **options: Any) -> bo
     )
 
 
-def _run_graph_as_it_is(compiler: Any, graph: Any, inputs: Any, **options: Any) -> Function:
-    """Inductor has no code generator for "vk"."""
-    return graph.forward
+def _compile_for_vk(*args: Any, **options: Any) -> Function:
+    from torch_vk.compile.backend import compile_graph  # which imports all of Inductor
+
+    return compile_graph(*args, **options)
+
+
+def _count_steps_beside_the_rate(optimizers: Any) -> None:
+    """Dynamo traces every optimizer as capturable, but makes it so only on the devices that it knows."""
+
+    @wrap(optimizers.OptimizerVariable, "_set_capturable")
+    def set_capturable(original: Function, traced: Any, *args: Any) -> None:
+        for group in traced.value.param_groups:
+            is_new = not any(it in traced.value.state for it in group["params"])
+            if "capturable" in group and _on_vk(group.get("lr")) and is_new:
+                group["capturable"] = True
+        original(traced, *args)
+
+
+def _begin_capture(original: Function, graph: Any) -> None:
+    watch_optimizers()
+    original(graph)
 
 
 def _vk_device_of(wrapper: torch.nn.DataParallel) -> torch.device | None:
@@ -71,7 +91,10 @@ def _communicate_over_gloo() -> None:
 def install() -> None:
     override(torch.Tensor, "__dlpack_device__", _on_vk, _dlpack_device)
     override(torch.UntypedStorage, "_byteswap", _on_vk, _swap_bytes)
-    override(torch._TorchCompileInductorWrapper, "__call__", _graph_uses_vk, _run_graph_as_it_is)
+    override(torch._TorchCompileInductorWrapper, "__call__", _graph_uses_vk, _compile_for_vk)
     override(torch.nn.DataParallel, "forward", _replicates_on_vk, _run_on_first_device)
+    when_imported("torch._dynamo.variables.optimizer")(_count_steps_beside_the_rate)
+    if hasattr(torch.accelerator, "Graph"):
+        wrap(torch.accelerator.Graph, "capture_begin")(_begin_capture)
     if dist.is_available():
         _communicate_over_gloo()

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -67,5 +68,7 @@ class StandIn(type):
 
 
 def stand_in_for(original: type, make: Function, **members: Any) -> StandIn:
+    # torch.compile compares the functions that it meets with private methods of such classes.
+    members = {it: getattr(original, it, None) for it in dir(original) if re.match("_[^_]", it)} | members
     members |= {"make": make, "recognizes": lambda it: isinstance(it, original)}
     return StandIn(original.__name__, (), {"__module__": original.__module__, **members})

@@ -6,8 +6,8 @@
 #include <deque>
 #include <ranges>
 
-#include "backend/author.h"
 #include "backend/devices.h"
+#include "backend/graph.h"
 #include "backend/table_cache.h"
 #include "vulkan/platform.h"
 
@@ -53,9 +53,11 @@ class Allocator final : public c10::DeviceAllocator {
     const c10::Device location(kVk, own_index());
     vulkan::Device& device = vulkan_device(location);
     if (size == 0) return {nullptr, location};
+    const Graph* const graph = Graph::capturing(location.index());
     try {
+      const uint64_t address = device.allocate(size, graph != nullptr ? graph->pool() : vulkan::kCommonPool);
       // NOLINTNEXTLINE(performance-no-int-to-ptr): the host never follows it
-      auto* const data = reinterpret_cast<void*>(device.allocate(size) ^ address_tag(location.index()));
+      auto* const data = reinterpret_cast<void*>(address ^ address_tag(location.index()));
       report_to_profiler(data, location.index(), static_cast<int64_t>(size));
       return {data, data, free_block, location};
     } catch (const vulkan::OutOfMemory& error) {
@@ -65,8 +67,7 @@ class Allocator final : public c10::DeviceAllocator {
 
   void copy_data(void* to, const void* from, size_t size) const override {
     const c10::DeviceIndex index = own_index();
-    if (size > 0)
-      vulkan_device(index).copy(untagged(to, index), untagged(from, index), size, current_author());
+    if (size > 0) copy_bytes(index, untagged(to, index), untagged(from, index), size);
   }
 
   bool initialized() override {

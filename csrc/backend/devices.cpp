@@ -3,6 +3,7 @@
 #include <c10/core/DeviceGuard.h>
 
 #include "backend/faults.h"
+#include "backend/graph.h"
 #include "backend/process_copies.h"
 
 namespace torch_vk {
@@ -32,6 +33,7 @@ vulkan::Device& vulkan_device(c10::DeviceIndex index) {
 }
 
 void synchronize(c10::DeviceIndex index) {
+  Graph::refuse("waits for the device");
   vulkan::Device& device = vulkan_device(index);
   device.wait(device.flush());
   raise_fault(device);

@@ -10,6 +10,7 @@
 
 #include "backend/devices.h"
 #include "backend/generator.h"
+#include "backend/graph.h"
 #include "vulkan/settings.h"
 
 namespace torch_vk {
@@ -125,6 +126,7 @@ void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     TORCH_CHECK_NOT_IMPLEMENTED(result.alias_info() == nullptr || result.alias_info()->isWrite(),
                                 schema.name(), " returns a view, which the CPU cannot make of a vk tensor");
   }
+  Graph::refuse("falls back to the CPU");
   enum Policy : uint8_t { kWarn, kError, kSilent };
   const size_t policy = vulkan::choice_setting("TORCH_VK_FALLBACK", {"warn", "error", "silent"});
   TORCH_CHECK_NOT_IMPLEMENTED(policy != kError, schema.name(),

@@ -3,6 +3,7 @@
 
 #include "backend/devices.h"
 #include "backend/faults.h"
+#include "backend/graph.h"
 #include "backend/sync_debug.h"
 
 namespace torch_vk {
@@ -88,11 +89,15 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     synchronize(stream.device_index());
   }
 
+  // NOLINTNEXTLINE(modernize-use-override): older versions of PyTorch do not ask
+  bool isStreamCapturing(const c10::Stream& /*stream*/) const { return Graph::capturing() != nullptr; }
+
   void synchronizeDevice(c10::DeviceIndex index) const override { synchronize(index); }
 
   void record(void** event, const c10::Stream& stream, c10::DeviceIndex /*index*/,
               c10::EventFlag flag) const override {
     vulkan::Device& device = vulkan_device(stream.device());
+    if (flag != c10::EventFlag::PYTORCH_DEFAULT) Graph::refuse("records a timed event");
     const vulkan::Timestamp time = flag == c10::EventFlag::PYTORCH_DEFAULT ? nullptr : device.timestamp();
     const Event now{stream.device_index(), device.flush(), time};
     if (*event == nullptr) *event = new Event();
@@ -115,6 +120,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 
   void synchronizeEvent(void* event) const override {
     if (event == nullptr) return;
+    Graph::refuse("waits for an event");
     vulkan::Device& device = vulkan_device(static_cast<Event*>(event)->device);
     device.wait(static_cast<Event*>(event)->mark);
     raise_fault(device);

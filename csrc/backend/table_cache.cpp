@@ -3,6 +3,8 @@
 #include <list>
 #include <mutex>
 
+#include "backend/graph.h"
+
 namespace torch_vk {
 namespace {
 
@@ -65,6 +67,7 @@ Tables cached_tables(std::string_view kind, c10::Device device, c10::IntArrayRef
                      c10::function_ref<Tables()> make) {
   const TableCache::Key whole_key{kind, device, {key.begin(), key.end()}};
   if (std::optional<Tables> found = table_cache().find(whole_key)) return *std::move(found);
+  const Uncaptured now;
   Tables made = make();
   table_cache().add(whole_key, made);
   return made;

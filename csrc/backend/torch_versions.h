@@ -25,6 +25,12 @@
 #define TORCH_VK_HAS_LANCZOS 0
 #endif
 
+#if __has_include(<ATen/core/GraphImplInterface.h>)
+#define TORCH_VK_HAS_ACCELERATOR_GRAPH 1
+#else
+#define TORCH_VK_HAS_ACCELERATOR_GRAPH 0
+#endif
+
 // A last parameter that went with named tensors.
 #if TORCH_VERSION_MINOR < 13
 #define TORCH_VK_NAMES(...) , __VA_ARGS__

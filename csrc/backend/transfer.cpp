@@ -4,6 +4,7 @@
 
 #include "backend/devices.h"
 #include "backend/faults.h"
+#include "backend/graph.h"
 #include "backend/sync_debug.h"
 
 namespace torch_vk {
@@ -28,6 +29,7 @@ std::pair<at::Tensor, at::Tensor> chunk_pair(std::byte* mapped, uint64_t offset,
 
 void read(const at::Tensor& from, const vulkan::ChunkCopy& consume) {
   vulkan::Device& device = vulkan_device(from.device());
+  Graph::refuse("reads from the device");
   announce_wait();
   transferred += from.nbytes();
   const uint64_t address = device_address(from, from.nbytes(), false);
@@ -40,6 +42,7 @@ void read(const at::Tensor& from, const vulkan::ChunkCopy& consume) {
 }  // namespace
 
 void upload(const at::Tensor& to, const at::Tensor& from) {
+  Graph::refuse("uploads a table");
   transferred += to.nbytes();
   const auto produce = [&](std::byte* mapped, uint64_t offset, uint64_t size) {
     if (suits_memcpy(from, to, size)) {

@@ -14,6 +14,13 @@ Value corrected(Value sum, Value error) {
   return sum + select(isfinite(error), error, 0);
 }
 
+template <bool kLargest>
+Values better(const Values& a, const Values& b) {
+  const Value tied = a[0] == b[0] || (isnan(a[0]) && isnan(b[0]));
+  const Value second = select(tied, b[1] < a[1], isnan(b[0]) || (kLargest ? b[0] > a[0] : b[0] < a[0]));
+  return {select(second, b[0], a[0]), select(second, b[1], a[1])};
+}
+
 }  // namespace
 
 Fold::Fold(c10::ArrayRef<ScalarType> dtypes) : visible_(dtypes.size()) {
@@ -30,6 +37,10 @@ Fold Fold::sum(c10::ArrayRef<ScalarType> dtypes) {
     if (is_compensated(compute_type(dtype))) fold.state_.push_back(compute_type(dtype));
   }
   return fold;
+}
+
+Fold Fold::locating(ScalarType dtype, bool largest, int64_t length) {
+  return {Types{dtype, length > INT32_MAX ? c10::kLong : c10::kInt}, largest ? better<true> : better<false>};
 }
 
 Fold Fold::by_run(ScalarType key, ScalarType value, Binary binary) {

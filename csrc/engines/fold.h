@@ -18,6 +18,9 @@ class Fold {
   Fold(c10::ArrayRef<ScalarType> dtypes, Combine combine);
   Fold(ScalarType dtype, Binary binary);
 
+  // Over (value, position) in a row of this length. NaN beats every number; among equals the first wins.
+  static Fold locating(ScalarType dtype, bool largest, int64_t length);
+
   // For scans over (key, value): merges the values of each run of equal keys, which must be sorted.
   static Fold by_run(ScalarType key, ScalarType value, Binary binary);
 

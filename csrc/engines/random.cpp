@@ -43,9 +43,9 @@ Random::Random(Iteration& iteration, const std::optional<at::Generator>& generat
   position_ = iteration.position();
 }
 
-Random::Random(Launch& launch, const RandomStream& stream)
-    : seed_(launch.raw_scalar(&stream.seed, c10::kUInt64)),
-      offset_(launch.raw_scalar(&stream.offset, c10::kUInt64)) {}
+Random::Random(Launch& launch, const RandomStream& stream) {
+  std::tie(seed_, offset_) = launch.stream(stream);
+}
 
 Random Random::for_element(Value position) const {
   Random moved = *this;

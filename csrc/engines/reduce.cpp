@@ -10,6 +10,11 @@ int64_t RowIteration::length() const {
   return count;
 }
 
+bool RowIteration::runs_along_memory() const {
+  const Dims all = coalesce(DimSet().set(), /*by_output=*/false);
+  return all.origins.empty() || along_[all.origins[0]];
+}
+
 at::Tensor RowIteration::kept(const at::Tensor& per_row) const {
   if (!per_row.defined() || static_cast<size_t>(per_row.dim()) == shape_.size() || per_row.dim() == 0)
     return per_row;
@@ -26,7 +31,6 @@ at::Tensor RowIteration::kept(const at::Tensor& per_row) const {
 RowIteration::Layout RowIteration::lay_out(bool packed) {
   const Dims across = coalesce(~along_, /*by_output=*/false);
   const Dims along = coalesce(along_, /*by_output=*/false);
-  const Dims all = coalesce(DimSet().set(), /*by_output=*/false);
   const size_t least_rank = is_small() ? 2 : 1;
   // The loop over a pack would count against such a driver's limit.
   packed &= !is_small() && !capabilities().cuts_long_loops;
@@ -37,7 +41,7 @@ RowIteration::Layout RowIteration::lay_out(bool packed) {
     own[k] = !tracks_[k].is_output && moves(along.origins[0]) &&
              (across.origins.empty() || std::ranges::any_of(across.origins, moves));
   }
-  return {across.count, along.count, all.origins.empty() || along_[all.origins[0]],
+  return {across.count, along.count, runs_along_memory(),
           own,          across_walk, Packs(*this, along, across, packed, least_rank)};
 }
 

@@ -22,6 +22,8 @@ class RowIteration : public Iteration {
       : RowIteration(name, like.device(), like.sizes(), along) {}
 
   int64_t length() const;
+  // Whether neighbours in a row are nearer in memory than neighbouring rows.
+  bool runs_along_memory() const;
   Value position_in_row() { return position(along_); }
 
   // A tensor with one element for each row, with or without keepdim, viewed so that it broadcasts along rows.
@@ -31,7 +33,7 @@ class RowIteration : public Iteration {
   struct Layout {
     int64_t rows;
     int64_t length;
-    bool along_memory;    // whether neighbours in a row are nearer than neighbouring rows
+    bool along_memory;
     std::bitset<64> own;  // the inputs whose elements differ both along and between rows
     Walk across;
     Packs along;

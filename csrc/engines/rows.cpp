@@ -25,6 +25,7 @@ int Rows::rounds_to_hold(const Layout& layout, int64_t team_size) const {
   const auto rounds = static_cast<int64_t>(
       std::bit_ceil<uint64_t>(std::max(ceil_div(layout.along.count(), team_size), numbers.steps_per_member)));
   int64_t bytes = 0;
+  if (tracks_.size() > layout.own.size()) return 0;
   for (size_t k = 0; k < tracks_.size(); ++k) {
     if (!layout.own[k]) continue;
     const ScalarType dtype = tracks_[k].pointer.dtype();

@@ -66,6 +66,9 @@ std::string Code::encode(Value x, ScalarType dtype) {
   std::vector arguments{x.glsl()};
   // This format has no infinity. PyTorch overflows to its largest number since 2.13, and to NaN before.
   if (dtype == c10::kFloat8_e4m3fn) arguments.push_back(std::to_string(c10::Float8_e4m3fn(1e6F).x) + "u");
+  // Between its two least numbers PyTorch rounds to the nearest since 2.16, and up before.
+  if (dtype == c10::kFloat8_e8m0fnu)
+    arguments.emplace_back(c10::Float8_e8m0fnu(0x1.4p-127F).x == 0 ? "0x600000u" : "0x400001u");
   return call("encode_" + storage_name(dtype), arguments);
 }
 

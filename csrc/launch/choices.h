@@ -1,6 +1,7 @@
 // What steers the choice of kernels, beside the device and the operands.
 #pragma once
 
+#include "backend/graph.h"
 #include "vulkan/capabilities.h"
 #include "vulkan/settings.h"
 
@@ -36,6 +37,9 @@ class Trial {
   Trial& operator=(const Trial&) = delete;
 
   static void note_launch();
+
+ private:
+  Uncaptured now_;
 };
 
 uint64_t trial_launches();

@@ -68,6 +68,7 @@ std::pair<Value, Value> Divisor::divmod(Value dividend) const {
 Launch::Launch(const char* name, c10::Device device) : name_(name), location_(device) {
   TORCH_CHECK(device.is_privateuseone(), name,
               ": Expected all tensors to be on the same device, but found vk and ", device);
+  TORCH_CHECK_NOT_IMPLEMENTED(!forbidden, name, " has a kernel of its own");
   device_ = &vulkan_device(device);
   wide_ = choices().wide_indices;
   specialize(name);
@@ -90,6 +91,14 @@ Value Launch::cast_scalar(const c10::Scalar& number, ScalarType dtype) {
 Value Launch::raw_scalar(const void* data, ScalarType dtype) {
   key_.push_back(kScalarTag | static_cast<uint64_t>(dtype));
   return {Value::Source::kScalar, static_cast<int64_t>(add_words(data, c10::elementSize(dtype))), dtype};
+}
+
+std::pair<Value, Value> Launch::stream(RandomStream stream) {
+  // A backward pass may run eagerly, and repeat the draws of a replayed forward pass.
+  const auto draws = Graph::capturing() == nullptr ? CapturedDraws::behind(stream) : nullptr;
+  if (draws) stream = draws->at(stream.offset);
+  stream_words_.push_back(words_.size());
+  return {raw_scalar(&stream.seed, c10::kUInt64), raw_scalar(&stream.offset, c10::kUInt64)};
 }
 
 Value Launch::index(int64_t number) {
@@ -123,7 +132,8 @@ uint64_t Launch::access(const Operand& operand, bool writes) {
   DeferredWork::settle();
   const int64_t extent = extent_of(operand);
   const uint64_t bytes = extent * c10::elementSize(operand.dtype);
-  const uint64_t address = extent == 0 ? 0 : device_address(tensor, bytes, writes);
+  const uint64_t skipped = operand.offset * c10::elementSize(operand.dtype);
+  const uint64_t address = extent == 0 ? 0 : device_address(tensor, skipped + bytes, writes) + skipped;
   will_reach(extent);
   accesses_.push_back({address, address + bytes, writes});
   storages_.push_back(tensor.storage());
@@ -173,12 +183,14 @@ void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<voi
   arguments.append(table.begin(), table.end());
   const double thread_cost =
       grid.thread_cost > 0 ? grid.thread_cost : kernel.cost * std::max(grid.repeats, 1.0);
-  device_->launch({kernel.pipeline,
-                   {arguments.data(), arguments.size()},
-                   {accesses_.data(), accesses_.size()},
-                   static_cast<uint64_t>(grid.groups),
-                   thread_cost * grid.workgroup_size,
-                   current_author()});
+  const vulkan::Dispatch work{kernel.pipeline,
+                              {arguments.data(), arguments.size()},
+                              {accesses_.data(), accesses_.size()},
+                              static_cast<uint64_t>(grid.groups),
+                              thread_cost * grid.workgroup_size,
+                              current_author()};
+  if (Graph* const graph = Graph::capturing(location_.index())) return graph->add_launch(work, stream_words_);
+  device_->launch(work);
   Trial::note_launch();
   static const bool waits = vulkan::flag_setting("TORCH_VK_SYNC", false);
   if (waits) {

@@ -43,6 +43,9 @@ class Launch {
   // `name` must be a string that lives for ever.
   Launch(const char* name, c10::Device device);
 
+  // While set, making a launch on this thread raises.
+  static inline thread_local bool forbidden = false;
+
   const char* name() const { return name_; }
   c10::Device device() const { return location_; }
   const vulkan::Capabilities& capabilities() const { return device_->capabilities(); }
@@ -55,6 +58,8 @@ class Launch {
   Value cast_scalar(const c10::Scalar& number, ScalarType dtype);
   // The element at `data`, bit for bit.
   Value raw_scalar(const void* data, ScalarType dtype);
+  // Its seed and offset, which a replayed graph changes.
+  std::pair<Value, Value> stream(RandomStream stream);
 
   // A size or an offset. Indices are 32-bit in the kernel, unless any of them or any operand needs more.
   Value index(int64_t number);
@@ -101,6 +106,7 @@ class Launch {
   c10::SmallVector<int64_t, 32> indices_;
   c10::SmallVector<vulkan::Access, 6> accesses_;
   c10::SmallVector<c10::Storage, 6> storages_;  // a temporary operand must outlive the recording
+  c10::SmallVector<size_t, 1> stream_words_;
   bool wide_ = false;
 };
 

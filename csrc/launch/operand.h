@@ -22,6 +22,7 @@ struct Operand {
   bool neg = false;
   c10::IntArrayRef sizes;
   c10::IntArrayRef strides;
+  int64_t offset = 0;  // from the tensor's first element, never back
 };
 
 // For operators that only move elements: exact for every NaN, and one kernel serves all dtypes of a size.

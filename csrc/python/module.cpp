@@ -71,6 +71,7 @@ py::object wrap_default_generator(c10::DeviceIndex index) {
 PYBIND11_MODULE(_C, m) {
   watch_signals();
   finish_work_at_exit();
+  bind_compiled(m);
   bind_stats(m);
   bind_tuning(m);
 

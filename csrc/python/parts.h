@@ -7,6 +7,7 @@ namespace torch_vk {
 
 void watch_signals();
 void finish_work_at_exit();
+void bind_compiled(pybind11::module_& module);
 void bind_stats(pybind11::module_& module);
 void bind_tuning(pybind11::module_& module);
 

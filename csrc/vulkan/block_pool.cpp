@@ -41,6 +41,11 @@ bool BlockPool::has_free_segment() const {
                              [&](const auto& it) { return free_by_size_.contains({it.second, it.first}); });
 }
 
+bool BlockPool::contains(uint64_t address) const {
+  const auto above = segments_.upper_bound(address);
+  return above != segments_.begin() && address < std::prev(above)->first + std::prev(above)->second;
+}
+
 std::vector<uint64_t> BlockPool::drop_free_segments() {
   std::vector<uint64_t> dropped;
   for (const auto& [address, size] : segments_) {

@@ -19,6 +19,7 @@ class BlockPool {
   void give_back(uint64_t address, uint64_t size);
 
   bool has_free_segment() const;
+  bool contains(uint64_t address) const;
 
   // Forgets the segments that are wholly free, and returns their addresses.
   std::vector<uint64_t> drop_free_segments();

@@ -78,8 +78,8 @@ Device::~Device() { VULKAN_HPP_DEFAULT_DISPATCHER.vkDeviceWaitIdle(*parts_->cont
 
 const Capabilities& Device::capabilities() const { return parts_->context.capabilities; }
 
-uint64_t Device::allocate(uint64_t size) {
-  const uint64_t address = parts_->memory.allocate(size);
+uint64_t Device::allocate(uint64_t size, PoolId pool) {
+  const uint64_t address = parts_->memory.allocate(size, pool);
   parts_->queue.note_allocation({address, address + size, true});
   return address;
 }
@@ -91,6 +91,14 @@ void Device::release_cached() {
   parts_->memory.release_cached();
   parts_->staging.release_cached();
 }
+
+void Device::join_pool(PoolId pool) { parts_->memory.join_pool(pool); }
+
+void Device::leave_pool(PoolId pool, std::span<const uint64_t> held) {
+  parts_->memory.leave_pool(pool, held);
+}
+
+bool Device::hold(PoolId pool, uint64_t address) { return parts_->memory.hold(pool, address); }
 
 MemoryStats Device::memory_stats() { return parts_->memory.stats(); }
 

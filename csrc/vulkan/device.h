@@ -33,10 +33,14 @@ class Device {
 
   const Capabilities& capabilities() const;
 
-  uint64_t allocate(uint64_t size);
+  uint64_t allocate(uint64_t size, PoolId pool = kCommonPool);
   // Returns the size that was asked for, or 0 if no block of this device starts there.
   uint64_t free(uint64_t address);
   void release_cached();
+  // See Memory.
+  void join_pool(PoolId pool);
+  void leave_pool(PoolId pool, std::span<const uint64_t> held);
+  bool hold(PoolId pool, uint64_t address);
   MemoryStats memory_stats();
   void edit_memory_stats(void (*edit)(MemoryStats&));
   void set_memory_budget(uint64_t bytes);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 
 #include "vulkan/errors.h"
 #include "vulkan/range.h"
@@ -9,6 +10,7 @@
 namespace torch_vk::vulkan {
 
 class Pipeline;
+const std::string& name_of(const Pipeline& pipeline);
 
 // Words that precede a kernel's own arguments in the push constants; see kernels/prelude.glsl.
 constexpr uint32_t kHeaderWords = 4;

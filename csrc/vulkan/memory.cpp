@@ -37,13 +37,13 @@ Memory::Memory(const Context& context, Queue& queue) : context_(context), queue_
   stats_.budget = default_budget(context);
 }
 
-uint64_t Memory::allocate(uint64_t asked) {
+uint64_t Memory::allocate(uint64_t asked, PoolId pool_id) {
   const uint64_t limit = context_.capabilities.max_allocation / kBlockUnit * kBlockUnit;
   queue_.refuse_if_lost();
   std::unique_lock lock(mutex_);
   if (asked > limit) refuse(asked, "the driver's largest allocation is " + in_mib(limit));
   const uint64_t size = round_up(asked, kBlockUnit);
-  BlockPool& pool = pool_for(size);
+  BlockPool& pool = pool_for(size, pool_id);
   std::optional<uint64_t> address = pool.take(size);
   if (!address) {
     const auto release = [&] {
@@ -53,7 +53,7 @@ uint64_t Memory::allocate(uint64_t asked) {
     };
     // Segments grow with the pool, so that there are few of them.
     const auto growth = [&] {
-      const uint64_t least = &pool == &small_ ? kLeastSmallSegment : kLeastLargeSegment;
+      const uint64_t least = &pool == &large_ ? kLeastLargeSegment : kLeastSmallSegment;
       const uint64_t spare = std::clamp(pool.reserved() / 4, least, kLargestSpare);
       return std::min(round_up(std::max(size, spare), 2 * kMiB), limit);
     };
@@ -73,19 +73,46 @@ uint64_t Memory::allocate(uint64_t asked) {
   stats_.blocks.add(1);
   stats_.allocated_bytes.add(size);
   peak_ = std::max(peak_, stats_.allocated_bytes.current);
-  sizes_.emplace(*address, asked);
+  in_use_.emplace(*address, Block{asked, &pool});
   return *address;
 }
 
 uint64_t Memory::free(uint64_t address) {
   const std::scoped_lock lock(mutex_);
-  const auto block = sizes_.extract(address);
-  if (!block) return 0;
-  const uint64_t size = round_up(block.mapped(), kBlockUnit);
-  pool_for(size).give_back(address, size);
+  const auto found = in_use_.extract(address);
+  if (!found) return 0;
+  const Block& block = found.mapped();
+  if (!give_back_unless_held(address, block)) freed_but_held_.emplace(address, block);
   stats_.blocks.remove(1);
-  stats_.allocated_bytes.remove(size);
-  return block.mapped();
+  stats_.allocated_bytes.remove(round_up(block.asked, kBlockUnit));
+  return block.asked;
+}
+
+bool Memory::give_back_unless_held(uint64_t address, const Block& block) {
+  const uint64_t size = round_up(block.asked, kBlockUnit);
+  const auto held = held_.lower_bound(address);
+  if (held != held_.end() && *held < address + size) return false;
+  block.pool->give_back(address, size);
+  return true;
+}
+
+void Memory::join_pool(PoolId pool) {
+  const std::scoped_lock lock(mutex_);
+  ++graph_pools_[pool].graphs;
+}
+
+void Memory::leave_pool(PoolId pool, std::span<const uint64_t> held) {
+  const std::scoped_lock lock(mutex_);
+  --graph_pools_.at(pool).graphs;
+  for (const uint64_t address : held) held_.erase(held_.find(address));
+  std::erase_if(freed_but_held_, [&](const auto& it) { return give_back_unless_held(it.first, it.second); });
+}
+
+bool Memory::hold(PoolId pool, uint64_t address) {
+  const std::scoped_lock lock(mutex_);
+  if (graph_pools_.at(pool).blocks.contains(address)) return false;
+  held_.insert(address);
+  return true;
 }
 
 void Memory::release_cached() {
@@ -96,24 +123,26 @@ void Memory::release_cached() {
 
 // A tensor that keeps growing fits in no segment that it has left. Releasing those costs a wait, so it is
 // put off until they are as large as all that was ever in use. One segment of each pool is no hoard.
-bool Memory::hoards(uint64_t wanted) const {
+bool Memory::hoards(uint64_t wanted) {
   const Gauge& in_use = stats_.allocated_bytes;
   const uint64_t peak = std::max<uint64_t>(std::min(peak_, in_use.peak), in_use.current + wanted);
   return stats_.reserved_bytes.current + wanted > std::max(2 * peak, 2 * kLeastLargeSegment) &&
-         (small_.has_free_segment() || large_.has_free_segment());
+         std::ranges::any_of(releasable_pools(), &BlockPool::has_free_segment);
 }
 
 void Memory::release_free_segments() {
   // MoltenVK loses the device if any addressable buffer goes while any work is pending.
   queue_.while_idle([&] {
     const std::scoped_lock lock(mutex_);
-    for (BlockPool* pool : {&small_, &large_}) {
+    for (BlockPool* pool : releasable_pools()) {
       for (const uint64_t address : pool->drop_free_segments()) {
         stats_.segments.remove(1);
         stats_.reserved_bytes.remove(segments_.at(address).size());
         segments_.erase(address);
       }
     }
+    std::erase_if(graph_pools_,
+                  [](const auto& it) { return it.second.graphs == 0 && it.second.blocks.reserved() == 0; });
   });
 }
 
@@ -141,7 +170,18 @@ void Memory::set_budget(uint64_t bytes) {
   stats_.budget = bytes;
 }
 
-BlockPool& Memory::pool_for(uint64_t size) { return size <= kLargestSmallBlock ? small_ : large_; }
+BlockPool& Memory::pool_for(uint64_t size, PoolId pool) {
+  if (pool != kCommonPool) return graph_pools_.at(pool).blocks;
+  return size <= kLargestSmallBlock ? small_ : large_;
+}
+
+std::vector<BlockPool*> Memory::releasable_pools() {
+  std::vector pools{&small_, &large_};
+  for (auto& [id, pool] : graph_pools_) {
+    if (pool.graphs == 0) pools.push_back(&pool.blocks);
+  }
+  return pools;
+}
 
 bool Memory::grow(BlockPool& pool, uint64_t size) {
   if (stats_.reserved_bytes.current + size > stats_.budget) return false;

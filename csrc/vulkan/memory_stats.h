@@ -5,6 +5,10 @@
 
 namespace torch_vk::vulkan {
 
+// Memory that graphs keep for themselves has a number. All other memory is in the common pool.
+using PoolId = uint64_t;
+constexpr PoolId kCommonPool = 0;
+
 struct Gauge {
   int64_t current = 0;
   int64_t peak = 0;

@@ -48,6 +48,8 @@ void record_barrier(vk::CommandBuffer commands, vk::PipelineStageFlags before, v
 
 }  // namespace
 
+const std::string& name_of(const Pipeline& pipeline) { return pipeline.name; }
+
 Queue::Queue(const Context& context)
     : context_(context),
       device_(*context.device),

@@ -36,8 +36,8 @@ f32 float8_e8m0fnu_to_f32(uint bits) {
   return f32_from_bits(bits == 0xFFu ? F32_NAN : max(bits << 23, 0x00400000u));
 }
 
-// The sign is dropped. A tie goes up, except from the least number.
-uint float8_e8m0fnu_from_f32(f32 a) {
+// The sign is dropped, and a tie goes up. Magnitudes below `second` give the least number.
+uint float8_e8m0fnu_from_f32(f32 a, uint second) {
   uint magnitude = f32_magnitude(a);
-  return magnitude <= 0x00400000u ? 0u : min((magnitude + 0x00400000u) >> 23, 0xFFu);
+  return magnitude < second ? 0u : min((magnitude + 0x00400000u) >> 23, 0xFFu);
 }

@@ -12,4 +12,4 @@ uvec4 encode_float8_e4m3fn(f32 x, uint overflow) { return raw_word(float8_e4m3fn
 uvec4 encode_float8_e5m2(f32 x) { return raw_word(float8_e5m2_from_f32(x)); }
 uvec4 encode_float8_e4m3fnuz(f32 x) { return raw_word(float8_fnuz_from_f32(x, 3, 8)); }
 uvec4 encode_float8_e5m2fnuz(f32 x) { return raw_word(float8_fnuz_from_f32(x, 2, 16)); }
-uvec4 encode_float8_e8m0fnu(f32 x) { return raw_word(float8_e8m0fnu_from_f32(x)); }
+uvec4 encode_float8_e8m0fnu(f32 x, uint second) { return raw_word(float8_e8m0fnu_from_f32(x, second)); }

@@ -21,6 +21,9 @@ def parse_arguments():
     parser.add_argument(
         "--as-if-large", action="store_true", help="run the kernels that large tensors get on a GPU"
     )
+    parser.add_argument(
+        "--compiled", action="store_true", help="run values and gradients through torch.compile"
+    )
     parser.add_argument("--results", type=Path, help="a file that collects results; a run resumes from it")
     parser.add_argument("--retry", action="store_true", help="run again what has not yet run on the device")
     parser.add_argument("--report", type=Path, help="write the table of operators to this page")
@@ -50,7 +53,7 @@ def main():
         results = {(name, dtype): (status, detail) for name, dtype, status, detail in map(json.loads, file)}
         done = {pair for pair, (status, _) in results.items() if status == "device" or not arguments.retry}
         pending = [pair for pair in pairs if pair not in done]
-        for pair, outcome in outcomes(pending, arguments.samples, arguments.as_if_large):
+        for pair, outcome in outcomes(pending, arguments.samples, arguments.as_if_large, arguments.compiled):
             results[pair] = outcome
             print(json.dumps([*pair, *outcome]), file=file, flush=True)
             if outcome[0] != "device" and not gaps.is_known(*pair):

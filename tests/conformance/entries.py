@@ -69,6 +69,9 @@ class Call:
         invariant = INVARIANTS.get(self.entry.name)
         return invariant(result, self.x, self.args, self.kwargs) if invariant else result
 
+    def values(self):
+        return self()
+
     def gradients(self):
         def differentiable(tree):
             return [t for t in tree_leaves(tree) if isinstance(t, torch.Tensor) and t.requires_grad]
@@ -98,7 +101,17 @@ class Call:
         return self.x
 
 
-def compare(entry, case, dtype, form, prepare=lambda tensor: tensor):
+class CompiledCall(Call):
+    def __call__(self, function=None):
+        def through_compiler(*args, **kwargs):
+            torch.compiler.reset()
+            return torch.compile(lambda: operator(*args, **kwargs))()
+
+        operator = function or self.entry.op
+        return super().__call__(through_compiler)
+
+
+def compare(entry, case, dtype, on_vk, form, prepare=lambda tensor: tensor):
     try:
         expected = form(Call(entry, case, "cpu", prepare))
     except Exception:
@@ -107,7 +120,7 @@ def compare(entry, case, dtype, form, prepare=lambda tensor: tensor):
     def in_float32():
         return form(Call(entry, case, "cpu", lambda t: prepare(t.float() if t.dtype in HALVES else t)))
 
-    actual = form(Call(entry, case, "vk", prepare))
+    actual = form(on_vk(entry, case, "vk", prepare))
     second = in_float32 if dtype in HALVES else None
     arbitrary = gaps.has_arbitrary_values(entry) or gaps.drops_attention_weights(entry, case)
     assert_agree(entry, actual, expected, second, values=not arbitrary)
@@ -129,36 +142,37 @@ def expect_error(entry, case):
     )
 
 
-def checks(entry, dtype, most):
+def checks(entry, dtype, most, compiled):
     """Yields each check's label, its sample, and a function that runs it."""
     cases = affordable(entry.sample_inputs("cpu", dtype), most)
     few = spread(cases, max(most // 4, 2))
-    forms = [("value", cases, Call.__call__)]
+    forms = [("value", cases, Call.values)]
     if not entry.name.startswith("as_strided"):
-        forms.append(("strided", few, Call.__call__, with_gaps_and_offset))
-    if entry.supports_out:
+        forms.append(("strided", few, Call.values, with_gaps_and_offset))
+    if entry.supports_out and not compiled:
         forms.append(("out", few, Call.into_out))
     if entry.inplace_variant:
         forms.append(("in place", [case for case in few if not case.broadcasts_input], Call.in_place))
     if entry.supports_autograd and dtype in entry.supported_backward_dtypes("cpu"):
         forms.append(("gradient", affordable(entry.sample_inputs("cpu", dtype, True), most), Call.gradients))
+    on_vk = CompiledCall if compiled else Call
     for label, chosen, *how in forms:
         for case in chosen:
-            yield label, case, lambda case=case, how=how: compare(entry, case, dtype, *how)
-    if entry.error_inputs_func and dtype == (
-        torch.float32 if entry.supports_dtype(torch.float32, "cpu") else torch.int64
-    ):
+            yield label, case, lambda case=case, how=how: compare(entry, case, dtype, on_vk, *how)
+    usual_dtype = torch.float32 if entry.supports_dtype(torch.float32, "cpu") else torch.int64
+    if entry.error_inputs_func and dtype == usual_dtype and not compiled:
         for case in itertools.islice(entry.error_inputs("cpu"), 4 * most):
             yield "error", case.sample_input, lambda case=case: expect_error(entry, case)
 
 
-def run_entry(name, dtype, most):
+def run_entry(name, dtype, most, compiled):
     """Gives "device", "fallback" or "failed", and the operators or the reason."""
     before = torch.vk.cpu_fallbacks()
     torch.manual_seed(0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for label, case, run in checks(ENTRIES[name], dtype, most):
+        warnings.filterwarnings("error", "vk: a graph could not be compiled")
+        for label, case, run in checks(ENTRIES[name], dtype, most, compiled):
             try:
                 run()
                 torch.vk.synchronize()

@@ -12,23 +12,23 @@ from conformance.entries import run_entry
 PATIENCE_SECONDS = 600
 
 
-def work(pairs, samples, as_if_large, connection):
+def work(pairs, samples, as_if_large, compiled, connection):
     os.environ["TORCH_VK_FALLBACK"] = "silent"
     torch.set_num_threads(1)
     if as_if_large:
         os.environ["TORCH_VK_PLAN"] = "gpu"
     torch_vk._C.set_test_settings(as_if_large=as_if_large)
     for name, dtype in pairs:
-        connection.send(run_entry(name, getattr(torch, dtype), samples))
+        connection.send(run_entry(name, getattr(torch, dtype), samples, compiled))
 
 
-def outcomes(pairs, samples, as_if_large):
+def outcomes(pairs, samples, as_if_large, compiled):
     """Runs the pairs in a child process, and in a new one after each crash."""
     pending = collections.deque(pairs)
     while pending:
         receiver, sender = multiprocessing.Pipe(duplex=False)
         child = multiprocessing.get_context("spawn").Process(
-            target=work, args=(list(pending), samples, as_if_large, sender)
+            target=work, args=(list(pending), samples, as_if_large, compiled, sender)
         )
         child.start()
         sender.close()

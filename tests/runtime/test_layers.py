@@ -8,7 +8,8 @@ import pytest
 pytestmark = pytest.mark.once
 
 SOURCE = Path(__file__).parents[2] / "csrc"
-BOTTOM_UP = ["vulkan", "backend", "expr", "launch", "tune", "engines", "engines/matmul", "ops", "python"]
+BOTTOM_UP = ["vulkan", "backend", "expr", "launch", "tune", "engines", "engines/matmul", "ops"]
+BOTTOM_UP += ["compile", "python"]
 
 
 def includes():

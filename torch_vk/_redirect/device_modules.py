@@ -89,6 +89,7 @@ def _silence_markers() -> None:
 def install() -> None:
     stand_ins: dict[str, Any] = {
         **{name: getattr(vk, name) for name in vk.__all__},
+        "CUDAGraph": vk.Graph,
         # Older than any architecture that a library has special kernels for.
         "get_device_capability": lambda device=None: (0, 0),
         "get_device_properties": _properties,

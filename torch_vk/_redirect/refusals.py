@@ -1,7 +1,6 @@
 """The names of `torch.cuda` and `torch.mps` that have no meaning on "vk", and say so when called."""
 
 import functools
-import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
@@ -12,11 +11,11 @@ from torch_vk._imports import when_imported
 from torch_vk._patching import stand_in_for
 from torch_vk._redirect.calls import replace_outside_torch
 
-_GRAPHS = "there is no graph capture; run the code directly"
+_GRAPHS = "it looks into CUDA's own graphs; see Graph.debug_dump()"
 _VENDOR = "it needs the GPU maker's own libraries"
 
 _NAMES = {
-    _GRAPHS: "CUDAGraph graph graph_pool_handle make_graphed_callables export_dot export_graph_data",
+    _GRAPHS: "export_dot export_graph_data",
     _VENDOR: "cudart check_error current_blas_handle current_solver_handle ExternalStream GreenContext "
     "get_stream_from_external execute_on_streams compile_shader load_metallib metal_capture",
     "Vulkan does not report it": "utilization memory_usage temperature power_draw clock_rate "
@@ -42,15 +41,13 @@ def _refuse(name: str, reason: str, /, *args: Any, **kwargs: Any) -> NoReturn:
 
 
 def _refuse_names(module: Any, names: Iterable[str], reason: str) -> None:
-    redirected = set(vk.__all__) - {"is_available"}  # a submodule's asks about its own feature
+    redirected = {*vk.__all__, "CUDAGraph"} - {"is_available"}  # a submodule's asks about its own feature
     for name in vars(module).keys() & set(names) - redirected:
         original = getattr(module, name)
         refuse = functools.partial(_refuse, f"{module.__name__}.{name}", reason)
         if isinstance(original, type):
             factories = {it: staticmethod(refuse) for it in vars(original) if not it.startswith("_")}
-            # torch.compile compares the functions that it meets with private methods of such classes.
-            private = {it: getattr(original, it, None) for it in dir(original) if re.match("_[^_]", it)}
-            setattr(module, name, stand_in_for(original, refuse, **factories, **private))
+            setattr(module, name, stand_in_for(original, refuse, **factories))
         elif name.startswith("is_") or name.endswith("_is_enabled"):
             replace_outside_torch(module, name, lambda *args, **kwargs: False)
         else:

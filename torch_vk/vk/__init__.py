@@ -20,6 +20,13 @@ from torch_vk.vk.devices import (
     set_device,
     synchronize,
 )
+from torch_vk.vk.graphs import (
+    Graph,
+    graph,
+    graph_pool_handle,
+    is_current_stream_capturing,
+    make_graphed_callables,
+)
 from torch_vk.vk.memory import (
     empty_cache,
     get_per_process_memory_fraction,
@@ -55,18 +62,17 @@ from torch_vk.vk.streams import (
     StreamContext,
     current_stream,
     default_stream,
-    is_current_stream_capturing,
     set_stream,
     stream,
 )
 
 __all__ = [
-    "Event", "Stream", "StreamContext",
+    "Event", "Graph", "Stream", "StreamContext",
     "can_device_access_peer", "cpu_fallbacks", "current_device", "current_stream",
     "default_generators", "default_stream", "device", "device_count", "device_of", "empty_cache",
     "get_amp_supported_dtype", "get_device_capability", "get_device_name", "get_device_properties",
     "get_per_process_memory_fraction", "get_rng_state", "get_rng_state_all", "get_sync_debug_mode",
-    "init", "initial_seed",
+    "graph", "graph_pool_handle", "init", "initial_seed", "make_graphed_callables",
     "ipc_collect", "is_available", "is_bf16_supported", "is_current_stream_capturing", "is_initialized",
     "is_tf32_supported", "launch_count", "manual_seed", "manual_seed_all", "max_memory_allocated",
     "max_memory_reserved", "mem_get_info", "memory_allocated", "memory_reserved", "memory_stats",

@@ -40,11 +40,6 @@ def default_stream(device: DeviceLike = None) -> torch.Stream:
     return torch.Stream(stream_id=0, device_index=current.device_index, device_type=current.device_type)
 
 
-def is_current_stream_capturing() -> bool:
-    """There is no graph capture."""
-    return False
-
-
 def set_stream(stream: torch.Stream) -> None:
     torch.accelerator.set_stream(stream)
 

@@ -190,20 +190,23 @@ void differentiable_cell(const c10::OperatorHandle& op, torch::jit::Stack* stack
   torch::jit::push(*stack, state.new_empty({0}));  // the workspace
 }
 
-// torch.jit.trace would record the fused operator before the kernel above is reached.
+// torch.jit.trace would record the fused operator before the kernel above is reached. An exporter would
+// ask it for its shapes, which PyTorch cannot give without biases.
+bool is_traced(const Tensor& input) {
+  return at::tracer::impl::is_dispatch_enabled() || input.key_set().has(c10::DispatchKey::Python);
+}
+
 std::tuple<Tensor, Tensor> traceable_lstm_cell(const Tensor& input, at::TensorList hx, const Tensor& w_ih,
                                                const Tensor& w_hh, const Optional& b_ih,
                                                const Optional& b_hh) {
-  if (!at::tracer::impl::is_dispatch_enabled() || hx.size() != 2)
-    return at::native::lstm_cell(input, hx, w_ih, w_hh, b_ih, b_hh);
+  if (!is_traced(input) || hx.size() != 2) return at::native::lstm_cell(input, hx, w_ih, w_hh, b_ih, b_hh);
   const auto states = portable_cell<4>(at::linear(input, w_ih, b_ih), at::linear(hx[0], w_hh, b_hh), hx[1]);
   return {states[0], states[1]};
 }
 
 Tensor traceable_gru_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih, const Tensor& w_hh,
                           const Optional& b_ih, const Optional& b_hh) {
-  if (!at::tracer::impl::is_dispatch_enabled())
-    return at::native::gru_cell(input, hx, w_ih, w_hh, b_ih, b_hh);
+  if (!is_traced(input)) return at::native::gru_cell(input, hx, w_ih, w_hh, b_ih, b_hh);
   return portable_cell<3>(at::linear(input, w_ih, b_ih), at::linear(hx, w_hh, b_hh), hx)[0];
 }
 

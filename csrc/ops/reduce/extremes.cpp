@@ -28,14 +28,6 @@ void both_extremes(const at::Tensor& self, std::optional<int64_t> dim, bool keep
   extreme<true>(self, dims, keepdim, largest);
 }
 
-// Of two (value, position) pairs.
-template <bool kLargest>
-Values better(const Values& a, const Values& b) {
-  const Value tied = a[0] == b[0] || (isnan(a[0]) && isnan(b[0]));
-  const Value second = select(tied, b[1] < a[1], isnan(b[0]) || (kLargest ? b[0] > a[0] : b[0] < a[0]));
-  return {select(second, b[0], a[0]), select(second, b[1], a[1])};
-}
-
 template <bool kLargest>
 void locate(const at::Tensor& self, std::optional<int64_t> dim, bool /*keepdim*/, const at::Tensor& values,
             const at::Tensor& indices) {
@@ -46,8 +38,7 @@ void locate(const at::Tensor& self, std::optional<int64_t> dim, bool /*keepdim*/
   const Output value = reduce.output(reduce.kept(values));
   const Output index = reduce.output(reduce.kept(indices));
   reduce.run(
-      {{self.scalar_type(), reduce.length() > INT32_MAX ? c10::kLong : c10::kInt}, better<kLargest>},
-      [&] { return Values{x, position}; },
+      Fold::locating(self.scalar_type(), kLargest, reduce.length()), [&] { return Values{x, position}; },
       [&](const Values& best) {
         value.store(best[0]);
         index.store(best[1]);

@@ -2,8 +2,8 @@
 #include <ranges>
 
 #include "backend/allocator.h"
-#include "backend/author.h"
 #include "backend/devices.h"
+#include "backend/graph.h"
 #include "backend/overlap.h"
 #include "backend/registration.h"
 #include "backend/transfer.h"
@@ -38,7 +38,7 @@ void copy_on_device(const at::Tensor& to, const at::Tensor& from) {
   if (verbatim && same_run(to, from)) {
     const uint64_t target = device_address(to, to.nbytes(), true);
     const uint64_t source = device_address(from, to.nbytes(), false);
-    if (target != source) vulkan_device(to.device()).copy(target, source, to.nbytes(), current_author());
+    if (target != source) copy_bytes(to.device().index(), target, source, to.nbytes());
     return;
   }
   Map map("copy", to);
@@ -58,6 +58,8 @@ ScalarType wire_dtype(const at::Tensor& to, const at::Tensor& from) {
 
 // One side is the host. Gaps are squeezed out before the bus, and broadcasts are made after it.
 void copy_across(const at::Tensor& to, const at::Tensor& from) {
+  Graph* const graph = from.is_cpu() ? Graph::capturing(to.device().index()) : nullptr;
+  if (graph != nullptr) return graph->add_upload(to, from, copy_across);
   const ScalarType wire = wire_dtype(to, from);
   const auto can_travel = [&](const at::Tensor& it) {
     return it.is_cpu() || (it.scalar_type() == wire && !is_lazy(it));

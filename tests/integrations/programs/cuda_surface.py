@@ -60,13 +60,13 @@ WORKING = {
 }
 DTYPES = words("BFloat16 Bool Byte Char ComplexDouble ComplexFloat Double Float Half Int Long Short")
 LEGACY = {f"{dtype}{kind}" for dtype in DTYPES for kind in ("Tensor", "Storage")}
-USED_BELOW = {"custom_fwd", "custom_bwd", "default_generators"}
+USED_BELOW = {"custom_fwd", "custom_bwd", "default_generators", "graph", "make_graphed_callables"}
 NEED_NO_DEVICE = words(
     """CudaError DeferredCudaCallError OutOfMemoryError AcceleratorError cudaStatus has_half has_magma
     OptState autocast_decorator"""
 )
 REFUSED = words(
-    """CUDAGraph graph graph_pool_handle make_graphed_callables export_dot export_graph_data
+    """export_dot export_graph_data
     register_graph_capture_start_hook register_graph_capture_end_hook register_graph_instantiate_hook
     register_graph_replay_start_hook register_graph_replay_end_hook register_graph_destroy_hook
     clear_kernel_annotations dump_kernel_py_stacks get_kernel_annotations get_kernel_py_stacks mark_kernels
@@ -85,7 +85,7 @@ REFUSED = words(
     read_file tune_gemm_in_file mgpu_tune_gemm_in_file set_rotating_buffer_size get_rotating_buffer_size
     set_numerical_check_tolerances"""
 )
-WORKING |= {"set_sync_debug_mode": (0,), "get_sync_debug_mode": ()}
+WORKING |= {"set_sync_debug_mode": (0,), "get_sync_debug_mode": (), "CUDAGraph": (), "graph_pool_handle": ()}
 
 STORAGE_CASTS = words(
     """bfloat16 bool byte char complex_double complex_float double float half int long short float8_e4m3fn
@@ -216,7 +216,17 @@ def devices_in_other_places():
         assert torch.jit._serialization.load(io.BytesIO(saved.getvalue()), map_location=location).weight.is_vk
 
 
+def graphs():
+    x, graph = torch.ones(2, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, torch.cuda.graph_pool_handle(), STREAM):
+        assert torch.cuda.is_current_stream_capturing()
+        x.mul_(3)
+    graph.replay()
+    assert torch.cuda.make_graphed_callables(torch.neg, (x.clone().requires_grad_(),))(x).tolist() == [-3, -3]
+
+
 every_name()
+graphs()
 small_gradients_survive(torch.amp.GradScaler())
 small_gradients_survive(torch.GradScaler(init_scale=2.0**15))
 small_gradients_survive(torch.cuda.amp.GradScaler())

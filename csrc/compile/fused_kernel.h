@@ -1,0 +1,50 @@
+// A program on the engines: Map if it has no folds, and otherwise Rows, or Reduce for each pass.
+#pragma once
+
+#include "compile/interpreter.h"
+#include "engines/reduce.h"
+
+namespace torch_vk::compile {
+
+class FusedKernel {
+ public:
+  FusedKernel(const std::string& name, Program program);
+
+  void operator()(const Call& call) const;
+
+ private:
+  // What one launch does.
+  struct Stage {
+    std::vector<Numbers> passes;  // each holds the folds that share one walk along the row
+    Numbers row_stores;
+    Numbers element_stores;
+    Numbers kept;  // its folds that a later launch needs
+
+    // These follow from the above.
+    Numbers stores;
+    Numbers with_arguments;  // the instructions that need any
+    Numbers earlier_folds;
+  };
+
+  using Results = std::map<size_t, at::Tensor>;  // of folds, for each row
+
+  Stage completed(Stage stage) const;
+  Interpreter begin(const Stage& stage, const Call& call, Iteration& launch) const;
+  Fold fold_of(const Numbers& pass, int64_t length) const;
+  Value position_for(const Stage& stage, RowIteration& launch) const;
+  Values elements(const Numbers& pass, Interpreter& run, Value position) const;
+  void set_results(const Numbers& pass, const Values& results, bool empty, Interpreter& run) const;
+
+  bool run_in_rows(const Call& call, c10::Device device) const;
+  void run_reduce(const Stage& stage, const Call& call, c10::Device device, Results& results) const;
+  void run_map(const Stage& stage, const Call& call, c10::Device device, const Results& results) const;
+
+  const char* name_;
+  Program program_;
+  const void* identity_;      // the same for all programs that give the same kernels
+  std::vector<bool> varies_;  // for each instruction: whether it differs along a row
+  std::vector<Stage> stages_;
+  std::optional<Stage> at_once_;  // in place of several stages
+};
+
+}  // namespace torch_vk::compile

@@ -1,0 +1,49 @@
+// Runs a program's instructions over Value, within one launch.
+#pragma once
+
+#include "compile/program.h"
+#include "engines/fold.h"
+
+namespace torch_vk::compile {
+
+using Numbers = std::vector<size_t>;  // of instructions or of stores
+
+// Gives the formula's result for these operands. `numbers` are its other parameters.
+Value apply(const SettledFormula& formula, const Values& operands, const Values& numbers);
+
+class Interpreter {
+ public:
+  // Adds the arguments of these instructions and stores to the launch.
+  Interpreter(const Program& program, const Call& call, Iteration& launch, const Numbers& instructions,
+              const Numbers& stores);
+
+  // The rest is for the kernel's formula.
+
+  // Computes an instruction and what it needs, unless that has been done in this scope or around it.
+  Value value(size_t instruction);
+  void set(size_t instruction, Value value) { known_[instruction] = value; }
+  // What `body` computes is forgotten after it, as for a loop or a branch.
+  void scope(Statements body);
+  // Computes now what the instruction needs and a loop along the row would only repeat.
+  void hoist(size_t instruction, const std::vector<bool>& varies);
+  void store(const Numbers& stores);
+
+ private:
+  struct Handles {
+    Values values;
+    Pointer pointer;
+    Divisor divisor;
+    Output output;
+  };
+
+  Handles add_arguments(const Instruction& instruction, const Call& call, Iteration& launch) const;
+  Operand at_place(const Call& call, size_t tensor, size_t at, c10::DimVector& sizes) const;
+  Value compute(const Instruction& instruction, const Handles& handles);
+
+  const Program& program_;
+  c10::SmallVector<std::pair<size_t, Handles>, 8> handles_;  // of the instructions that have any
+  c10::SmallVector<std::pair<size_t, Handles>, 2> targets_;  // of the stores
+  std::map<size_t, Value> known_;
+};
+
+}  // namespace torch_vk::compile

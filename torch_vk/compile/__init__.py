@@ -1,0 +1,1 @@
+"""torch.compile on "vk": Inductor's scheduler groups operators, and the engines run each group."""

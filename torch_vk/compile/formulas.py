@@ -1,0 +1,49 @@
+"""Finds the formula of an ATen operator by the operator's name, so that none is written twice."""
+
+import functools
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import _disable_current_modes
+
+from torch_vk import _C
+
+
+@dataclass(frozen=True)
+class Operand:
+    """Stands for a tensor among a call's arguments."""
+
+    dtype: torch.dtype
+    is_number: bool = False  # it has no dims, which counts in type promotion
+
+
+def describe_call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
+    """A text that finds the same formula in any process. A name is such as "add" or "add.Tensor"."""
+
+    def describe(operand: Operand) -> dict[str, Any]:
+        return {"dtype": str(operand.dtype).removeprefix("torch."), "shape": [] if operand.is_number else [2]}
+
+    return json.dumps([name, args, kwargs], default=describe)
+
+
+@functools.cache
+def find_formula(call: str) -> _C.Formula | None:
+    """None unless the operator is one formula for these arguments."""
+    operands: list[torch.Tensor] = []
+
+    def make_operand(fields: dict[str, Any]) -> Any:
+        if "shape" not in fields:
+            return fields
+        operands.append(torch.empty(fields["shape"], dtype=getattr(torch, fields["dtype"]), device="vk"))
+        return operands[-1]
+
+    with _disable_current_modes(), torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
+        name, args, kwargs = json.loads(call, object_hook=make_operand)
+        operator = functools.reduce(getattr, name.split("."), torch.ops.aten)
+        try:
+            return _C.rehearse(lambda: operator(*args, **kwargs), operands)
+        except RuntimeError:  # if the arguments are at fault, the unfused operator will say so
+            return None

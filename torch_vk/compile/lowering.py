@@ -1,0 +1,136 @@
+"""Decides for each operator whether it is a formula, one of Inductor's plain loops, or a call of its own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import sympy
+import torch
+from torch._inductor import ir, lowering
+from torch._inductor.graph import GraphLowering
+from torch._inductor.ops_handler import DefaultHandler
+from torch._inductor.virtualized import ops
+from torch.utils._pytree import tree_leaves
+
+from torch_vk._patching import Function, wrap
+from torch_vk.compile.formulas import Operand, describe_call, find_formula
+from torch_vk.compile.state import current_options
+
+aten = torch.ops.aten
+
+# Inductor lowers these, and views, to loads, stores and folds.
+_LOOPS = """
+    _unsafe_view clone copy copy_ lift_fresh_copy convert_element_type full empty empty_strided iota where cat
+    slice_scatter select_scatter constant_pad_nd repeat rev gather embedding index _unsafe_index
+    sum prod mean any amax amin max min argmax argmin
+""".split()
+# Pointwise, though PyTorch has not tagged them so.
+_UNTAGGED = """
+    floor_divide elu_backward hardsigmoid_backward hardswish hardswish_backward hardtanh_backward softshrink
+    hardshrink_backward softshrink_backward leaky_relu_backward mish_backward softplus_backward _prelu_kernel
+""".split()
+# These change a tensor's shape or storage, which only Inductor itself can follow.
+_RESHAPING = ("resize_", "resize_as_", "set_", "as_strided_")
+_MOST_PARTS = 8  # of a concatenation; its own kernel takes any number in one launch
+_COSTLY = 500  # a formula's result is then kept, not computed again by each reader
+
+
+def _tensors_in(tree: Any) -> list[torch.Tensor]:
+    values = (it.meta.get("val") if isinstance(it, torch.fx.Node) else it for it in tree_leaves(tree))
+    return [it for it in tree_leaves(list(values)) if torch.is_tensor(it)]
+
+
+def _as_formula(target: Any, args: Any, kwargs: dict[str, Any], result: torch.Tensor) -> ir.TensorBox | None:
+    arguments = [*args, *kwargs.values()]
+    if not all(isinstance(it, ir.TensorBox | sympy.Expr | int | float | str | None) for it in arguments):
+        return None
+
+    def describe(argument: Any) -> Any:
+        if isinstance(argument, sympy.Expr):
+            return Operand(torch.int64 if argument.is_integer else torch.float64, is_number=True)
+        if isinstance(argument, ir.TensorBox):
+            return Operand(argument.get_dtype(), is_number=not argument.get_size())
+        return argument
+
+    # A symbolic number is passed as a tensor, which takes another overload.
+    symbolic = any(isinstance(it, sympy.Expr) for it in arguments)
+    name = (target.overloadpacket if symbolic else target).__name__
+    call = describe_call(name, list(map(describe, args)), {key: describe(it) for key, it in kwargs.items()})
+    formula = find_formula(call)
+    if formula is None or formula.result != result.dtype:
+        return None
+
+    tensors = lowering.broadcast_tensors(*(it for it in arguments if isinstance(it, ir.TensorBox)))
+    loaders = (it.make_loader() for it in tensors)
+
+    def reader(operand: Any) -> Callable[[Any], Any]:
+        if isinstance(operand, ir.TensorBox):
+            return next(loaders)
+        return lambda index: ops.index_expr(operand, describe(operand).dtype)
+
+    readers = [reader(it) for it in arguments if isinstance(it, ir.TensorBox | sympy.Expr)]
+
+    def element(index: Any) -> Any:
+        return ops.vk_formula(call, *(it(index) for it in readers))
+
+    lowered = ir.Pointwise.create(
+        device=result.device, dtype=result.dtype, inner_fn=element, ranges=tensors[0].get_size()
+    )
+    if formula.cost >= _COSTLY:
+        lowered.realize()
+    return lowered
+
+
+def _is_plain_loop(target: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    name = target.overloadpacket.__name__
+    if name == "cat":
+        return len(args[0]) <= _MOST_PARTS
+    if name in ("argmax", "argmin"):  # Inductor may reorder several dims, and so their positions
+        return len(args[0].get_size()) == 1 or [*args[1:], kwargs.get("dim")][0] is not None
+    return name in _LOOPS or (target.is_view and target is not aten.view.dtype)
+
+
+def _call_as_it_is(graph: GraphLowering, target: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    results = lowering.fallback_handler(target, add_to_fallback_set=False)(*args, **kwargs)
+    drawn = (
+        [it for it in graph.operations if draws(getattr(it, "op_overload", None))] if draws(target) else []
+    )
+    if len(drawn) > 1:  # in the program's order, they get eager mode's numbers
+        graph.additional_buffer_deps[drawn[-1].get_operation_name()].add(drawn[-2].get_name())
+    return results
+
+
+def draws(target: Any) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(target, "tags", ())
+
+
+def _lower(original: Function, graph: GraphLowering, target: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    is_ours = getattr(target, "namespace", None) in ("aten", "prims", "torch_vk")
+    if current_options.get() is None or not is_ours:
+        return original(graph, target, args, kwargs)
+    node, name = graph.current_node, target.overloadpacket.__name__
+    inputs, results = _tensors_in([node.args, node.kwargs]), _tensors_in(node)
+    gives_number = isinstance(node.meta.get("val"), (*torch.types.py_sym_types, int, float))
+    if target in lowering.lowerings and (gives_number or not (inputs or results) or name in _RESHAPING):
+        return original(graph, target, args, kwargs)
+
+    if results and all(it.is_vk for it in results):
+        is_pointwise = (
+            torch.Tag.pointwise in target.tags or name in _UNTAGGED
+        ) and not target._schema.is_mutable
+        if is_pointwise and name not in _LOOPS and all(it.is_vk or it.dim() == 0 for it in inputs):
+            formula = _as_formula(target, args, kwargs, results[0]) if len(results) == 1 else None
+            if formula is not None:
+                return formula
+        on_one_device = all(it.device == results[0].device for it in inputs)
+        if on_one_device and target in lowering.lowerings and _is_plain_loop(target, args, kwargs):
+            return original(graph, target, args, kwargs)
+    return _call_as_it_is(graph, target, args, kwargs)
+
+
+def _formula_operation(handler: Any, *args: Any) -> Any:
+    return handler._default("vk_formula", args, {})
+
+
+def install() -> None:
+    DefaultHandler.vk_formula = _formula_operation  # Inductor's analyses pass it on, as any other
+    wrap(GraphLowering, "call_function")(_lower)

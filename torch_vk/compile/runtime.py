@@ -1,0 +1,28 @@
+"""What a compiled module calls while it runs."""
+
+from typing import Any
+
+import torch
+from torch._C._dynamo.guards import assert_size_stride
+
+from torch_vk import _C
+from torch_vk.compile.formulas import find_formula
+from torch_vk.compile.program import Instruction, Store
+
+
+def fused_kernel(
+    name: str, rank: int, along: int, instructions: list[Instruction], stores: list[Store]
+) -> _C.FusedKernel:
+    return _C.FusedKernel(name, rank, along, instructions, stores, find_formula)
+
+
+def conform(tensor: torch.Tensor, sizes: tuple[int, ...], strides: tuple[int, ...], *_: Any) -> None:
+    """Gives an operator's result the strides that were traced. Ours are the CPU's, which may differ."""
+    try:
+        assert_size_stride(tensor, sizes, strides)
+    except AssertionError:
+        if tensor.shape == sizes:
+            with torch._C._AutoDispatchBelowADInplaceOrView():
+                tensor.set_(tensor.new_empty_strided(sizes, strides).copy_(tensor))
+        elif tensor.numel() > 0 and 0 not in sizes:  # devices differ in the results that they leave out
+            raise

@@ -1,0 +1,94 @@
+"""Which of Inductor's loops may share a kernel, and the call that runs each group."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import sympy
+from torch._inductor.codegen.common import BackendFeature
+from torch._inductor.scheduler import BaseScheduling
+from torch._inductor.utils import sympy_product
+from torch._inductor.virtualized import V
+from torch.utils._ordered_set import OrderedSet
+
+from torch_vk.compile.builder import Builder
+from torch_vk.compile.formulas import find_formula
+from torch_vk.compile.loops import Loop, are_equal
+from torch_vk.compile.recorder import Recorder
+
+_MOST_COST = 20000  # in simple operations; a driver's compilation grows with it
+_MOST_FOLDS = 6  # each takes up to 2 KiB of workgroup memory
+_MOST_ACCESSES = 48
+_OPERATORS_IN_NAME = 4
+
+
+def _cost(member: Any) -> float:
+    blocks = (member._body.root_block, *member._body.subblocks.values())
+    calls = [node.args[1] for block in blocks for node in block.graph.nodes if node.target == "vk_formula"]
+    return sum(formula.cost for formula in map(find_formula, calls) if formula)
+
+
+def _loops_fit(one: Any, other: Any) -> bool:
+    if one.is_reduction() == other.is_reduction():
+        return all(map(are_equal, one.group[1], other.group[1]))
+    (count, _), (rows, length) = (
+        it.group[1] for it in sorted((one, other), key=lambda it: it.is_reduction())
+    )
+    return are_equal(count, rows) or are_equal(count, rows * length)
+
+
+def _name_of(builder: Builder) -> str:
+    """Such as "fused_mul_add_sum", in the profiler and in errors."""
+    parts = (
+        json.loads(it.call)[0].partition(".")[0] if it.call else it.step
+        for it in builder.instructions
+        if it.call or it.step in ("sum", "prod", "max", "min", "argmax", "argmin")
+    )
+    return "_".join(["fused", *list(dict.fromkeys(parts))[:_OPERATORS_IN_NAME]])
+
+
+class Scheduling(BaseScheduling):
+    def get_backend_features(self, device: Any) -> OrderedSet[BackendFeature]:
+        return OrderedSet([BackendFeature.REDUCE_TO_SINGLE_ELEMENT])
+
+    def group_fn(self, sizes: Sequence[Sequence[sympy.Expr]]) -> tuple[sympy.Expr, ...]:
+        return tuple(V.graph.sizevars.simplify(sympy_product(it)) for it in sizes)
+
+    def can_fuse_vertical(self, one: Any, other: Any) -> bool:
+        members = [*one.get_nodes(), *other.get_nodes()]
+        folds = sum(member.is_reduction() for member in members)
+        # The threads of a row, and the launches of a long one, would see each other's changes.
+        races = folds > 0 and any(it.get_mutations() for member in members for it in member.get_outputs())
+        accesses = {it for node in (one, other) for it in node.read_writes.reads_and_writes()}
+        return (
+            _loops_fit(one, other)
+            and not races
+            and folds <= _MOST_FOLDS
+            and len(accesses) <= _MOST_ACCESSES
+            and sum(map(_cost, members)) * (folds + 1) <= _MOST_COST
+        )
+
+    can_fuse_horizontal = can_fuse_vertical
+
+    def codegen_node(self, node: Any) -> None:
+        members = node.get_nodes()
+        names = OrderedSet(member.get_name() for member in members)
+        builder = Builder(Loop(*max(members, key=lambda it: it.is_reduction()).group[1], members))
+        recorder = Recorder(builder, self.scheduler.mutation_real_name)
+        for member in members:
+            for buffer in member.get_buffer_names():
+                if self.scheduler.can_buffer_be_removed_through_fusion(buffer, names):
+                    V.graph.removed_buffers.add(buffer)
+            member.mark_run()
+            recorder.per_row = builder.loop.is_per_row(member)
+            with V.set_ops_handler(recorder):
+                member._body(*builder.loop.variables_of(member))
+        if builder.stores:
+            V.graph.wrapper_code.call_fused_kernel(_name_of(builder), builder)
+        self.free_buffers_in_scheduler()
+
+    def codegen_sync(self) -> None:
+        V.graph.wrapper_code.writeline(V.graph.device_ops.synchronize())
+
+    def flush(self) -> None:
+        pass
