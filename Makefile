@@ -89,10 +89,8 @@ acceptance: setup $(SWIFTSHADER_ICD)
 	cd $(ACCEPTANCE) && $(PYTHON) -B compare.py core_cases.py field_reports.py workloads/*.py
 	cd $(ACCEPTANCE) && $(FLOOR) $(PYTHON) -B compare.py core_cases.py field_reports.py workloads/*.py
 	$(if $(SWIFTSHADER),cd $(ACCEPTANCE) && $(SWIFTSHADER) $(PYTHON) -B compare.py core_cases.py field_reports.py workloads/*c51.py)
-	cd $(ACCEPTANCE) && $(PYTHON) -B run_programs.py programs/faults/*.py
-	cd $(ACCEPTANCE) && $(PYTHON) -B -c 'import compare, torch_vk, feature_reports as reports; \
-	  compare.check_case(reports.padding_masked_with_the_lowest_float, "vk"); \
-	  compare.check_case(reports.cache_does_not_keep_every_size_of_a_growing_tensor, "vk")'
+	cd $(ACCEPTANCE) && $(PYTHON) -B compare.py feature_reports.py
+	cd $(ACCEPTANCE) && $(PYTHON) -B run_programs.py programs/faults/*.py programs/compile/c*.py
 
 conformance: setup
 	$(CONFORMANCE) $(ARGS)

@@ -7,6 +7,7 @@ Needs `transformers`. The first run downloads the model (270 MB).
 """
 
 import argparse
+import functools
 import sys
 from typing import Any
 
@@ -30,14 +31,23 @@ def load(arguments: argparse.Namespace, device: str, exact: bool = False) -> Any
     return model.to(device)
 
 
-def generate(model: Any, prompt: torch.Tensor, tokens: int) -> tuple[torch.Tensor, torch.Tensor]:
+def generate(
+    model: Any, prompt: torch.Tensor, tokens: int, compiles: bool
+) -> tuple[torch.Tensor, torch.Tensor]:
     """The prompt with its greedy continuation, and the logits that chose each new token."""
     prompt = prompt.to(model.device)
+    if compiles:  # the prompt is read once, so only the steps after it repay their compilation
+        eager, compiled = model.forward, torch.compile(model.forward, mode="reduce-overhead", fullgraph=True)
+        model.forward = functools.wraps(eager)(
+            lambda **inputs: (compiled if inputs["input_ids"].size(1) == 1 else eager)(**inputs)
+        )
     output = model.generate(
         prompt,
         attention_mask=torch.ones_like(prompt),
         max_new_tokens=tokens,
         do_sample=False,
+        cache_implementation="static" if compiles else None,
+        disable_compile=True,
         output_logits=True,
         return_dict_in_generate=True,
     )
@@ -59,6 +69,9 @@ def main() -> None:
     )
     parser.add_argument("--dtype", default="float32", choices=["float32", "float64", "float16", "bfloat16"])
     parser.add_argument("--weights", choices=small_weights.KINDS, help="quantize the linear layers")
+    parser.add_argument(
+        "--compile", action="store_true", help="fuse and replay each step, with a static cache"
+    )
     arguments = parser.parse_args()
     if not arguments.prompt or arguments.tokens < 1:
         parser.error("give a prompt that is not empty, and at least one token to add")
@@ -66,7 +79,10 @@ def main() -> None:
     tokenizer = AutoTokenizer.from_pretrained(arguments.model)
     prompt = tokenizer(arguments.prompt, return_tensors="pt").input_ids
     results = {
-        device: generate(load(arguments, device), prompt, arguments.tokens) for device in ("vk", "cpu")
+        device: generate(
+            load(arguments, device), prompt, arguments.tokens, arguments.compile and device == "vk"
+        )
+        for device in ("vk", "cpu")
     }
     for device, (text, _) in results.items():
         print(f"{device}: {tokenizer.decode(text)!r}")

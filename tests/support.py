@@ -32,6 +32,8 @@ def sample(*shape, dtype=torch.float32, seed=0):
 
 def twin(tensor, device):
     """A copy with the same strides, storage offset and lazy bits."""
+    if tensor.layout != torch.strided:
+        return tensor.to(device, copy=True)
     storage = torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage()).to(device, copy=True)
     copy = torch.empty(0, dtype=tensor.dtype, device=device)
     copy.set_(storage.untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride())
@@ -55,7 +57,7 @@ def assert_same(actual, expected, *, exact=False, **tolerance):
         doubles = DOUBLE_TOLERANCE if other.dtype in (torch.float64, torch.complex128) else {}
         bounds = {"rtol": 0, "atol": 0} if exact else tolerance or doubles
         torch.testing.assert_close(one, other, equal_nan=True, **bounds)
-        if exact and other.is_floating_point():
+        if exact and other.is_floating_point() and other.layout == torch.strided:
             assert torch.equal(one[other == 0].signbit(), other[other == 0].signbit()), (
                 "a zero's sign differs"
             )

@@ -93,6 +93,8 @@ def install() -> None:
     override(torch.UntypedStorage, "_byteswap", _on_vk, _swap_bytes)
     override(torch._TorchCompileInductorWrapper, "__call__", _graph_uses_vk, _compile_for_vk)
     override(torch.nn.DataParallel, "forward", _replicates_on_vk, _run_on_first_device)
+    # Dynamo fails on a generator's state, so such calls break the graph, as CUDA's do.
+    when_imported("torch._dynamo.trace_rules")(lambda rules: rules.add("torch_vk.vk.random"))
     when_imported("torch._dynamo.variables.optimizer")(_count_steps_beside_the_rate)
     if hasattr(torch.accelerator, "Graph"):
         wrap(torch.accelerator.Graph, "capture_begin")(_begin_capture)

@@ -55,12 +55,20 @@ class HostCall {
   void write_back() const {
     for (const auto& [original, host, written] : twins_) {
       if (!written) continue;
-      if (original.sizes() != host.sizes()) {
+      if (original.layout() == c10::kStrided && original.sizes() != host.sizes()) {
         original.resize_(host.sizes());
         if (host.is_non_overlapping_and_dense()) original.as_strided_(host.sizes(), host.strides());
       }
       original.copy_(host);
     }
+  }
+
+  // Of the CPU's kernel for these layouts.
+  c10::DispatchKeySet keys() const {
+    c10::DispatchKeySet keys(c10::DispatchKey::CPU);
+    for (const Twin& twin : twins_)
+      keys = keys.add(c10::computeDispatchKey(std::nullopt, twin.host.layout(), c10::kCPU));
+    return keys;
   }
 
   at::Tensor to_device(const at::Tensor& result) const {
@@ -136,7 +144,7 @@ void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   HostCall call(schema.name(), device_among(arguments));
   for (size_t i = 0; i < arguments.size(); ++i)
     stack->push_back(call.to_host(schema.arguments()[i], arguments[i]));
-  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+  op.redispatchBoxed(call.keys(), stack);
   call.write_back();
   for (size_t i = stack->size() - schema.returns().size(); i < stack->size(); ++i) {
     (*stack)[i] = map_tensors((*stack)[i], [&](const at::Tensor& result) { return call.to_device(result); });

@@ -59,6 +59,11 @@ void Pointer::atomic_add(Value offset, Value value) const {
   if (!empty_) code().line(access(action, offset, 1, encode(value)) + ";");
 }
 
+void Pointer::atomic_max(Value offset, Value value) const {
+  TORCH_INTERNAL_ASSERT(dtype_ == c10::kInt);
+  if (!empty_) code().line(access("atomic_max_", offset, 1, encode(value)) + ";");
+}
+
 std::string Pointer::load_raw(Value offset, int elements, bool aligned) const {
   const bool in_words = !aligned && elements * c10::elementSize(dtype_) > 4;
   return code().define_raw(access(in_words ? "load_words_" : "load_", offset, elements, ""));

@@ -52,6 +52,8 @@ class Pointer {
 
   // From any number of threads. For 32- and 64-bit integers, and for float32 with Features::float_atomics.
   void atomic_add(Value offset, Value value) const;
+  // For 32-bit integers that are not negative.
+  void atomic_max(Value offset, Value value) const;
 
   // The steps of load and store, for engines that move several elements at once.
   // An absent offset is 0. Unless `aligned` to their whole size, they must be aligned to a word.

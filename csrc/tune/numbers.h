@@ -73,6 +73,7 @@ constexpr int64_t kLeastForButterflies = 256;  // a shorter FFT does not repay t
 constexpr int64_t kPanel = 32;                 // columns that a factorization finishes between two products
 constexpr int64_t kWidePanel = 128;            // of panels, after which one deep product updates the rest
 constexpr int64_t kLargestRotated = 4;         // side of a matrix whose spectrum one thread finds
+constexpr int64_t kLargestGeneralSpectrum = 32;  // likewise, if it is not Hermitian
 constexpr int64_t kLongestReflectedAtOnce = 8192;
 constexpr int64_t kLargestSubstitution = 32;  // a larger triangular system is cut in two
 

@@ -47,6 +47,25 @@ def test_a_llama_layer(grad, most):
     assert check_compiled(llama_layer, *llama_arguments(), grad=grad)[0] <= most
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["Llama", "Qwen2"])
+def test_a_transformers_training_step_takes_half_the_launches(family):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
+    config = getattr(transformers, f"{family}Config")(vocab_size=99, num_hidden_layers=4, **sizes)
+    model = getattr(transformers, f"{family}ForCausalLM")(config).to("vk")
+
+    def gradients_with(call):
+        return lambda ids: torch.autograd.grad(call(ids, labels=ids).loss, list(model.parameters()))
+
+    ids = [sample(2, 16, dtype=torch.int64) % 99]
+    (expected, eager), (actual, compiled) = (
+        run(gradients_with(it), ids) for it in (model, torch.compile(model))
+    )
+    assert_same(actual, expected)
+    assert compiled <= eager / 2
+
+
 def test_a_runge_kutta_step():
     assert check_compiled(runge_kutta_step, sample(100, 3, dtype=torch.float64), exact=True)[0] <= 4
 
@@ -164,6 +183,18 @@ def test_draws_are_eager_modes():
         return (early + second).sum(-1), F.dropout(first, 0.4) * attended, torch.randint_like(x, 9)
 
     check_compiled(function, sample(1, 2, 20, 8), grad=True)
+
+
+@once
+def test_generator_states_are_saved_and_restored_within_compiled_code():
+    @torch.compile
+    def twice(x):
+        state = torch.vk.get_rng_state()
+        first = torch.rand_like(x)
+        torch.vk.set_rng_state(state)
+        return first, torch.rand_like(x)
+
+    assert torch.equal(*twice(torch.ones(5, device="vk")))
 
 
 @once

@@ -1,4 +1,4 @@
-"""Compares every dense OpInfo entry on "vk" with the CPU. A crash or a hang costs one entry."""
+"""Compares every OpInfo entry on "vk" with the CPU. A crash or a hang costs one entry."""
 
 import argparse
 import json

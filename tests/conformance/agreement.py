@@ -32,15 +32,17 @@ def assert_agree(entry, actual, expected, in_float32=None, values=True):
         if not isinstance(other, torch.Tensor):
             assert one == other or (one != one and other != other), f"{one} is not {other}"
             continue
+        assert one.layout == other.layout, f"result {place} is {one.layout}, not {other.layout}"
         assert (one.dtype, one.shape) == (other.dtype, other.shape), (
             f"result {place} is {one.dtype} {tuple(one.shape)}, not {other.dtype} {tuple(other.shape)}"
         )
         if not values:
             continue
-        one, other = one.detach().cpu(), other.detach()
+        one, other = one.detach().cpu().to_dense(), other.detach().to_dense()
         close = close_elements(entry, one, other)
         if not close.all() and in_float32:
-            close |= close_elements(entry, one, tree_leaves(in_float32())[place].detach().to(other.dtype))
+            wider = tree_leaves(in_float32())[place].detach().to_dense()
+            close |= close_elements(entry, one, wider.to(other.dtype))
         assert close.all(), (
             f"result {place}: {int((~close).sum())} of {close.numel()} differ, "
             f"e.g. {one[~close][:3].tolist()} for {other[~close][:3].tolist()}"
@@ -50,6 +52,12 @@ def assert_agree(entry, actual, expected, in_float32=None, values=True):
 def scaled_product(left, scales, right):
     count = scales.shape[-1]
     return (left[..., :count] * scales.unsqueeze(-2)) @ right[..., :count, :]
+
+
+def power_sums(eigenvalues):
+    """They determine the eigenvalues, whatever their order."""
+    scale = torch.linalg.vector_norm(eigenvalues, dim=-1, keepdim=True) + 1
+    return [scale, *((eigenvalues / scale).pow(1 + k).sum(-1) for k in range(eigenvalues.size(-1)))]
 
 
 def picked(result, x, args, kwargs, dim_position, default_dim=-1):
@@ -79,6 +87,8 @@ INVARIANTS = {
     "linalg.svd": lambda r, *_: (r[1], scaled_product(*r)),
     "svd": lambda r, *_: (r[1], scaled_product(r[0], r[1], r[2].mH)),
     "linalg.eigh": lambda r, *_: (r[0], scaled_product(r[1], r[0], r[1].mH)),
+    "linalg.eig": lambda r, *_: (power_sums(r[0]), torch.linalg.solve(r[1], r[1] * r[0].unsqueeze(-2), left=False)),
+    "linalg.eigvals": lambda r, *_: power_sums(r),
     "sort": lambda r, x, args, kwargs: r if kwargs.get("stable") else picked(r, x, args, kwargs, 0),
     "argsort": lambda r, x, args, kwargs: picked((r.shape, r), x, args, kwargs, 0),
     "topk": top_elements,

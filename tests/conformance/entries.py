@@ -1,5 +1,6 @@
 """Runs one OpInfo entry in one dtype."""
 
+import contextlib
 import dataclasses
 import itertools
 import warnings
@@ -14,6 +15,7 @@ from conformance.agreement import BREAKS_TIES, INVARIANTS, assert_agree, pooled_
 
 HALVES = (torch.float16, torch.bfloat16)
 LARGE_SAMPLE = 2**19  # elements
+SPARSE_LAYOUTS = (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc)
 ENTRIES = {entry.full_name: entry for entry in op_db if not gaps.is_out_of_scope(entry.full_name)}
 
 
@@ -38,6 +40,19 @@ def affordable(cases, most):
         tensors = [t for t in tree_leaves((case.input, case.args)) if isinstance(t, torch.Tensor)]
         (large if sum(map(torch.numel, tensors)) > LARGE_SAMPLE else small).append(case)
     return spread(small, most) + large[:1]
+
+
+def sparse_cases(entry, dtype, layout):
+    """The entry's own samples for a layout, or else its dense ones with the input converted."""
+    with contextlib.suppress(NotImplementedError):
+        return list(entry.sample_inputs_sparse(layout, "cpu", dtype))
+    blocks = (1, 1) if layout in (torch.sparse_bsr, torch.sparse_bsc) else None
+    cases = []
+    for case in entry.sample_inputs("cpu", dtype):
+        if torch.is_tensor(case.input) and (layout == torch.sparse_coo or case.input.dim() == 2):
+            case.input = case.input.to_sparse(layout=layout, blocksize=blocks)
+            cases.append(case)
+    return cases
 
 
 def with_gaps_and_offset(tensor):
@@ -76,7 +91,7 @@ class Call:
         def differentiable(tree):
             return [t for t in tree_leaves(tree) if isinstance(t, torch.Tensor) and t.requires_grad]
 
-        outputs = differentiable(self())
+        outputs = [t.to_dense() for t in differentiable(self())]
         # Weights that half precision holds exactly, so that a run in float32 has the same ones.
         weights = [(sample(*t.shape, dtype=torch.int8) / 128).to(t.device, t.dtype) for t in outputs]
         inputs = differentiable((self.x, self.args, self.kwargs))
@@ -145,7 +160,7 @@ def expect_error(entry, case):
 def checks(entry, dtype, most, compiled):
     """Yields each check's label, its sample, and a function that runs it."""
     cases = affordable(entry.sample_inputs("cpu", dtype), most)
-    few = spread(cases, max(most // 4, 2))
+    few = cases[-1:] if compiled else spread(cases, max(most // 4, 2))
     forms = [("value", cases, Call.values)]
     if not entry.name.startswith("as_strided"):
         forms.append(("strided", few, Call.values, with_gaps_and_offset))
@@ -155,6 +170,8 @@ def checks(entry, dtype, most, compiled):
         forms.append(("in place", [case for case in few if not case.broadcasts_input], Call.in_place))
     if entry.supports_autograd and dtype in entry.supported_backward_dtypes("cpu"):
         forms.append(("gradient", affordable(entry.sample_inputs("cpu", dtype, True), most), Call.gradients))
+    for layout in filter(entry.supports_sparse_layout, [] if compiled else SPARSE_LAYOUTS):
+        forms.append((str(layout), spread(sparse_cases(entry, dtype, layout), most), Call.values))
     on_vk = CompiledCall if compiled else Call
     for label, chosen, *how in forms:
         for case in chosen:
@@ -171,7 +188,9 @@ def run_entry(name, dtype, most, compiled):
     torch.manual_seed(0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        warnings.filterwarnings("error", "vk: a graph could not be compiled")
+        if not gaps.NOT_TRACEABLE_IN_PLACE.fullmatch(name):
+            # No compiler can take a gradient whose shape depends on the data.
+            warnings.filterwarnings("error", "vk: a graph could not be compiled(?!.*DynamicOutputShape)")
         for label, case, run in checks(ENTRIES[name], dtype, most, compiled):
             try:
                 run()

@@ -91,9 +91,12 @@ NOISE = [
 # PyTorch's own code for these leaves out= unwritten when one dim is transformed, on any device.
 IGNORES_OUT = {"fft.ihfft2", "fft.ihfftn"}
 
-# Sparse operators, and those that exist only for CUDA.
+# PyTorch cannot trace the in-place forms of these, on any device, so they run unfused.
+NOT_TRACEABLE_IN_PLACE = re.compile(r"polygamma.*|round\.decimals.*")
+
+# These exist only for CUDA.
 OUT_OF_SCOPE = re.compile(
-    r".*sparse.*|jiterator.*|torch\.ops\.aten\._(flash|efficient)_attention.*|torch\._scaled_mm.*"
+    r"jiterator.*|torch\.ops\.aten\._(flash|efficient)_attention.*|torch\._scaled_mm.*"
 )
 
 # Uninitialised or random results, of which only shape and dtype can be compared.

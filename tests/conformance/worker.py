@@ -15,6 +15,7 @@ PATIENCE_SECONDS = 600
 def work(pairs, samples, as_if_large, compiled, connection):
     os.environ["TORCH_VK_FALLBACK"] = "silent"
     torch.set_num_threads(1)
+    torch.compiler.config.force_disable_caches = True  # no graph comes twice
     if as_if_large:
         os.environ["TORCH_VK_PLAN"] = "gpu"
     torch_vk._C.set_test_settings(as_if_large=as_if_large)

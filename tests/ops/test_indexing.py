@@ -104,10 +104,15 @@ def test_filling_by_a_mask_is_one_launch():
     assert torch.vk.launch_count() - before == 1
 
 
-def test_an_assigned_number_may_overflow_a_half_type():
-    check(
-        lambda x: (x.__setitem__(x > 0, -1e9), x.__setitem__((0, 1), 1e9)), sample(4, 5, dtype=torch.float16)
-    )
+@pytest.mark.parametrize("index", [(0, 1), sample(4, 5) > 0], ids=["element", "mask"])
+def test_an_assigned_number_may_overflow_a_half_type(index):
+    def assign(x):
+        try:
+            x[index] = -1e9
+        except RuntimeError as error:  # as the CPU does for a mask, from PyTorch 2.15 on
+            return "overflow" in str(error)
+
+    check(assign, sample(4, 5, dtype=torch.float16))
 
 
 @pytest.mark.parametrize("size", [2, 30])

@@ -24,7 +24,7 @@ def bench(monkeypatch, *arguments):
 
 
 def test_a_row_has_its_time_and_its_share_of_the_peak(monkeypatch, capsys, tmp_path):
-    assert bench(monkeypatch, "Llama", "--out", str(tmp_path)) == 0
+    assert bench(monkeypatch, "Llama token bfloat16", "--out", str(tmp_path)) == 0
     printed = capsys.readouterr().out
     assert re.search(
         r"^\| Llama token bfloat16 \| .* tokens/s .* \| 1.0 \| \d+% of bandwidth \|$", printed, re.M

@@ -115,27 +115,7 @@ def test_dlpack_shares_memory_within_the_device():
     assert_same(torch.from_dlpack(base, device="cpu"), expected, exact=True)
 
 
-def sparse_gradient(x):
-    torch.nn.functional.embedding(
-        torch.tensor([1]).to("vk"), x.requires_grad_(), sparse=True
-    ).sum().backward()
-
-
 OTHER_LAYOUTS = {
-    "sparse": [
-        lambda x: x.to_sparse(),
-        lambda x: x.to_sparse(1),
-        lambda x: x.to_sparse_csr(),
-        lambda x: x.to_sparse_bsc((2, 2)),
-        lambda x: x.cpu().to_sparse().to("vk"),
-        lambda x: x.cpu().to_sparse_csr().to("vk"),
-        lambda x: x @ x.cpu().to_sparse().to("vk"),
-        lambda x: torch.sparse_coo_tensor([[0]], [1.0], (2,), device="vk"),
-        lambda x: torch.sparse_csr_tensor([0, 1], [0], [1.0], (1, 1), device="vk"),
-        lambda x: torch.zeros(2, 2, layout=torch.sparse_coo, device="vk"),
-        lambda x: torch.load(saved(x.cpu().to_sparse()), map_location="vk"),
-        sparse_gradient,
-    ],
     "nested": [
         lambda x: torch.nested.nested_tensor([x[0], x[1, :2]]),
         lambda x: torch.nested.as_nested_tensor(x),

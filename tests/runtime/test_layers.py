@@ -36,7 +36,7 @@ def test_includes_point_down():
     sideways_or_up = {
         (user, used) for user, used in includes_between_folders() if height(user) <= height(used)
     }
-    assert sideways_or_up == {("ops/spatial", "ops/index")}
+    assert sideways_or_up == {("ops/spatial", "ops/index"), ("ops/sparse", "ops/index")}
 
 
 def test_the_vulkan_layer_knows_nothing_of_pytorch():

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from torch_vk import vk
+from torch_vk._imports import when_imported
 from torch_vk._redirect.calls import replace_outside_torch
 
 # What CUDA's properties have, and Vulkan has no portable way to ask for.
@@ -120,4 +121,5 @@ def install() -> None:
     }
     for module in (torch.mps, torch.mps.event, torch.backends.mps):
         _replace(module, stand_ins)
+    when_imported("torch.mps.streams")(lambda module: _replace(module, stand_ins))
     _silence_markers()

@@ -134,6 +134,14 @@ def int4_decoding(device: str, sizes: Sizes) -> Work:
     return partial(torch._weight_int4pack_mm, x, packed, group, scales)
 
 
+def sparse_product(device: str, sizes: Sizes) -> Work:
+    """A graph's adjacency, with 16 edges a node, times 32 features."""
+    nodes = sizes.elements // 128
+    edges = torch.randint(nodes, (2, 16 * nodes), generator=torch.Generator().manual_seed(0))
+    matrix = torch.sparse_coo_tensor(edges, noise(16 * nodes), (nodes, nodes), check_invariants=True)
+    return partial(torch.mm, matrix.coalesce().to_sparse_csr().to(device), noise(nodes, 32).to(device))
+
+
 def convolution(dtype: torch.dtype, device: str, sizes: Sizes) -> Work:
     images = noise(4 * sizes.batch, CHANNELS, sizes.image, sizes.image, dtype=dtype)
     weights = noise(CHANNELS, CHANNELS, 3, 3, dtype=dtype, seed=1)
@@ -159,6 +167,35 @@ def llama_token(device: str, sizes: Sizes) -> Work:
 
 
 LLAMA_DEMAND = Demand("bandwidth", lambda sizes: sizes.llama.bytes_read())
+
+
+def replayed(prepare: Callable[[str, Sizes], Work]) -> Callable:
+    """The CPU has no graphs, so it runs the work as it is."""
+
+    def prepare_replayed(device: str, sizes: Sizes) -> Work:
+        work, module = prepare(device, sizes), torch.get_device_module(torch.device(device).type)
+        if not hasattr(module, "graph"):
+            return work
+        work()
+        graph = module.CUDAGraph() if device == "cuda" else module.Graph()
+        with module.graph(graph):
+            result = work()
+        return lambda: (graph.replay(), result)[1]
+
+    return prepare_replayed
+
+
+def on_vk_compiled(function: Callable, device: str) -> Callable:
+    """The peer stays eager: that is what compiled code should beat, and it needs no other compiler."""
+    return torch.compile(function) if torch.device(device).type == "vk" else function
+
+
+def compiled(prepare: Callable[[str, Sizes], Work]) -> Callable:
+    return lambda device, sizes: on_vk_compiled(prepare(device, sizes), device)
+
+
+def ten_operators(x: torch.Tensor) -> torch.Tensor:
+    return (((x * 2 + 1).relu() * x - x.square()).abs() / 3 + x).neg()
 
 
 def on_matrices(function: Callable[[torch.Tensor], torch.Tensor], side: int | None = None) -> Callable:
@@ -218,13 +255,14 @@ def c51_step(device: str, sizes: Sizes) -> Work:
     return partial(Agent(device).learn, [before, rng.integers(2, size=BATCH), *rng.random((2, BATCH)), after])
 
 
-def training_step(model: torch.nn.Module, device: str, **batch: torch.Tensor) -> Work:
+def training_step(model: torch.nn.Module, device: str, compiles: bool, **batch: torch.Tensor) -> Work:
     optimizer = torch.optim.AdamW(model.to(device).parameters(), lr=1e-5)
     moved = {name: tensor.to(device) for name, tensor in batch.items()}
+    call = on_vk_compiled(model, device) if compiles else model
 
     def work() -> torch.Tensor:
         optimizer.zero_grad()
-        loss = model(**moved).loss
+        loss = call(**moved).loss
         loss.backward()
         optimizer.step()
         return loss.detach()
@@ -232,7 +270,7 @@ def training_step(model: torch.nn.Module, device: str, **batch: torch.Tensor) ->
     return work
 
 
-def gpt2_step(device: str, sizes: Sizes) -> Work:
+def gpt2_step(device: str, sizes: Sizes, compiles: bool = False) -> Work:
     from transformers import GPT2Config, GPT2LMHeadModel
 
     torch.manual_seed(0)
@@ -241,10 +279,10 @@ def gpt2_step(device: str, sizes: Sizes) -> Work:
         resid_pdrop=0.0, embd_pdrop=0.0, attn_pdrop=0.0, bos_token_id=0, eos_token_id=0, **shrunk
     )
     tokens = torch.randint(config.vocab_size, (sizes.batch, config.n_positions))
-    return training_step(GPT2LMHeadModel(config), device, input_ids=tokens, labels=tokens)
+    return training_step(GPT2LMHeadModel(config), device, compiles, input_ids=tokens, labels=tokens)
 
 
-def resnet_step(device: str, sizes: Sizes) -> Work:
+def resnet_step(device: str, sizes: Sizes, compiles: bool = False) -> Work:
     from transformers import ResNetConfig, ResNetForImageClassification
 
     torch.manual_seed(0)
@@ -252,7 +290,7 @@ def resnet_step(device: str, sizes: Sizes) -> Work:
     side = 224 if sizes.full_models else 64
     model = ResNetForImageClassification(ResNetConfig(num_labels=1000, **shrunk))
     images, labels = noise(4 * sizes.batch, 3, side, side), torch.randint(1000, (4 * sizes.batch,))
-    return training_step(model, device, pixel_values=images, labels=labels)
+    return training_step(model, device, compiles, pixel_values=images, labels=labels)
 
 
 HALF, SINGLE, DOUBLE = torch.float16, torch.float32, torch.float64
@@ -267,6 +305,7 @@ def double(how: str, name: str, prepare: Callable, target: float, demand: Demand
 
 
 half = partial(Case, tolerance=1e-2)
+token = partial(Case, tolerance=0.1, demand=LLAMA_DEMAND, unit="tokens")
 
 CASES = [
     Case("copy", on_rows(torch.clone), 1.1, demand=streams(8)),
@@ -289,10 +328,11 @@ CASES = [
     half("matrix-vector float16", matrix_vector, None, demand=streams(2)),
     half("matrix-vector, int8 weights", int8_decoding, None, demand=streams(1)),
     half("matrix-vector, int4 weights", int4_decoding, None, demand=streams(0.5)),
+    Case("sparse product", sparse_product, None),
     Case("convolution float32", partial(convolution, SINGLE), None, demand=convolution_demand("float32")),
     half("convolution float16", partial(convolution, HALF), None, demand=convolution_demand("float16")),
     half("attention float16", attention, 2.5, demand=ATTENTION_DEMAND),
-    Case("Llama token bfloat16", llama_token, 1.0, tolerance=0.1, demand=LLAMA_DEMAND, unit="tokens"),
+    token("Llama token bfloat16", llama_token, 1.0),
     Case("many inverses of 8 x 8", on_matrices(linalg.inv, 8), 1),
     Case("many eigh of 3 x 3", on_matrices(lambda a: linalg.eigh(a).eigenvalues, 3), 1),
     Case(
@@ -304,6 +344,13 @@ CASES = [
     Case("LSTM step", lstm_step, 2),
     model("GPT-2 step", gpt2_step, 2),
     model("ResNet step", resnet_step, 2.5),
+    Case("ten operators", on_rows(ten_operators), 1.1),
+    Case("ten operators, compiled", compiled(on_rows(ten_operators)), 0.2, demand=streams(8)),
+    token("Llama token, compiled", compiled(llama_token), 0.8),
+    token("Llama token, replayed", replayed(llama_token), 1.0),
+    Case("tiny add, replayed", replayed(tiny_chain), 2, calls=1000),
+    model("GPT-2 step, compiled", partial(gpt2_step, compiles=True), 1.7),
+    model("ResNet step, compiled", partial(resnet_step, compiles=True), 2.5),
     double("native", "exp", on_rows(torch.exp, dtype=DOUBLE), 1.3, streams(16)),
     double("native", "matmul", partial(matmul, DOUBLE), 3, cubed("float64")),
     double("native", "Cholesky", on_matrices(linalg.cholesky), 2, None),

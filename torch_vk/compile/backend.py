@@ -58,6 +58,7 @@ _INDUCTOR_SETTINGS = {
     "graph_partition": False,
     "always_keep_tensor_constants": True,  # or small ones become loops, also on the CPU
     "size_asserts": True,  # where results get the strides that were traced
+    "allow_buffer_reuse": False,  # a result may be smaller than was traced
     "cpp_wrapper": False,
 }
 # The backward graph is compiled with the forward one, while `current_options` is set.
@@ -95,10 +96,14 @@ def _version() -> str:
     return f"{hashlib.sha256(sources).hexdigest()}-{Path(_C.__file__).stat().st_mtime_ns}"
 
 
+def _names_in(graph: torch.fx.GraphModule) -> set[str]:
+    parts = (it for it in graph.modules() if isinstance(it, torch.fx.GraphModule))
+    return {getattr(node.target, "__name__", "") for part in parts for node in part.graph.nodes}
+
+
 def _updates_lists(graph: torch.fx.GraphModule) -> bool:
     """As optimizers do. Such operators take one launch for all tensors, which no fusion can beat."""
-    names = (getattr(node.target, "__name__", "") for node in graph.graph.nodes)
-    return any(re.match(r"_(foreach|fused)_\w+_($|\.)", name) for name in names)
+    return any(re.match(r"_(foreach|fused)_\w+_($|\.)", name) for name in _names_in(graph))
 
 
 def _as_it_is(graph: torch.fx.GraphModule, inputs: Any) -> Function:
@@ -115,7 +120,8 @@ def _as_it_is(graph: torch.fx.GraphModule, inputs: Any) -> Function:
 def compile_graph(
     compiler: Any, graph: torch.fx.GraphModule, inputs: Any, *, config_patches: Any = None
 ) -> Function:
-    if _updates_lists(graph):
+    # Inductor has only templates for flex_attention, and none for this device.
+    if _updates_lists(graph) or "flex_attention" in _names_in(graph):
         return _as_it_is(graph, inputs)
     settings = compiler.config | (config_patches or {})
     options = Options(replays=settings.get("triton.cudagraphs", torch._inductor.config.triton.cudagraphs))

@@ -85,6 +85,7 @@ def decompositions() -> dict[Any, Function]:
         aten.index_select.default: _index_select,
         aten.var_mean.correction: _var_mean,
         aten.var.correction: _var,
+        aten._unsafe_index_put.default: aten.index_put.default,  # Inductor has only a loop for it
         aten.pow.Scalar: _power_of_number,
         aten.scalar_tensor.default: _scalar_tensor,
     }

@@ -16,7 +16,7 @@ def fused_kernel(
     return _C.FusedKernel(name, rank, along, instructions, stores, find_formula)
 
 
-def conform(tensor: torch.Tensor, sizes: tuple[int, ...], strides: tuple[int, ...], *_: Any) -> None:
+def conform(tensor: torch.Tensor, sizes: tuple[int, ...], strides: tuple[int, ...], *details: Any) -> None:
     """Gives an operator's result the strides that were traced. Ours are the CPU's, which may differ."""
     try:
         assert_size_stride(tensor, sizes, strides)
@@ -24,5 +24,6 @@ def conform(tensor: torch.Tensor, sizes: tuple[int, ...], strides: tuple[int, ..
         if tensor.shape == sizes:
             with torch._C._AutoDispatchBelowADInplaceOrView():
                 tensor.set_(tensor.new_empty_strided(sizes, strides).copy_(tensor))
-        elif tensor.numel() > 0 and 0 not in sizes:  # devices differ in the results that they leave out
+        # Devices differ in what an operator leaves for its own gradient.
+        elif tensor.numel() > 0 and 0 not in sizes and "_embedding_bag" not in str(details):
             raise

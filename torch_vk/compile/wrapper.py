@@ -73,6 +73,9 @@ class Wrapper(_CallsKernels):
         super().write_header()
         self.header.splice(_HEADER)
 
+    def codegen_input_size_asserts(self) -> None:
+        """Dynamo's guards have checked them, or the forward graph has."""
+
     def generate_end(self, result: Any) -> None:
         options = current_options.get()
         if options and options.replays and (device := _sole_device(V.graph.module)):

@@ -1,4 +1,4 @@
-"""torchvision's operators have autocast rules only for the devices that it lists."""
+"""torchvision's operators have kernels and autocast rules only for the devices that it lists."""
 
 import functools
 from typing import Any
@@ -8,6 +8,7 @@ from torch.utils._pytree import tree_map_only
 
 from torch_vk._imports import when_imported
 from torch_vk._patching import Function
+from torch_vk.integrations import _detection
 
 _OPERATORS = ("nms", "roi_align", "roi_pool", "ps_roi_align", "ps_roi_pool", "deform_conv2d")
 _libraries: list[torch.library.Library] = []  # a library's kernels go with it
@@ -26,10 +27,14 @@ def _in_float32(operator: Function, *args: Any) -> Any:
 
 
 @when_imported("torchvision")
-def autocast_as_on_cuda(torchvision: Any) -> None:
+def register_operators(torchvision: Any) -> None:
     library = torch.library.Library("torchvision", "IMPL")
     _libraries.append(library)
     for name in _OPERATORS:
         operator = getattr(torch.ops.torchvision, name).default
         if not operator.has_kernel_for_dispatch_key(torch._C.DispatchKey.AutocastPrivateUse1):
             library.impl(name, functools.partial(_in_float32, operator), "AutocastPrivateUse1")
+        if hasattr(_detection, name):
+            # Autograd then records the parts. Inference mode skips that key.
+            for key in ("AutogradPrivateUse1", "PrivateUse1"):
+                library.impl(name, getattr(_detection, name), key)

@@ -1,77 +1,25 @@
 #include "ops/linalg/householder.h"
 
-#include "engines/reduce.h"
+#include "engines/team.h"
+#include "ops/linalg/reflection.h"
 #include "ops/linalg/triangular.h"
 
 namespace torch_vk::linalg {
 namespace {
-
-// What turns the elements of a column into those of its reflector: times 2^exponent, then times factor.
-struct Normalizer {
-  at::Tensor exponent;
-  at::Tensor factor;
-};
-
-Value exponent_for(Value head, Value tail_peak) {
-  return -binary_exponent(maximum(tail_peak, largest_part(head)));
-}
-
-struct Mirror {
-  // `squares` is the sum over the column times 2^exponent.
-  Mirror(Value head, Value tail_peak, Value exponent, Value squares) {
-    const Value alpha = times_power_of_two(head, exponent);
-    const Value beta = -copysign(sqrt(squares), real(alpha));
-    const Value gap = alpha - beta;
-    const Value identity = tail_peak == 0 && imag(head) == 0;
-    new_head = select(identity, real(head), ldexp(beta, -exponent));
-    tau = select(identity, 0, -gap / beta);
-    factor = select(identity, 0, gap.is_complex() ? conj(gap) / squared_magnitude(gap) : 1 / gap);
-  }
-
-  Value new_head, tau, factor;
-};
-
-// Writes tau and the column's new head. Scaling first keeps the squares within range.
-Normalizer measure_column(const at::Tensor& column, const at::Tensor& taus) {
-  Normalizer normalizer{new_vectors(column, 1, c10::kInt), new_vectors(column, 1)};
-  const at::Tensor peaks = largest_parts(column, 1);
-  const at::Tensor heads = column.narrow(1, 0, 1);
-  Reduce reduce("householder", column, dim_set(1, 2));
-  const Value x = reduce.input(column);
-  const Value head = reduce.input(heads);
-  const Value tail_peak = reduce.input(peaks);
-  const Output new_head = reduce.output(heads);
-  const Output tau = reduce.output(taus);
-  const Output exponent = reduce.output(normalizer.exponent);
-  const Output factor = reduce.output(normalizer.factor);
-  reduce.run(
-      Fold::sum(peaks.scalar_type()),
-      [&] { return Values{squared_magnitude(times_power_of_two(x, exponent_for(head, tail_peak)))}; },
-      [&](const Values& squares) {
-        const Value power = exponent_for(head, tail_peak);
-        const Mirror mirror(head, tail_peak, power, squares[0]);
-        new_head.store(mirror.new_head);
-        tau.store(mirror.tau);
-        exponent.store(power);
-        factor.store(mirror.factor);
-      });
-  return normalizer;
-}
 
 bool reflects_at_once(const at::Tensor& a) {
   return Launch("householder", a.device()).plans_for_gpu() && a.size(1) <= tune::kLongestReflectedAtOnce;
 }
 
 // In one launch: a team for each column of `a` works out the reflector of column 0 for itself. The first team
-// packs it into `packed`. The others write their projection into `row`, or with `updates` reflect their
-// column, whose head goes there instead.
+// packs it into `packed`. The others reflect their column, whose head goes into `row`.
 void reflect_at_once(const at::Tensor& matrices, const at::Tensor& taus, const at::Tensor& packed,
-                     const at::Tensor& row, bool updates) {
+                     const at::Tensor& row) {
   const ScalarType type = matrices.scalar_type();
   const ScalarType part = c10::toRealValueType(type);
   Launch launch("householder", matrices.device());
   const Teams team(launch, matrices.size(0) * matrices.size(2), Teams::size_for(launch, matrices.size(1)));
-  const Array a = launch.specialize(updates) ? launch.writes(matrices) : launch.reads(matrices);
+  const Array a = launch.writes(matrices);
   const Array tau = launch.writes(taus);
   const Array vector = launch.writes(packed);
   const Array heads = launch.writes(row);
@@ -84,24 +32,24 @@ void reflect_at_once(const at::Tensor& matrices, const at::Tensor& taus, const a
     const Value tail_peak = team.fold({part, maximum}, 1, a.size(1), [&](Value i) {
       return Values{largest_part(a.load({batch, i, 0}))};
     })[0];
-    const Value power = exponent_for(head, tail_peak);
+    const Value power = -binary_exponent(maximum(tail_peak, largest_part(head)));
     const auto scaled = [&](Value i) { return times_power_of_two(a.load({batch, i, 0}), power); };
     const Fold sum = Fold::sum({part, type});
-    const Values sums = sum.result(team.fold(sum, 0, a.size(1), [&](Value i) {
+    const Values sums = sum.result(team.fold(sum, 1, a.size(1), [&](Value i) {
       const Value x = scaled(i);
-      return sum.lift({squared_magnitude(x), select(i > 0, conj(x) * a.load({batch, i, own}), 0)});
+      return sum.lift({squared_magnitude(x), conj(x) * a.load({batch, i, own})});
     }));
-    const Mirror mirror(head, tail_peak, power, sums[0]);
+    const Mirror mirror(head, power, sums[0], tail_peak != 0);
     const Value own_head = a.load({batch, 0, own});
-    const Value projection = conj(mirror.tau) * (own_head + conj(mirror.factor) * sums[1]);
-    team.each(1, updates ? a.size(1) : select(own == 0, a.size(1), 0), [&](Value i) {
-      const Value v = scaled(i) * mirror.factor;
-      when(own == 0, [&] { vector.store({batch, i}, v); });
-      if (updates) when(own > 0, [&] { a.store({batch, i, own}, a.load({batch, i, own}) - v * projection); });
+    const Value projection = mirror.projection(own_head, sums[1]);
+    team.each(1, a.size(1), [&](Value i) {
+      const Value v = mirror.vector_element(a.load({batch, i, 0}));
+      when(own == 0, [&] { vector.store({batch, i}, v); },
+           [&] { a.store({batch, i, own}, a.load({batch, i, own}) - v * projection); });
     });
     when(team.is_leader(), [&] {
       when(
-          own > 0, [&] { heads.store({batch, own - 1}, updates ? own_head - projection : projection); },
+          own > 0, [&] { heads.store({batch, own - 1}, own_head - projection); },
           [&] {
             vector.store({batch, 0}, mirror.new_head);
             tau.store({batch, 0}, mirror.tau);
@@ -110,25 +58,43 @@ void reflect_at_once(const at::Tensor& matrices, const at::Tensor& taus, const a
   });
 }
 
-void factor_qr_panel(const at::Tensor& panel, const at::Tensor& taus) {
-  const at::Tensor work =
-      reflects_at_once(panel) ? new_matrices(panel, panel.size(1), panel.size(2)).copy_(panel) : at::Tensor();
-  for (int64_t step = 0; step < panel.size(2); ++step) {
-    const at::Tensor rest = corner(panel, step, step);
-    const at::Tensor tau = taus.narrow(1, step, 1);
-    if (work.defined()) {
-      reflect_at_once(corner(work, step, step), tau, rest.select(2, 0), rest.select(1, 0).slice(1, 1), true);
-    } else {
-      Reflector(rest, tau).apply(rest.slice(2, 1));
-    }
-  }
+// In two launches, the second with a thread for each row. Gives the next column.
+Column reflect_by_rows(const Column& column, const at::Tensor& matrices, const at::Tensor& taus) {
+  Column following = column.next(matrices.size(1) - 1);
+  Cells cells("householder_rows", column.elements);
+  const ColumnReader own(cells, column, column.dot_with(matrices));
+  const ColumnWriter next(cells, following);
+  const Array a = cells.writes(matrices);
+  const Array tau = cells.writes(taus);
+  cells.run(
+      [&](Value batch, Value i) {
+        const Mirror mirror = own.mirror(batch);
+        const Value v = select(i == 0, 1, mirror.vector_element(own.element(batch, i)));
+        when(i == 0, [&] { tau.store({batch, 0}, mirror.tau); });
+        a.store({batch, i, 0}, select(i == 0, mirror.new_head, v));
+        loop(1, a.size(2), [&](Value j) {
+          const Value x = a.load({batch, i, j}) - v * mirror.projection(own.head_of(batch, j), own.dot_of(batch, j));
+          a.store({batch, i, j}, x);
+          when(j == 1 && i > 0, [&] { next.store(batch, i - 1, x); });
+        });
+      },
+      matrices.size(2));
+  return following;
 }
 
-// Emulated products are fast only from some depth on.
-int64_t reflectors_in_panel(const at::Tensor& a) {
-  const Launch launch("householder", a.device());
-  return launch.emulates(a.scalar_type()) ? std::max(kPanel, tune::numbers(launch).least_residue_side)
-                                          : kPanel;
+void factor_qr_panel(const at::Tensor& panel, const at::Tensor& taus) {
+  if (reflects_at_once(panel)) {
+    const at::Tensor work = new_matrices(panel, panel.size(1), panel.size(2)).copy_(panel);
+    for (int64_t step = 0; step < panel.size(2); ++step) {
+      const at::Tensor rest = corner(panel, step, step);
+      reflect_at_once(corner(work, step, step), taus.narrow(1, step, 1), rest.select(2, 0),
+                      rest.select(1, 0).slice(1, 1));
+    }
+    return;
+  }
+  Column column = Column::first_of(panel, panel.size(2));
+  for (int64_t step = 0; step < panel.size(2); ++step)
+    column = reflect_by_rows(column, corner(panel, step, step), taus.narrow(1, step, 1));
 }
 
 // With V the vectors and D their taus, a product of reflectors is I - V (I + D triu(V^H V, 1))^-1 D V^H.
@@ -169,45 +135,11 @@ void apply_panels(const at::Tensor& packed, const at::Tensor& taus, const at::Te
 
 }  // namespace
 
-Reflector::Reflector(const at::Tensor& a, at::Tensor tau)
-    : vector_(new_matrices(a, a.size(1), 1)), tau_(std::move(tau)) {
-  const at::Tensor column = a.select(2, 0);
-  const Normalizer normalizer = measure_column(column, tau_);
-  Cells cells("householder", column);
-  const Array exponent = cells.reads(normalizer.exponent);
-  const Array factor = cells.reads(normalizer.factor);
-  const Array x = cells.writes(column);
-  const Array v = cells.writes(vector_);
-  cells.run([&](Value batch, Value row) {
-    const Value element =
-        times_power_of_two(x.load({batch, row}), exponent.load({batch, 0})) * factor.load({batch, 0});
-    when(row > 0, [&] { x.store({batch, row}, element); });
-    v.store({batch, row, 0}, select(row > 0, element, 1));
-  });
-}
-
-at::Tensor Reflector::project(const at::Tensor& a) const {
-  at::Tensor row = new_matrices(a, 1, a.size(2));
-  Reduce reduce("householder", a, dim_set(1, 3));
-  const Value x = reduce.input(a);
-  const Value v = reduce.input(vector_);
-  const Value tau = reduce.input(tau_.unsqueeze(2));
-  const Output y = reduce.output(row);
-  reduce.run(
-      Fold::sum(a.scalar_type()), [&] { return Values{conj(v) * x}; },
-      [&](const Values& sum) { y.store(conj(tau) * sum[0]); });
-  return row;
-}
-
-void Reflector::apply(const at::Tensor& a) const {
-  if (a.numel() > 0) subtract_product(a, vector_, project(a));
-}
-
-Projection project_beside(const at::Tensor& a, const at::Tensor& tau) {
-  if (!reflects_at_once(a)) return {a.select(2, 0), Reflector(a, tau).project(a.slice(2, 1)).squeeze(1)};
-  Projection projection{new_vectors(a, a.size(1)), new_vectors(a, a.size(2) - 1)};
-  reflect_at_once(a, tau, projection.packed, projection.row, false);
-  return projection;
+// Emulated products are fast only from some depth on.
+int64_t reflectors_in_panel(const at::Tensor& a) {
+  const Launch launch("householder", a.device());
+  return launch.emulates(a.scalar_type()) ? std::max(kPanel, tune::numbers(launch).least_residue_side)
+                                          : kPanel;
 }
 
 at::Tensor factor_qr(const at::Tensor& a) {

@@ -147,4 +147,29 @@ void factor_panel(const at::Tensor& panel, const at::Tensor& factors, const Pivo
   }
 }
 
+void exchange(const Array& a, const Array& pivots, Value batch, Value column, Value first, Value undo) {
+  loop(0, pivots.size(1), [&](Value step) {
+    const Value i = select(undo, pivots.size(1) - 1 - step, step);
+    const Value other = pivots.load({batch, i}) - 1;
+    const Value valid = other >= 0 && other < a.size(1);
+    fault_unless(valid, "pivots must lie between 1 and the number of rows");
+    when(valid, [&] {
+      const Value moved = a.load({batch, first + i, column});
+      a.store({batch, first + i, column}, a.load({batch, other, column}));
+      a.store({batch, other, column}, moved);
+    });
+  });
+}
+
+void exchange_rows(const char* name, const at::Tensor& matrices, const at::Tensor& pivots, int64_t start,
+                   bool undo) {
+  Cells cells(name, matrices.device(), matrices.size(0), matrices.size(2));
+  const Array a = cells.writes(bits(matrices));
+  const Array pivot = cells.reads(pivots);
+  const Value first = cells.index(start);
+  const Value backwards = cells.scalar(undo, c10::kBool);
+  cells.run([&](Value batch, Value column) { exchange(a, pivot, batch, column, first, backwards); },
+            pivots.size(1));
+}
+
 }  // namespace torch_vk::linalg

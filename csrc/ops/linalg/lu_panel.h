@@ -15,4 +15,9 @@ struct Pivoting {
 // `factors` may be `panel`. If SmallMatrices do not hold the panel, it has at least as many rows as columns.
 void factor_panel(const at::Tensor& panel, const at::Tensor& factors, const Pivoting& pivoting);
 
+// Exchanges the rows of one column as `pivots` say, whose first one is for row `first`; or undoes that.
+void exchange(const Array& a, const Array& pivots, Value batch, Value column, Value first, Value undo);
+void exchange_rows(const char* name, const at::Tensor& matrices, const at::Tensor& pivots, int64_t start,
+                   bool undo);
+
 }  // namespace torch_vk::linalg

@@ -6,6 +6,7 @@
 #include "backend/registration.h"
 #include "ops/linalg/householder.h"
 #include "ops/linalg/jacobi.h"
+#include "ops/linalg/reduction_to_bands.h"
 #include "ops/linalg/tridiagonal.h"
 
 namespace torch_vk::svd_ops {
@@ -16,14 +17,10 @@ using namespace linalg;
 // LAPACK's code for a bad matrix argument, which PyTorch reports as non-finite input.
 constexpr int kHoldsNaN = -4;
 
-// Rounding mixes the eigenvectors of -s and s when s is small, so their halves drift from orthogonality, by
-// about epsilon / s. QR, from the largest s down, mends that and changes the product only by epsilon.
-// The result fills the top left of `out`, and the rest is the identity's.
-void orthonormalize(const at::Tensor& halves, bool negate, const at::Tensor& out) {
-  const int64_t n = halves.size(1);
-  const at::Tensor packed = new_matrices(halves, n, n).copy_(halves);
+// The basis, with the signs that it had before QR, fills the top left of `out`, and the rest is the identity's.
+void place_orthonormal(const at::Tensor& basis, const at::Tensor& packed, bool negate, const at::Tensor& out) {
   Cells cells("svd", out);
-  const Array q = cells.reads(form_q(packed, factor_qr(packed), n));
+  const Array q = cells.reads(basis);
   const Array r = cells.reads(packed);
   const Value negates = cells.scalar(negate, c10::kBool);
   const Array result = cells.writes(out);
@@ -38,20 +35,23 @@ void orthonormalize(const at::Tensor& halves, bool negate, const at::Tensor& out
   });
 }
 
+// Rounding mixes the eigenvectors of -s and s when s is small, so their halves drift from orthogonality, by
+// about epsilon / s. QR, from the largest s down, mends that and changes the product only by epsilon.
+void orthonormalize(const at::Tensor& pairs, const at::Tensor& u, const at::Tensor& v) {
+  const int64_t count = pairs.size(0);
+  const int64_t n = pairs.size(2);
+  // As one batch, so that both halves share their launches.
+  const at::Tensor packed = at::cat({pairs.slice(1, 0, {}, 2).mT(), pairs.slice(1, 1, {}, 2).mT()}).mT();
+  const at::Tensor bases = form_q(packed, factor_qr(packed), n);
+  place_orthonormal(bases.slice(0, 0, count), packed.slice(0, 0, count), false, v);
+  place_orthonormal(bases.slice(0, count), packed.slice(0, count), true, u);
+}
+
 // given = u diag(values) v^T, with at least as many rows as columns. `u` and `v` may be absent.
 void decompose_tall(const at::Tensor& given, const at::Tensor& u, const at::Tensor& values,
                     const at::Tensor& v) {
   const int64_t n = given.size(2);
-  const at::Tensor a = new_matrices(given, given.size(1), n).copy_(given);
-  const at::Tensor left_taus = new_vectors(a, n);
-  const at::Tensor right_taus = new_vectors(a, n - 1);
-  for (int64_t step = 0; step < n; ++step) {
-    Reflector(corner(a, step, step), left_taus.narrow(1, step, 1)).apply(corner(a, step, step + 1));
-    if (step + 1 == n) break;
-    const at::Tensor rows = corner(a, step, step + 1).mT();
-    Reflector(rows, right_taus.narrow(1, step, 1)).apply(rows.slice(2, 1));
-  }
-
+  const auto [a, left_taus, right_taus] = to_bidiagonal(given);
   const at::Tensor beside = new_vectors(values, 2 * n - 1);
   beside.slice(1, 0, {}, 2).copy_(at::real(a.diagonal(0, 1, 2)));
   beside.slice(1, 1, {}, 2).copy_(at::real(a.diagonal(1, 1, 2)));
@@ -59,9 +59,7 @@ void decompose_tall(const at::Tensor& given, const at::Tensor& u, const at::Tens
   values.copy_(golub_kahan.eigenvalues(n).abs_());
   if (!u.defined()) return;
 
-  const at::Tensor pairs = golub_kahan.eigenvectors(n);
-  orthonormalize(pairs.slice(1, 0, {}, 2), false, v);
-  orthonormalize(pairs.slice(1, 1, {}, 2), true, u);
+  orthonormalize(golub_kahan.eigenvectors(n), u, v);
   multiply_by_q(a, left_taus, u);
   multiply_by_q(a.slice(2, 1).mT(), right_taus, v.slice(1, 1));
 }
