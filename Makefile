@@ -9,6 +9,7 @@ export PATH := $(VENV)/bin:$(PATH)
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(PYTHON) -DTORCH_VK_TESTS=ON
 PYTEST := VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation $(PYTHON) -m pytest -n $(JOBS) --dist worksteal
 CONFORMANCE := PYTHONPATH=tests $(PYTHON) -m conformance
+TIDY := clang-tidy --quiet --experimental-custom-checks
 LIBRARIES := build/libraries
 # In the root, Python would import the checkout, which is built for another PyTorch.
 WITH_LIBRARIES := cd tests && $(abspath $(LIBRARIES))/bin/python
@@ -25,7 +26,7 @@ SWIFTSHADER := VK_DRIVER_FILES=$(SWIFTSHADER_ICD)
 endif
 
 .PHONY: setup demo test test-slow test-libraries lint format acceptance conformance
-.PHONY: audit audit-ggml bench scaling sanitize soak cross wheel check-install
+.PHONY: audit audit-replay audit-ggml bench bench-compiled scaling sanitize soak cross wheel check-install
 .NOTPARALLEL:
 
 $(PYTHON):
@@ -78,8 +79,8 @@ lint: $(VENV)/.requirements
 	ruff check --quiet
 	mypy
 	$(CONFIGURE) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DTORCH_VK_UNITY_MODE=BATCH -DCMAKE_UNITY_BUILD_BATCH_SIZE=60 -DCCACHE=OFF
-	find build/lint -name 'unity_*.cxx' | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p build/lint --config-file .clang-tidy
-	clang-tidy --quiet audit/layer.cpp tests/layer/*.cpp -- -std=c++20 -I audit -isystem "$$(sed -n 's/^VULKAN_HEADERS:PATH=//p' build/lint/CMakeCache.txt)"
+	find build/lint -name 'unity_*.cxx' | xargs -n 1 -P $(JOBS) $(TIDY) -p build/lint --config-file .clang-tidy
+	$(TIDY) audit/layer.cpp tests/layer/*.cpp -- -std=c++20 -I audit -isystem "$$(sed -n 's/^VULKAN_HEADERS:PATH=//p' build/lint/CMakeCache.txt)"
 
 format: $(VENV)/.requirements
 	clang-format -i $(CPP_FILES)
@@ -95,9 +96,12 @@ acceptance: setup $(SWIFTSHADER_ICD)
 conformance: setup
 	$(CONFORMANCE) $(ARGS)
 
-# Both unpack Debian's packages into the user's cache folder on first use.
+# These unpack Debian's packages into the user's cache folder on first use.
 audit: setup
 	$(PYTHON) -m audit $(ARGS)
+
+audit-replay: setup
+	audit/on rdna3 $(PYTHON) -m audit.replay
 
 audit-ggml: setup
 	audit/on lavapipe $(PYTHON) -m audit.beside_ggml
@@ -113,6 +117,9 @@ bench: setup $(TORCHVULKAN)
 
 sanitize: $(VENV)/.requirements
 	scripts/sanitize.sh "$(CONFIGURE)" $(JOBS)
+
+bench-compiled: setup
+	$(PYTHON) benchmarks/compiled.py $(ARGS)
 
 scaling: setup
 	$(PYTHON) benchmarks/scaling.py $(ARGS)

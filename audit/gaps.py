@@ -5,7 +5,7 @@ import re
 # (the whole names of cases, a figure, the reason). One that starts to be met fails the run, so this list only
 # shrinks.
 KNOWN_GAPS = [
-    (r"SVD, \d+", "launches", "each reflector of the bidiagonal form takes five launches"),
+    (r"SVD, \d+", "launches", "each column has two reflectors, of two launches each"),
 ]
 
 

@@ -113,6 +113,11 @@ void Fold::absorb(Variables& state, Value started, const Values& next) const {
   state = merged;
 }
 
+Values first_greatest(const Values& one, const Values& other) {
+  const Value takes = other[0] > one[0] || (other[0] == one[0] && other[1] < one[1]);
+  return {select(takes, other[0], one[0]), select(takes, other[1], one[1])};
+}
+
 c10::SmallVector<at::Tensor, 4> state_tensors(const Fold& fold, c10::IntArrayRef shape, c10::Device device) {
   c10::SmallVector<at::Tensor, 4> tensors;
   for (const ScalarType type : fold.state()) tensors.push_back(new_tensor(shape, type, device));

@@ -48,6 +48,9 @@ class Fold {
   Binary binary_ = nullptr;
 };
 
+// Merges (size, position) pairs: the greater size, and on a tie the earlier position.
+Values first_greatest(const Values& one, const Values& other);
+
 // One tensor for each part of a state.
 c10::SmallVector<at::Tensor, 4> state_tensors(const Fold& fold, c10::IntArrayRef shape, c10::Device device);
 

@@ -73,6 +73,7 @@ void sort_and_scan(const Scatter& job, Fold::Binary combine) {
 
   Runs runs(job.name, job.source.sizes(), job.dim, sorted.keys);
   const Array source = runs.reads(as_moved(*apart_from(job.target, job.source), combine), job.dim);
+  runs.specialize(combine);
   const Value origin = runs.input(sorted.origins);
   const Array target = runs.writes(as_moved(job.target, combine), job.dim);
   runs.run_each(

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "backend/devices.h"
+#include "launch/choices.h"
 
 namespace torch_vk {
 namespace {
@@ -31,12 +32,12 @@ struct Cache {
 }  // namespace
 
 const Kernel& find_kernel(c10::Device device, c10::ArrayRef<uint64_t> key, const Signature& signature,
-                          c10::function_ref<void()> formula, bool verify) {
+                          c10::function_ref<void()> formula, c10::function_ref<std::string()> name) {
   static auto* const caches = new std::array<Cache, vulkan::Device::kMost>();
   Cache& cache = caches->at(device.index());
   const std::string_view bytes(reinterpret_cast<const char*>(key.data()), key.size() * sizeof(uint64_t));
   const Entry* const known = cache.find(bytes);
-  if (known != nullptr && !verify) return known->kernel;
+  if (known != nullptr && !choices().verify_keys) return known->kernel;
 
   vulkan::Device& target = vulkan_device(device);
   Code text(signature, target.capabilities());
@@ -48,7 +49,7 @@ const Kernel& find_kernel(c10::Device device, c10::ArrayRef<uint64_t> key, const
                           ": the formula depends on something that is not in its key");
     return known->kernel;
   }
-  const Entry entry{{target.pipeline(signature.name, source), text.cost()}, hash};
+  const Entry entry{{target.pipeline(name(), source), text.cost()}, hash};
   const std::scoped_lock lock(cache.mutex);
   return cache.entries.emplace(bytes, entry).first->second.kernel;
 }

@@ -14,6 +14,6 @@ struct Kernel {
 };
 
 const Kernel& find_kernel(c10::Device device, c10::ArrayRef<uint64_t> key, const Signature& signature,
-                          c10::function_ref<void()> formula, bool verify);
+                          c10::function_ref<void()> formula, c10::function_ref<std::string()> name);
 
 }  // namespace torch_vk

@@ -6,7 +6,7 @@ namespace torch_vk {
 
 // A borrowed lambda that generates part of a kernel. It runs only on a cache miss, and the kernel's
 // key holds just which lambda it is. So all that it captures must be a handle from the same launch
-// (a Value, Array or Output), or have gone through Launch::specialize.
+// (a Value, Array or Output), or have gone through Launch::specialize. `make lint` refuses anything else.
 template <class Signature>
 class Keyed : public c10::function_ref<Signature> {
  public:

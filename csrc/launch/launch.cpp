@@ -2,6 +2,7 @@
 
 #include <ATen/Dispatch_v2.h>
 #include <c10/core/DynamicCast.h>
+#include <c10/util/irange.h>
 
 #include <bit>
 
@@ -135,6 +136,7 @@ uint64_t Launch::access(const Operand& operand, bool writes) {
   const uint64_t skipped = operand.offset * c10::elementSize(operand.dtype);
   const uint64_t address = extent == 0 ? 0 : device_address(tensor, skipped + bytes, writes) + skipped;
   will_reach(extent);
+  dtypes_.set(static_cast<size_t>(operand.dtype));
   accesses_.push_back({address, address + bytes, writes});
   storages_.push_back(tensor.storage());
   return address;
@@ -165,6 +167,15 @@ size_t Launch::add_words(const void* data, size_t bytes) {
   return first;
 }
 
+// Such as mm-tiled_matmul-float32.
+std::string Launch::kernel_name() const {
+  std::string text = method_ == nullptr ? name_ : c10::str(name_, '-', method_);
+  for (const size_t dtype : c10::irange(dtypes_.size())) {
+    if (dtypes_[dtype]) text += c10::str('-', c10::getDtypeNames(static_cast<ScalarType>(dtype)).first);
+  }
+  return text;
+}
+
 void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<void()> formula) {
   if (grid.groups == 0) return;
   will_reach(grid.groups * grid.workgroup_size);
@@ -179,7 +190,7 @@ void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<voi
   specialize(arguments.size() << 32 | words_.size() << 12 | grid.workgroup_size << 1 | (wide_ ? 1 : 0));
 
   const Signature signature{name_, grid.workgroup_size, words_.size(), arguments.size(), wide_};
-  const Kernel& kernel = find_kernel(location_, key_, signature, formula, choices().verify_keys);
+  const Kernel& kernel = find_kernel(location_, key_, signature, formula, [this] { return kernel_name(); });
   arguments.append(table.begin(), table.end());
   const double thread_cost =
       grid.thread_cost > 0 ? grid.thread_cost : kernel.cost * std::max(grid.repeats, 1.0);

@@ -4,6 +4,8 @@
 
 #include <c10/core/Scalar.h>
 
+#include <bitset>
+
 #include "expr/control.h"
 #include "expr/functions.h"
 #include "launch/choices.h"
@@ -47,6 +49,8 @@ class Launch {
   static inline thread_local bool forbidden = false;
 
   const char* name() const { return name_; }
+  // Which of several kernels does the operator's work. It must live for ever too.
+  void name_method(const char* method) { method_ = method; }
   c10::Device device() const { return location_; }
   const vulkan::Capabilities& capabilities() const { return device_->capabilities(); }
   bool emulates(ScalarType dtype) const;
@@ -77,6 +81,7 @@ class Launch {
     key_.push_back(raw);
     return choice;
   }
+  void specialize_all(std::initializer_list<int64_t> choices) { key_.append(choices.begin(), choices.end()); }
 
   // An absent tensor gives an undefined handle. What is written may also be read.
   Array reads(const Operand& operand) { return array(operand, false); }
@@ -97,8 +102,11 @@ class Launch {
  private:
   Array array(const Operand& operand, bool writes);
   size_t add_words(const void* data, size_t bytes);
+  std::string kernel_name() const;
 
   const char* name_;
+  const char* method_ = nullptr;
+  std::bitset<static_cast<size_t>(ScalarType::NumOptions)> dtypes_;
   c10::Device location_;
   vulkan::Device* device_;
   c10::SmallVector<uint64_t, 24> key_;

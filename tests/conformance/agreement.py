@@ -26,8 +26,13 @@ def close_elements(entry, actual, expected):
     return torch.isclose(actual, expected, rtol=rtol, atol=atol, equal_nan=True)
 
 
-def assert_agree(entry, actual, expected, in_float32=None, values=True):
-    """A half-precision element may instead match what `in_float32()` gives, rounded."""
+def as_accurate(actual, expected, exact):
+    cpu_error = (expected - exact).abs().nan_to_num(0, 0, 0).max()
+    return (actual - exact).abs() <= 4 * cpu_error
+
+
+def assert_agree(entry, actual, expected, widened, values=True):
+    """`widened(dtype)` is the CPU's result from inputs in that dtype. A half may match float32's, rounded."""
     for place, (one, other) in enumerate(zip(tree_leaves(actual), tree_leaves(expected), strict=True)):
         if not isinstance(other, torch.Tensor):
             assert one == other or (one != one and other != other), f"{one} is not {other}"
@@ -40,9 +45,14 @@ def assert_agree(entry, actual, expected, in_float32=None, values=True):
             continue
         one, other = one.detach().cpu().to_dense(), other.detach().to_dense()
         close = close_elements(entry, one, other)
-        if not close.all() and in_float32:
-            wider = tree_leaves(in_float32())[place].detach().to_dense()
-            close |= close_elements(entry, one, wider.to(other.dtype))
+        if not close.all() and (wider := widened(torch.float32)) is not None:
+            close |= close_elements(entry, one, tree_leaves(wider)[place].detach().to_dense().to(other.dtype))
+        if (
+            not close.all()
+            and gaps.is_ill_conditioned(entry)
+            and (exact := widened(torch.float64)) is not None
+        ):
+            close |= as_accurate(one, other, tree_leaves(exact)[place].detach())
         assert close.all(), (
             f"result {place}: {int((~close).sum())} of {close.numel()} differ, "
             f"e.g. {one[~close][:3].tolist()} for {other[~close][:3].tolist()}"
@@ -87,7 +97,10 @@ INVARIANTS = {
     "linalg.svd": lambda r, *_: (r[1], scaled_product(*r)),
     "svd": lambda r, *_: (r[1], scaled_product(r[0], r[1], r[2].mH)),
     "linalg.eigh": lambda r, *_: (r[0], scaled_product(r[1], r[0], r[1].mH)),
-    "linalg.eig": lambda r, *_: (power_sums(r[0]), torch.linalg.solve(r[1], r[1] * r[0].unsqueeze(-2), left=False)),
+    "linalg.eig": lambda r, *_: (
+        power_sums(r[0]),
+        torch.linalg.solve(r[1], r[1] * r[0].unsqueeze(-2), left=False),
+    ),
     "linalg.eigvals": lambda r, *_: power_sums(r),
     "sort": lambda r, x, args, kwargs: r if kwargs.get("stable") else picked(r, x, args, kwargs, 0),
     "argsort": lambda r, x, args, kwargs: picked((r.shape, r), x, args, kwargs, 0),

@@ -13,7 +13,6 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from conformance import gaps
 from conformance.agreement import BREAKS_TIES, INVARIANTS, assert_agree, pooled_over_ties
 
-HALVES = (torch.float16, torch.bfloat16)
 LARGE_SAMPLE = 2**19  # elements
 SPARSE_LAYOUTS = (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc)
 ENTRIES = {entry.full_name: entry for entry in op_db if not gaps.is_out_of_scope(entry.full_name)}
@@ -132,13 +131,19 @@ def compare(entry, case, dtype, on_vk, form, prepare=lambda tensor: tensor):
     except Exception:
         return  # the CPU does not offer this form of this sample
 
-    def in_float32():
-        return form(Call(entry, case, "cpu", lambda t: prepare(t.float() if t.dtype in HALVES else t)))
+    def widened(real):
+        def widen(tensor):
+            inexact = tensor.is_floating_point() or tensor.is_complex()
+            return prepare(tensor.to(torch.promote_types(tensor.dtype, real)) if inexact else tensor)
+
+        is_narrower = (
+            dtype.is_floating_point or dtype.is_complex
+        ) and dtype.to_real().itemsize < real.itemsize
+        return form(Call(entry, case, "cpu", widen)) if is_narrower else None
 
     actual = form(on_vk(entry, case, "vk", prepare))
-    second = in_float32 if dtype in HALVES else None
     arbitrary = gaps.has_arbitrary_values(entry) or gaps.drops_attention_weights(entry, case)
-    assert_agree(entry, actual, expected, second, values=not arbitrary)
+    assert_agree(entry, actual, expected, widened, values=not arbitrary)
 
 
 def expect_error(entry, case):

@@ -18,25 +18,22 @@ CANCELLING = re.compile(
     r"|.*attention.*"
 )
 
-# Looser bounds: (names, dtypes of results, how many times the usual bound, the reason).
+# Rounding is magnified in these, on the CPU too. So a result may instead err against float64 by four times
+# as much as the CPU's does.
+ILL_CONDITIONED = re.compile(
+    r"linalg\.(cond|householder_product|lstsq.*|pinv\.hermitian)"  # they invert nearly singular matrices
+    r"|pow|__rpow__|logcumsumexp|.*scaled_dot_product.*"  # a large, rounded number enters an exponent
+    r"|nn\.functional\.(ctc_loss|linear_cross_entropy.*|multi_head_attention_forward)"  # likewise
+    r"|special\.i0e"  # the gradient is a small difference of two rounded results
+)
+
+# Looser bounds for doubles: (names, dtypes of results, how many times the usual bound, the reason).
 SLACK = [
-    (
-        r"linalg\.householder_product",
-        "float32 complex64",
-        64,
-        "the gradient inverts nearly singular reflectors; the CPU is at least half as far from the truth",
-    ),
     (
         r"linalg\.householder_product",
         "float64 complex128",
         8,
         "the gradient inverts nearly singular reflectors",
-    ),
-    (
-        r"linalg\.(cond|lstsq.*|pinv\.hermitian)",
-        "float32 complex64",
-        8,
-        "the condition number magnifies rounding; the CPU is at least half as far from the truth",
     ),
     (
         r"special\.(airy_ai|bessel_[jy][01])",
@@ -50,30 +47,7 @@ SLACK = [
         1e3,
         "the CPU's trigamma is up to 5e-10 from the true value (docs/accuracy.md)",
     ),
-    ("pow|__rpow__", "complex64", 8, "both devices round exponent * log(base) before the exponential"),
-    (r"nn\.functional\.ctc_loss", "float32", 4, "log probabilities near -150 round by 1e-5 at each step"),
     ("logcumsumexp", "float64 complex128", 8, "a sample holds 10000, whose step of 2e-12 enters an exponent"),
-    ("logcumsumexp", "complex64", 1e3, "a sample holds 10000, whose step of 1e-3 enters an exponent"),
-    (
-        r"nn\.functional\.linear_cross_entropy.*",
-        "float16 bfloat16",
-        4,
-        "PyTorch rounds the logits to the half type before they enter an exponent",
-    ),
-    (".*scaled_dot_product.*", "float32", 4, "scores reach 100, whose step of 8e-6 enters an exponent"),
-    (
-        r"nn\.functional\.scaled_dot_product_attention",
-        "bfloat16",
-        8,
-        "a fused backward pass reads the rounded output; for 3-D inputs the CPU keeps float32 weights",
-    ),
-    (
-        r"nn\.functional\.multi_head_attention_forward",
-        "float32",
-        32,
-        "the samples' projections reach 1000, so the scores' rounding is large, and enters an exponent",
-    ),
-    (r"special\.i0e", "float16 bfloat16", 8, "the gradient is a small difference of two rounded results"),
 ]
 
 # Results that cancel to rounding noise on both devices: (names, dtypes, the absolute error, the reason).
@@ -95,9 +69,7 @@ IGNORES_OUT = {"fft.ihfft2", "fft.ihfftn"}
 NOT_TRACEABLE_IN_PLACE = re.compile(r"polygamma.*|round\.decimals.*")
 
 # These exist only for CUDA.
-OUT_OF_SCOPE = re.compile(
-    r"jiterator.*|torch\.ops\.aten\._(flash|efficient)_attention.*|torch\._scaled_mm.*"
-)
+OUT_OF_SCOPE = re.compile(r"jiterator.*|torch\.ops\.aten\._(flash|efficient)_attention.*|torch\._scaled_mm.*")
 
 # Uninitialised or random results, of which only shape and dtype can be compared.
 ARBITRARY = re.compile(
@@ -127,6 +99,10 @@ def is_known(name, dtype_name):
 
 def cancels(entry):
     return bool(CANCELLING.fullmatch(entry.full_name))
+
+
+def is_ill_conditioned(entry):
+    return bool(ILL_CONDITIONED.fullmatch(entry.full_name))
 
 
 def allowance(table, entry, dtype, otherwise):

@@ -45,16 +45,25 @@ def test_making_moving_and_printing():
 @pytest.mark.once
 def test_offsets_beyond_the_values_raise():
     with pytest.raises((IndexError, RuntimeError), match="offsets"):
-        torch.nested.nested_tensor_from_jagged(sample(5, 2).to("vk"), OFFSETS.to("vk")).to_padded_tensor(0.0).cpu()
+        torch.nested.nested_tensor_from_jagged(sample(5, 2).to("vk"), OFFSETS.to("vk")).to_padded_tensor(
+            0.0
+        ).cpu()
 
 
 @pytest.mark.parametrize("causal", [False, True])
 def test_attention(causal):
     def attend(query, key, value, offsets):
         if query.is_cpu:
-            parts = zip(*(it.transpose(0, 1).tensor_split(offsets[1:-1], 1) for it in (query, key, value)), strict=True)
-            return torch.cat([F.scaled_dot_product_attention(*it, is_causal=causal) for it in parts], 1).transpose(0, 1)
-        jagged = (torch.nested.nested_tensor_from_jagged(it, offsets).transpose(1, 2) for it in (query, key, value))
+            parts = zip(
+                *(it.transpose(0, 1).tensor_split(offsets[1:-1], 1) for it in (query, key, value)),
+                strict=True,
+            )
+            return torch.cat(
+                [F.scaled_dot_product_attention(*it, is_causal=causal) for it in parts], 1
+            ).transpose(0, 1)
+        jagged = (
+            torch.nested.nested_tensor_from_jagged(it, offsets).transpose(1, 2) for it in (query, key, value)
+        )
         return F.scaled_dot_product_attention(*jagged, is_causal=causal).transpose(1, 2).values()
 
     check(attend, *(sample(9, 2, 8, dtype=torch.float64, seed=seed) for seed in range(3)), OFFSETS, grad=True)

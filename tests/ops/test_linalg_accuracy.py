@@ -1,33 +1,38 @@
-"""Residuals in float64 stay within ten times the CPU's, also for ill-conditioned matrices."""
-
-import math
+"""Residuals stay within twice the CPU's, on hard matrices too."""
 
 import pytest
 import torch
 from support import sample
 from torch import linalg
 
+N = 512
+SPECTRA = {
+    "plain": torch.logspace(0, -1, N, dtype=torch.double),
+    "ill-conditioned": torch.logspace(0, -12, N, dtype=torch.double),
+    "clustered": 1 + torch.arange(N).div(N // 4, rounding_mode="floor") + 1e-13 * torch.arange(N).double(),
+    "rank-deficient": torch.linspace(1, -1, N, dtype=torch.double).clamp_min(0),
+}
 
-def conditioned(n, condition, symmetric):
-    left, right = (linalg.qr(sample(n, n, dtype=torch.double, seed=seed)).Q for seed in (1, 2))
-    values = torch.logspace(0, -math.log10(condition), n, dtype=torch.double)
-    a = (left * values) @ (left if symmetric else right).T
-    return (a + a.T) / 2 if symmetric else a
+
+def with_spectrum(values, dtype, hermitian):
+    left, right = (linalg.qr(sample(N, N, dtype=dtype, seed=seed)).Q for seed in (1, 2))
+    a = (left * values) @ (left if hermitian else right).mH
+    return (a + a.mH) / 2 if hermitian else a
 
 
 def drift(q):
-    return (q.T @ q - torch.eye(len(q))).norm()
+    return (q.mH @ q - torch.eye(len(q))).norm()
 
 
 def solve(a, device):
-    b = sample(len(a), 4, dtype=torch.double)
+    b = sample(N, 4, dtype=a.dtype)
     x = linalg.solve(a.to(device), b.to(device)).cpu()
     return [(a @ x - b).norm() / x.norm()]
 
 
 def cholesky(a, device):
     factor = linalg.cholesky(a.to(device)).cpu()
-    return [(factor @ factor.T - a).norm()]
+    return [(factor @ factor.mH - a).norm()]
 
 
 def qr(a, device):
@@ -45,13 +50,20 @@ def svd(a, device):
     return [((u * values) @ vh - a).norm(), drift(u), drift(vh)]
 
 
+CASES = [
+    (residuals, spectrum)
+    for residuals in (solve, cholesky, qr, eigh, svd)
+    for spectrum in SPECTRA
+    if (residuals, spectrum) != (cholesky, "rank-deficient")
+]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("residuals", [solve, cholesky, qr, eigh, svd])
-@pytest.mark.parametrize("condition", [10, 1e12])
-@pytest.mark.parametrize("n", [128, 512])
-def test_residuals(residuals, condition, n):
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=["real", "complex"])
+@pytest.mark.parametrize(("residuals", "spectrum"), CASES)
+def test_residuals(residuals, spectrum, dtype):
     """Run with -s to see the ratios."""
-    a = conditioned(n, condition, symmetric=residuals in (cholesky, eigh))
+    a = with_spectrum(SPECTRA[spectrum], dtype, hermitian=residuals in (cholesky, eigh))
     ratios = torch.stack(residuals(a, "vk")) / torch.stack(residuals(a, "cpu"))
-    print(residuals.__name__, n, f"{condition:g}", ratios.numpy().round(2))
-    assert (ratios <= 10).all()
+    print(f"\n{residuals.__name__}, {spectrum}, {dtype}: {ratios.max():.2f}")
+    assert (ratios <= 2).all()

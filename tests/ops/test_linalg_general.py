@@ -5,7 +5,10 @@ import torch
 from support import assert_same, check, sample
 from torch import linalg
 
-DTYPES = [torch.float64, *(pytest.param(it, marks=pytest.mark.slow) for it in (torch.float32, torch.complex64, torch.complex128))]
+DTYPES = [
+    torch.float64,
+    *(pytest.param(it, marks=pytest.mark.slow) for it in (torch.float32, torch.complex64, torch.complex128)),
+]
 
 
 def widened(*tensors):

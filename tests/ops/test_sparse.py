@@ -132,7 +132,12 @@ GRADIENTS = {
 
 @pytest.mark.parametrize("name", GRADIENTS)
 def test_gradients(name):
-    check(lambda a, b: GRADIENTS[name](a, b).to_dense(), mostly_zeros(4, 6), mostly_zeros(4, 6, seed=1), grad=True)
+    check(
+        lambda a, b: GRADIENTS[name](a, b).to_dense(),
+        mostly_zeros(4, 6),
+        mostly_zeros(4, 6, seed=1),
+        grad=True,
+    )
 
 
 @each_layout
@@ -177,18 +182,26 @@ USES = {
 
 @once
 @pytest.mark.parametrize("use", USES)
-@pytest.mark.parametrize("indices", [[[0, 3], [0, 0]], [[0, 1], [0, 3]], [[0, -1], [0, 0]], [[1, 0], [-1, 0]]])
+@pytest.mark.parametrize(
+    "indices", [[[0, 3], [0, 0]], [[0, 1], [0, 3]], [[0, -1], [0, 0]], [[1, 0], [-1, 0]]]
+)
 def test_coordinates_out_of_range_raise(indices, use):
     with pytest.raises(IndexError):
-        USES[use](torch.sparse_coo_tensor(indices, [1.0, 2], (3, 3), device="vk", check_invariants=False)).cpu()
+        USES[use](
+            torch.sparse_coo_tensor(indices, [1.0, 2], (3, 3), device="vk", check_invariants=False)
+        ).cpu()
 
 
 @once
-@pytest.mark.parametrize(("starts", "columns"), [([0, 1, 1, 2], [0, 3]), ([0, 2, 1, 2], [0, 1]), ([0, 1, 1, 5], [0, 1])])
+@pytest.mark.parametrize(
+    ("starts", "columns"), [([0, 1, 1, 2], [0, 3]), ([0, 2, 1, 2], [0, 1]), ([0, 1, 1, 5], [0, 1])]
+)
 @pytest.mark.parametrize("checks", [True, False])
 def test_compressed_indices_out_of_range_raise(starts, columns, checks):
-    with pytest.raises((IndexError, RuntimeError), match="indices|index|offsets"):
-        matrix = torch.sparse_csr_tensor(starts, columns, [1.0, 2], (3, 3), device="vk", check_invariants=checks)
+    with pytest.raises((IndexError, RuntimeError), match=r"indices|index|offsets"):
+        matrix = torch.sparse_csr_tensor(
+            starts, columns, [1.0, 2], (3, 3), device="vk", check_invariants=checks
+        )
         USES["product"](matrix).cpu()
 
 

@@ -35,6 +35,7 @@ def test_operators_get_device_time_and_the_trace_has_their_kernels(x, tmp_path):
     kernels = [event for event in events if event.get("cat") == "kernel"]
     operators = {event["args"]["External id"]: event for event in events if event.get("cat") == "cpu_op"}
     assert len(kernels) == launches
+    assert {"vk::sum-float32"} <= {kernel["name"] for kernel in kernels}
     for kernel in kernels:
         assert kernel["name"].startswith("vk::")
         assert 0 <= kernel["ts"] - operators[kernel["args"]["External id"]]["ts"] < 60e6
@@ -70,3 +71,11 @@ def test_the_autograd_profiler_times_operators(x):
     with torch.autograd.profiler.profile(use_device="vk") as profiler:
         step(x)
     assert {row.key: row for row in profiler.key_averages()}["aten::mm"].device_time_total > 0
+
+
+def test_a_kernel_is_named_by_its_operator_method_and_dtypes(gpu_plan):
+    a = sample(96, 96).to("vk")
+    with profile() as profiler:
+        (a @ a).to(torch.int32)
+    names = {event.name for event in profiler.events()}
+    assert {"vk::mm-tiled_matmul-float32", "vk::copy-int32-float32"} <= names

@@ -3,12 +3,12 @@
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch._C import DispatchKey
 
 from torch_vk.compile.state import current_options
 
 aten = torch.ops.aten
-Tensor = torch.Tensor
 
 _PROBLEM = "Tensor query, Tensor key, Tensor value, Tensor? mask, float dropout, bool causal, float? scale"
 _library = torch.library.Library("torch_vk", "FRAGMENT")
@@ -17,7 +17,8 @@ _library.define(
     f"attention.drawing({_PROBLEM}) -> (Tensor, Tensor, Tensor)", tags=torch.Tag.nondeterministic_seeded
 )
 _library.define(
-    f"attention_backward(Tensor grad, Tensor out, Tensor logsumexp, Tensor stream, {_PROBLEM}, bool[] wanted) -> Tensor[]"
+    "attention_backward(Tensor grad, Tensor out, Tensor logsumexp, Tensor stream, "
+    f"{_PROBLEM}, bool[] wanted) -> Tensor[]"
 )
 
 

@@ -73,7 +73,8 @@ class Scheduling(BaseScheduling):
     def codegen_node(self, node: Any) -> None:
         members = node.get_nodes()
         names = OrderedSet(member.get_name() for member in members)
-        builder = Builder(Loop(*max(members, key=lambda it: it.is_reduction()).group[1], members))
+        rows, length = max(members, key=lambda it: it.is_reduction()).group[1]
+        builder = Builder(Loop(rows, length, members))
         recorder = Recorder(builder, self.scheduler.mutation_real_name)
         for member in members:
             for buffer in member.get_buffer_names():

@@ -1,5 +1,7 @@
 """torchvision's detection operators, composed of operators that run on the device and have gradients."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -62,8 +64,8 @@ def _corners(places: Tensor) -> tuple[Tensor, Tensor]:
     return (below + steps).long(), rows * columns
 
 
-def _bins(height: int, width: int, device: torch.device) -> Tensor:
-    return torch.cartesian_prod(torch.arange(height, device=device), torch.arange(width, device=device))
+def _bins(sizes: Sequence[int], device: torch.device) -> Tensor:
+    return torch.cartesian_prod(*(torch.arange(size, device=device) for size in sizes))
 
 
 def _pixel_rows(images: Tensor) -> Tensor:
@@ -91,7 +93,7 @@ def roi_align(
     sides = (torch.full_like(bin_sizes, ratio) if ratio > 0 else bin_sizes.ceil().clamp_min(0)).long()
     bins, cells = _cells(sides.repeat_interleave(height * width, 0))
     own = bins // (height * width)
-    bin_starts = starts[own] + _bins(height, width, images.device)[bins % (height * width)] * bin_sizes[own]
+    bin_starts = starts[own] + _bins((height, width), images.device)[bins % (height * width)] * bin_sizes[own]
     places = bin_starts + (cells.to(starts.dtype) + 0.5) * bin_sizes[own] / sides[own]
     last = regions.new_tensor(images.shape[2:]) - 1
     is_inside = ((places >= -1) & (places <= last + 1)).all(-1)
@@ -114,7 +116,7 @@ def roi_pool(images: Tensor, regions: Tensor, scale: float, height: int, width: 
     scaled = regions[:, 1:] * scale
     starts, ends = (scaled + 0.5 * scaled.sign()).trunc().view(-1, 2, 1, 2).flip(-1).unbind(1)
     bin_sizes = (ends - starts + 1).clamp_min(1) / regions.new_tensor([height, width])
-    bins, limits = _bins(height, width, images.device), regions.new_tensor(images.shape[2:])
+    bins, limits = _bins((height, width), images.device), regions.new_tensor(images.shape[2:])
     firsts, stops = (
         (it + starts).clamp_min(0).minimum(limits).long().flatten(0, 1)
         for it in ((bins * bin_sizes).floor(), ((bins + 1) * bin_sizes).ceil())
@@ -152,9 +154,7 @@ def deform_conv2d(
         raise RuntimeError(f"deform_conv2d: the mask of shape {tuple(mask.shape)} does not fit the offsets")
 
     taps = (
-        _bins(*window, images.device)[:, None] * dilation
-        + _bins(*out_sizes, images.device) * strides
-        - padding
+        _bins(window, images.device)[:, None] * dilation + _bins(out_sizes, images.device) * strides - padding
     )
     moves = offsets.flatten(2).unflatten(1, (offset_groups, window.numel(), 2)).movedim(3, -1)
     pixels, weights = _corners(taps + moves.to(torch.promote_types(moves.dtype, torch.float32)))

@@ -50,8 +50,7 @@ Spans::Spans(Launch& launch, const Form& form, ScalarType dtype, int64_t rows, i
     if (width > columns && type == c10::kFloat) columns = form.sweeping.columns;
   }
   column = static_cast<int>(columns / across);
-  for (const int trait : {int{kind}, static_cast<int>(dtype), keeps ? 1 : 0, down, own, column})
-    launch.specialize(trait);
+  launch.specialize_all({kind, static_cast<int>(dtype), keeps, down, own, column});
 }
 
 double Spans::step_cost(const Launch& launch, int64_t features) const {

@@ -33,7 +33,7 @@ Value dot_in_runs(const Product& product, Value batch, Value row, Value column, 
 
 void multiply_by_dots(Launch& launch, const Product& product) {
   const Shape& shape = product.shape;
-  const ScalarType type = product.sum_type();
+  const ScalarType type = launch.specialize(product.sum_type());
   // Neighbouring threads read neighbouring memory of the larger factor, along k or across it.
   const bool tall = shape.rows > shape.columns && shape.columns <= 4;
   const bool along_k = (tall ? product.left_view : product.right_view)->matrices().lies_along_rows();
@@ -48,7 +48,7 @@ void multiply_by_dots(Launch& launch, const Product& product) {
 
   Launch stage = launch;
   const Teams teams(stage, product.shape.results() * parts.count(), team_size);
-  const bool solo = team_size == 1;  // in the key through Teams
+  const bool solo = stage.specialize(team_size == 1);
   const Value transposed = stage.scalar(rows_first, c10::kBool);
   const Divisor inner = stage.divisor(rows_first ? shape.rows : shape.columns);
   const Divisor outer = stage.divisor(rows_first ? shape.columns : shape.rows);
@@ -80,11 +80,11 @@ void multiply_by_dots(Launch& launch, const Product& product) {
 // A workgroup's threads share their rows, so a software renderer reads the left factor once for all its
 // vector lanes, and has to gather only the right one.
 void multiply_by_strips(Launch& launch, const Product& product) {
-  const ScalarType type = product.sum_type();
+  const ScalarType type = launch.specialize(product.sum_type());
   // Wider strips run faster and compile slower.
   const bool large = product.shape.columns > 16 && product.shape.results() * product.shape.depth >= 1 << 18;
-  const int height = product.shape.rows == 1 ? 1 : 8;
-  const int span = large && c10::elementSize(type) == 4 ? 4 : 1;
+  const int height = launch.specialize(product.shape.rows == 1 ? 1 : 8);
+  const int span = launch.specialize(large && c10::elementSize(type) == 4 ? 4 : 1);
   const int width = kStripThreads * span;
   const int64_t strips =
       product.shape.batches * ceil_div(product.shape.rows, height) * ceil_div(product.shape.columns, width);

@@ -28,6 +28,11 @@ struct Family {
   tune::FastPath path;
   tune::Entrants (*entrants)(const Launch& launch, const Operands& operands);
   void (*run)(Launch& launch, const Product& product, uint32_t candidate);
+
+  void launch(Launch& begun, const Product& product, uint32_t candidate) const {
+    begun.name_method(name);
+    run(begun, product, candidate);
+  }
 };
 
 extern const Family kThin;     // a matrix and up to eight vectors

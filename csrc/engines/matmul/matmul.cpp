@@ -30,7 +30,7 @@ void multiply(Launch& launch, const Operands& it, Matmul::Epilogue finish) {
     const uint32_t candidate = choose_candidate(launch, it, *family);
     if (!is_trusted(launch, it, *family, candidate)) continue;
     return with_product(launch, it, finish,
-                        [&](const Product& product) { family->run(launch, product, candidate); });
+                        [&](const Product& product) { family->launch(launch, product, candidate); });
   }
   with_product(launch, it, finish, [&](const Product& product) {
     if (residues_pay(launch, product)) {

@@ -32,6 +32,7 @@ at::Tensor Lines::split(Span batches, Span lines, Span depth, ScalarType dtype) 
       new_tensor({batches.count * kPlanes, outer, ceil_div(inner, 16) * 16}, dtype, launch_.device())
           .narrow(2, 0, inner);
   Cells stage(launch_, batches.count, inner, outer);
+  stage.specialize(along_k);
   const Array scales = stage.reads(scales_);
   const Array out = stage.writes(planes);
   const Values first = stage.indices({batches.first, lines.first, depth.first});

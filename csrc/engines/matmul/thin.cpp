@@ -147,9 +147,7 @@ void multiply_thin(Launch& launch, const Product& product, uint32_t candidate) {
   const Matrices& left = product.left_view->matrices();
   const Matrices& right = product.right_view->matrices();
   const ThinPlan plan(launch, shape, left, right, tune::kThinnings.at(launch.specialize(candidate)));
-  for (const int64_t trait :
-       {Grain(left).key(), Grain(right).key(), int64_t{plan.tall}, int64_t{plan.members}})
-    launch.specialize(trait);
+  launch.specialize_all({Grain(left).key(), Grain(right).key(), plan.tall, plan.members});
 
   // No member adds up more than a run.
   const int64_t threads = shape.batches *
@@ -171,6 +169,6 @@ void multiply_thin(Launch& launch, const Product& product, uint32_t candidate) {
 
 }  // namespace
 
-const Family kThin{"thin matmul", tune::FastPath::kThin, thin_entrants, multiply_thin};
+const Family kThin{"thin_matmul", tune::FastPath::kThin, thin_entrants, multiply_thin};
 
 }  // namespace torch_vk::matmul

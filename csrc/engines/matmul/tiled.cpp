@@ -128,8 +128,9 @@ void multiply_by_tiles(Launch& launch, const Product& product, uint32_t candidat
   Tiles tiles(launch, product, size.lines[kLeft], size.lines[kRight], parts);
   Slices::add_to_key(launch, product);
   // The total of the runs so far waits in memory, since more registers would halve the occupancy.
-  const bool in_runs = sums_in_runs(product.dtype, product.shape.depth) && parts.length() > kRunLength;
-  const int64_t tile = size.lines[kLeft] * size.lines[kRight];
+  const bool in_runs =
+      launch.specialize(sums_in_runs(product.dtype, product.shape.depth) && parts.length() > kRunLength);
+  const int64_t tile = launch.specialize(size.lines[kLeft] * size.lines[kRight]);
   const Pointer totals = launch.pointer(
       in_runs ? new_tensor(tiles.groups() * tile, product.sum_type(), launch.device()) : at::Tensor(), true);
   Legs legs = tiles.legs(size.threads, /*on_units=*/false, in_runs ? 0 : tiling.rows * tiling.columns);
@@ -169,6 +170,6 @@ void multiply_by_tiles(Launch& launch, const Product& product, uint32_t candidat
 
 }  // namespace
 
-const Family kTiled{"tiled matmul", tune::FastPath::kTiles, tiled_entrants, multiply_by_tiles};
+const Family kTiled{"tiled_matmul", tune::FastPath::kTiles, tiled_entrants, multiply_by_tiles};
 
 }  // namespace torch_vk::matmul

@@ -176,7 +176,6 @@ void multiply_on_units(Launch& launch, const Product& product, uint32_t candidat
 
 }  // namespace
 
-const Family kOnUnits{"matmul on matrix units", tune::FastPath::kMatrixUnits, unit_entrants,
-                      multiply_on_units};
+const Family kOnUnits{"matmul_on_units", tune::FastPath::kMatrixUnits, unit_entrants, multiply_on_units};
 
 }  // namespace torch_vk::matmul

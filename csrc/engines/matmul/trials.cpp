@@ -102,8 +102,9 @@ bool agrees_with_floor(const Launch& launch, const Operands& real, const Family&
                         lying_like(real.left, rows, depth, 1, halves ? 0x1p-20 : 1),
                         lying_like(real.right, columns, depth, 2, halves ? 0x1p10 : 1),
                         real.result};
-  const at::Tensor fast = multiply_aside(
-      launch, sample, [&](Launch& aside, const Product& product) { family.run(aside, product, candidate); });
+  const at::Tensor fast = multiply_aside(launch, sample, [&](Launch& aside, const Product& product) {
+    family.launch(aside, product, candidate);
+  });
   return at::equal(fast.cpu(), multiply_aside(launch, sample, multiply_by_strips).cpu());
 }
 
@@ -112,12 +113,13 @@ bool agrees_with_floor(const Launch& launch, const Operands& real, const Family&
 uint32_t choose_candidate(const Launch& launch, const Operands& operands, const Family& family) {
   const tune::Numbers& numbers = tune::numbers(launch);
   const bool fills = operands.shape.results() >= numbers.tiles_to_fill * 128 * 128;
-  return tune::choose(
-      launch, topic_of(operands, family, 128, fills ? 1 : 0), family.entrants(launch, operands),
-      work_of(operands), [&](uint32_t candidate) {
-        multiply_aside(launch, beginning_of(operands, numbers.trial_work),
-                       [&](Launch& aside, const Product& product) { family.run(aside, product, candidate); });
-      });
+  return tune::choose(launch, topic_of(operands, family, 128, fills ? 1 : 0),
+                      family.entrants(launch, operands), work_of(operands), [&](uint32_t candidate) {
+                        multiply_aside(launch, beginning_of(operands, numbers.trial_work),
+                                       [&](Launch& aside, const Product& product) {
+                                         family.launch(aside, product, candidate);
+                                       });
+                      });
 }
 
 bool is_trusted(const Launch& launch, const Operands& operands, const Family& family, uint32_t candidate) {

@@ -62,11 +62,7 @@ at::Tensor hermitian(const at::Tensor& spectrum, int64_t dim, int64_t length, in
   const Value factor = map.scalar(scale, c10::toRealValueType(spectrum.scalar_type()));
   const Value k = map.coordinate(dim);
   const Output y = map.output(out);
-  map.run([&] {
-    const Value mirror = period - k;
-    const Value z = given.load(minimum(k, mirror)) * factor;
-    y.store(make_complex(real(z), select(k == 0 || k == mirror, 0, select(k < mirror, imag(z), -imag(z)))));
-  });
+  map.run([&] { y.store(fft::mirrored(k, period, [&](Value i) { return given.load(i) * factor; })); });
   return out;
 }
 

@@ -117,14 +117,13 @@ class Butterflies {
   Values stages_;  // absent for a radix that has no pass
 };
 
-// Frequency k of a real signal, given the lower half of its spectrum. Those that mirror themselves are real.
+}  // namespace
+
 Value mirrored(Value k, Value length, c10::function_ref<Value(Value)> lower) {
   const Value mirror = length - k;
   const Value z = lower(minimum(k, mirror));
   return make_complex(real(z), select(k == 0 || k == mirror, 0, select(k < mirror, imag(z), -imag(z))));
 }
-
-}  // namespace
 
 at::Tensor transform_in_rooms(const at::Tensor& x, const Transform& transform) {
   RowsInRooms rows("fft", x, transform.dim);
@@ -132,7 +131,7 @@ at::Tensor transform_in_rooms(const at::Tensor& x, const Transform& transform) {
   const bool halved = rows.specialize(is_real && transform.length % 2 == 0);
   const int64_t points = halved ? transform.length / 2 : transform.length;
   const ScalarType part = c10::toRealValueType(x.scalar_type());
-  const ScalarType complex = c10::toComplexType(part);
+  const ScalarType complex = rows.specialize(c10::toComplexType(part));
   const auto bytes = static_cast<int64_t>(c10::elementSize(complex));
   if (!rows.plans_for_gpu() || x.numel() == 0 || points > Rooms::most_slots(rows, bytes)) return {};
   const Stages stages = stages_of(points);

@@ -3,6 +3,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "expr/value.h"
+
 namespace torch_vk::fft {
 
 enum class Kind : uint8_t { kForward, kBackward, kFromReal, kToReal };
@@ -14,6 +16,9 @@ struct Transform {
   int64_t kept;    // of the result
   double scale = 1;
 };
+
+// Frequency k of a real signal, given the lower half of its spectrum. Those that mirror themselves are real.
+Value mirrored(Value k, Value length, c10::function_ref<Value(Value)> lower);
 
 // Contiguous. Undefined on a software renderer, or if the length is too great or has a prime factor above 7.
 at::Tensor transform_in_rooms(const at::Tensor& x, const Transform& transform);

@@ -102,6 +102,7 @@ class Segments {
     Runs runs(kName, values.sizes(), 1, owners_);
     const Value x = runs.input(values);
     const Array line = runs.writes(out, 1);
+    runs.specialize(combine);
     runs.run_each(
         Fold::by_run(owners_.scalar_type(), type, combine), [&] { return Values{x}; },
         [&](const Values& run) { line.store(runs.place(), combine(line.load(runs.place()), run[1])); });

@@ -51,10 +51,10 @@ void find_vectors(const Schur& schur, bool was_real, const Tensor& out) {
         const Value mirrors = is_real && imaginary < 0;
         const Value number = select(mirrors, column - 1, column);
         solve_triangle(triangle, x, batch, number, column);
-        Variable peak(cast(0, out.scalar_type()));
+        Variable peak(cast(0, y.pointer().dtype()));
         Variable peak_row(convert(0, column.type()));
         loop(0, y.size(1), [&](Value row) {
-          Variable sum(cast(0, out.scalar_type()));
+          Variable sum(cast(0, y.pointer().dtype()));
           loop(0, number + 1,
                [&](Value i) { sum += basis.load({batch, row, i}) * x.load({batch, i, column}); });
           sum = select(is_real && imaginary == 0, real(sum), select(mirrors, conj(sum), sum));
@@ -64,7 +64,7 @@ void find_vectors(const Schur& schur, bool was_real, const Tensor& out) {
             peak_row = row;
           });
         });
-        Variable squares(real(cast(0, out.scalar_type())));
+        Variable squares(real(cast(0, y.pointer().dtype())));
         loop(0, y.size(1), [&](Value row) {
           const Value element = select(row == peak_row, 1, y.load({batch, row, column}) / peak);
           y.store({batch, row, column}, element);

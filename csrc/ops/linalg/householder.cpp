@@ -15,8 +15,6 @@ bool reflects_at_once(const at::Tensor& a) {
 // packs it into `packed`. The others reflect their column, whose head goes into `row`.
 void reflect_at_once(const at::Tensor& matrices, const at::Tensor& taus, const at::Tensor& packed,
                      const at::Tensor& row) {
-  const ScalarType type = matrices.scalar_type();
-  const ScalarType part = c10::toRealValueType(type);
   Launch launch("householder", matrices.device());
   const Teams team(launch, matrices.size(0) * matrices.size(2), Teams::size_for(launch, matrices.size(1)));
   const Array a = launch.writes(matrices);
@@ -25,6 +23,8 @@ void reflect_at_once(const at::Tensor& matrices, const at::Tensor& taus, const a
   const Array heads = launch.writes(row);
   const Divisor columns = launch.divisor(matrices.size(2));
   launch.dispatch(team.grid(matrices.size(1)), [&] {
+    const ScalarType type = a.pointer().dtype();
+    const ScalarType part = c10::toRealValueType(type);
     const std::pair<Value, Value> place = columns.divmod(team.job());
     const Value batch = place.first;
     const Value own = place.second;
@@ -44,8 +44,9 @@ void reflect_at_once(const at::Tensor& matrices, const at::Tensor& taus, const a
     const Value projection = mirror.projection(own_head, sums[1]);
     team.each(1, a.size(1), [&](Value i) {
       const Value v = mirror.vector_element(a.load({batch, i, 0}));
-      when(own == 0, [&] { vector.store({batch, i}, v); },
-           [&] { a.store({batch, i, own}, a.load({batch, i, own}) - v * projection); });
+      when(
+          own == 0, [&] { vector.store({batch, i}, v); },
+          [&] { a.store({batch, i, own}, a.load({batch, i, own}) - v * projection); });
     });
     when(team.is_leader(), [&] {
       when(
@@ -73,7 +74,8 @@ Column reflect_by_rows(const Column& column, const at::Tensor& matrices, const a
         when(i == 0, [&] { tau.store({batch, 0}, mirror.tau); });
         a.store({batch, i, 0}, select(i == 0, mirror.new_head, v));
         loop(1, a.size(2), [&](Value j) {
-          const Value x = a.load({batch, i, j}) - v * mirror.projection(own.head_of(batch, j), own.dot_of(batch, j));
+          const Value x =
+              a.load({batch, i, j}) - v * mirror.projection(own.head_of(batch, j), own.dot_of(batch, j));
           a.store({batch, i, j}, x);
           when(j == 1 && i > 0, [&] { next.store(batch, i - 1, x); });
         });

@@ -5,12 +5,6 @@
 namespace torch_vk::linalg {
 namespace {
 
-// Of (size, row). The first wins a tie.
-Values better_pivot(const Values& one, const Values& other) {
-  const Value takes = other[0] > one[0] || (other[0] == one[0] && other[1] < one[1]);
-  return {select(takes, other[0], one[0]), select(takes, other[1], one[1])};
-}
-
 Value size_as_pivot(Value x) {
   const Value size = x.is_complex() ? abs(real(x)) + abs(imag(x)) : abs(x);
   return select(isnan(size), kInfinity, size);
@@ -52,7 +46,7 @@ void eliminate_in_rooms(const at::Tensor& panel, const at::Tensor& factors, cons
         loop(0, minimum(a.rows, a.columns), [&](Value j) {
           Variables search({size_as_pivot(a(j, j)), j});
           loop(j + 1, select(log.exchanges, a.rows, 0),
-               [&](Value row) { search = better_pivot(search, {size_as_pivot(a(row, j)), row}); });
+               [&](Value row) { search = first_greatest(search, {size_as_pivot(a(row, j)), row}); });
           const Values best = search;
           a.team.once([&] { log.note(a.batch, j, best); });
           a.team.each(0, a.columns, [&](Value column) {
@@ -132,7 +126,7 @@ void factor_panel(const at::Tensor& panel, const at::Tensor& factors, const Pivo
   const int64_t team_size = launch.plans_for_gpu() ? tune::numbers(launch).team_threads : 1;
   // Reading all candidates must cost a team less than its own rows do.
   const int64_t strips = ceil_div(rows, std::max(team_size, static_cast<int64_t>(std::sqrt(rows) / 2)));
-  const Fold search({c10::toRealValueType(panel.scalar_type()), c10::kInt}, better_pivot);
+  const Fold search({c10::toRealValueType(panel.scalar_type()), c10::kInt}, first_greatest);
   const auto new_progress = [&] {
     return Progress{new_matrices(panel, rows, columns),
                     state_tensors(search, {panel.size(0), strips}, panel.device())};

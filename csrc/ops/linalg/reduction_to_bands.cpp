@@ -90,7 +90,8 @@ Column Remainder::reflect_from_right(const Column& first_row, const at::Tensor& 
     const auto v = [&](Value i) { return a.load({batch, i, last_term}); };
     const auto p = [&](Value i) { return a.load({batch, last_term, i}); };
     const Fold sum = Fold::sum(row.pointer().dtype());
-    const Values total = sum.result(team.fold(sum, 0, row.size(1), [&](Value i) { return sum.lift({v(i) * p(i)}); }));
+    const Values total =
+        sum.result(team.fold(sum, 0, row.size(1), [&](Value i) { return sum.lift({v(i) * p(i)}); }));
     const Value overlap = real(tau.load({batch, 0}) * total[0]);
     const auto z = [&](Value i) { return conj(p(i)) - overlap * v(i); };
     const Value first_z = z(0);
@@ -98,7 +99,8 @@ Column Remainder::reflect_from_right(const Column& first_row, const at::Tensor& 
       a.store({batch, i, last_term + 1}, z(i));
       a.store({batch, last_term + 1, i}, conj(v(i)));
       const Value element = conj(row.load({batch, i}) - first_z * conj(v(i)));
-      when(i == 0, [&] { a.store({batch, 0, 0}, real(element)); }, [&] { next.store(batch, i - 1, element); });
+      when(
+          i == 0, [&] { a.store({batch, 0, 0}, real(element)); }, [&] { next.store(batch, i - 1, element); });
     });
   });
   ++terms;
@@ -136,7 +138,8 @@ Banded to_bidiagonal(const at::Tensor& tall) {
   Banded result{rest.matrix().copy_(tall), new_vectors(tall, n), new_vectors(tall, n - 1)};
   Column column = Column::first_of(tall, 2 * n);
   for (int64_t step = 0; step < 2 * n - 1; ++step) {
-    column = rest.reflect(column, (step % 2 == 0 ? result.left_taus : result.right_taus).narrow(1, step / 2, 1));
+    column =
+        rest.reflect(column, (step % 2 == 0 ? result.left_taus : result.right_taus).narrow(1, step / 2, 1));
     rest.bordered = rest.bordered.slice(2, 1).mT();
     rest.apply_full_border();
   }

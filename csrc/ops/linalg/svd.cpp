@@ -17,8 +17,10 @@ using namespace linalg;
 // LAPACK's code for a bad matrix argument, which PyTorch reports as non-finite input.
 constexpr int kHoldsNaN = -4;
 
-// The basis, with the signs that it had before QR, fills the top left of `out`, and the rest is the identity's.
-void place_orthonormal(const at::Tensor& basis, const at::Tensor& packed, bool negate, const at::Tensor& out) {
+// The basis, with the signs that it had before QR, fills the top left of `out`, and the rest is the
+// identity's.
+void place_orthonormal(const at::Tensor& basis, const at::Tensor& packed, bool negate,
+                       const at::Tensor& out) {
   Cells cells("svd", out);
   const Array q = cells.reads(basis);
   const Array r = cells.reads(packed);

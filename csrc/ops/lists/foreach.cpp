@@ -74,6 +74,7 @@ std::vector<at::Tensor> reduce_each(const char* name, at::TensorList tensors, Sc
   MultiTensor many(name, tensors);
   const List x = many.reads(tensors);
   const List y = many.writes_single(results);
+  many.specialize(dtype);
   many.specialize(before);
   many.specialize(after);
   many.reduce(

@@ -13,9 +13,9 @@ using Tensors = at::TensorList;
 class Setting {
  public:
   Setting(Launch& launch, double number, ScalarType type)
-      : type_(type), number_(launch.cast_scalar(number, type)) {}
+      : type_(launch.specialize(type)), number_(launch.cast_scalar(number, type)) {}
 
-  Setting(Launch& launch, const Optional& tensor, ScalarType type) : type_(type) {
+  Setting(Launch& launch, const Optional& tensor, ScalarType type) : type_(launch.specialize(type)) {
     if (!launch.specialize(tensor && tensor->defined())) return;
     TORCH_CHECK(tensor->numel() == 1, launch.name(), ": expected a tensor of one element, but got shape ",
                 tensor->sizes());
@@ -43,7 +43,7 @@ class Step : public MultiTensor {
   Step(const char* name, Tensors parameters, Tensors gradients, const auto& rate, double decay,
        Decay decay_kind, bool maximize, const Optional& scale, const Optional& found_inf)
       : MultiTensor(name, parameters),
-        type_(compute_type(parameters[0].scalar_type())),
+        type_(specialize(compute_type(parameters[0].scalar_type()))),
         rate_(*this, rate, type_),
         scale_(*this, scale, type_),
         found_inf_(*this, found_inf, c10::kFloat),

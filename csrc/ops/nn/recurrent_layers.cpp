@@ -27,11 +27,16 @@ struct Run {
 };
 
 struct Steps {
-  explicit Steps(const Run& run) {
+  // Only the last step's workspace and memory are held, unless they are for the backward pass.
+  explicit Steps(const Run& run, bool for_backward = false) {
     Tensor state = run.state;
     Tensor memory = run.memory;
     for (const Tensor& from_input : run.input_gates.unbind(0)) {
       const Tensor from_state = at::linear(state, run.weight, run.bias);
+      if (!for_backward) {
+        workspaces.clear();
+        memories.clear();
+      }
       Tensor& workspace = workspaces.emplace_back();
       if (memory.defined()) {
         std::tie(state, memory, workspace) = at::_thnn_fused_lstm_cell(from_input, from_state, memory);
@@ -105,7 +110,7 @@ struct RecurrentLayer : torch::autograd::Function<RecurrentLayer> {
                          const std::optional<Tensor>& memory, const Tensor& weight,
                          const std::optional<Tensor>& bias) {
     const Run run{input_gates, state, memory.value_or(Tensor()), weight, bias.value_or(Tensor())};
-    const Steps steps(run);
+    const Steps steps(run, /*for_backward=*/true);
     Tensors saved = run.tensors();
     // The program may overwrite the results, so the states are kept apart from them.
     Tensors earlier_states{state};

@@ -116,6 +116,7 @@ void forward(Kind kind, const at::Tensor& self, ScalarType dtype, const at::Tens
   if (rows.needs_stages()) return forward_in_stages(rows.name(), kind, self, dtype, mask, dim, out);
   const Scores scores(rows, kind, self, dtype, mask);
   const Output y = rows.output(out);
+  rows.specialize(dtype);
   rows.run([&] {
     const Value peak = rows.fold({dtype, maximum}, [&] { return Values{scores.x()}; })[0];
     const Value scale = scores.scale(rows.sum(dtype, [&] { return scores.weight(peak); }));
@@ -149,8 +150,9 @@ void backward(Kind kind, const at::Tensor& grad_output, const at::Tensor& output
     return backward_in_stages(rows.name(), kind, grad_output, output, mask, dim, grad_input);
   const Shares shares(rows, kind, grad_output, output, mask);
   const Output result = rows.output(grad_input);
+  const ScalarType dtype = rows.specialize(output.scalar_type());
   rows.run([&] {
-    const Value total = rows.sum(output.scalar_type(), [&] { return shares.term(); });
+    const Value total = rows.sum(dtype, [&] { return shares.term(); });
     rows.each([&] { result.store(shares.result(total)); });
   });
 }

@@ -168,6 +168,7 @@ at::Tensor rrelu(const at::Tensor& self, at::Tensor& noise, const c10::Scalar& l
   const Output slopes = map.output(noise);
   const Output y = map.output(out);
   const Random random(map, generator);
+  map.specialize(dtype);
   map.run([&] {
     const Value slope =
         select(x <= 0, cast(least + (most - least) * random.draw().uniform(x.type()), dtype), 1);

@@ -25,6 +25,7 @@ void sample(const char* name, const at::TensorBase& out, double first, double se
   const Value a = map.cast_scalar(first, compute_type(dtype));
   const Value b = map.cast_scalar(second, compute_type(dtype));
   const Output y = map.output(out);
+  map.specialize(dtype);
   map.specialize(sampler);
   map.run([&] { y.store(sampler(random.draw(), dtype, a, b)); });
 }

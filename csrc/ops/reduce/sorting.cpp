@@ -88,12 +88,6 @@ Tensor median_of_all(const Tensor& self) {
   return std::get<0>(kSkipNan ? flat.nanmedian(0) : flat.median(0));
 }
 
-// Of two (count, position) pairs.
-Values more_frequent(const Values& a, const Values& b) {
-  const Value second = b[0] > a[0] || (b[0] == a[0] && b[1] < a[1]);
-  return {select(second, b[0], a[0]), select(second, b[1], a[1])};
-}
-
 // The smallest of the most frequent values, and its last position. No NaN equals another.
 Picked mode_out(const Tensor& self, int64_t dim, bool keepdim, Tensor& values, Tensor& indices) {
   const Picking picking("mode", kOrdered, self, dim, keepdim, values, indices);
@@ -107,7 +101,7 @@ Picked mode_out(const Tensor& self, int64_t dim, bool keepdim, Tensor& values, T
   const Output index = reduce.output(picking.indices);
   const ScalarType counter = reduce.length() > INT32_MAX ? c10::kLong : c10::kInt;
   reduce.run(
-      {{counter, counter}, more_frequent},
+      {{counter, counter}, first_greatest},
       [&] {
         return Values{position - bisect(0, position, [&](Value i) { return row.load(i) != x; }), position};
       },

@@ -34,6 +34,7 @@ Centres find_centres(const char* name, const Tensor& self, DimSet dims, c10::Int
   const Value share = reduce.cast_scalar(1 / static_cast<double>(reduce.length()), part);
   const Output mean = reduce.output(reduce.kept(centres.means));
   const Output unit = reduce.output(reduce.kept(centres.units));
+  reduce.specialize(scaled);
   reduce.run(
       scaled ? Fold::sum({type, part}) : Fold::sum(type),
       [&] {

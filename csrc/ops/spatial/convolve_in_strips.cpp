@@ -58,15 +58,14 @@ class Strips {
   Strips(Iteration& iteration, const Convolution& it, Unknown unknown, int64_t length, int64_t first_dim)
       : window_(it.windows.back()),
         length_(iteration.specialize(length)),
-        of_image_(unknown == Unknown::kImage),
+        of_image_(iteration.specialize(unknown) == Unknown::kImage),
         image_(of_image_ ? iteration.writes(it.image) : iteration.reads(it.image)),
         response_(unknown == Unknown::kResponse ? iteration.writes(it.response)
                                                 : iteration.reads(it.response)),
         slides_(iteration, {it.windows.begin(), it.windows.end() - 1},
                 it.image.sizes().slice(0, it.image.dim() - 1),
                 it.response.sizes().slice(0, it.image.dim() - 1)) {
-    for (const int64_t trait : {window_.taps, window_.stride, window_.padding, window_.dilation})
-      iteration.specialize(trait);
+    iteration.specialize_all({window_.taps, window_.stride, window_.padding, window_.dilation});
     iteration.will_reach(it.image.size(-1) + 1024);
     for (int64_t dim = 0; dim < it.image.dim(); ++dim) at_.push_back(iteration.coordinate(first_dim + dim));
   }
@@ -118,10 +117,11 @@ void slide_filters(const Convolution& it, Unknown unknown, int64_t length) {
   const at::Tensor starts = strips_of(of_image ? it.image : it.response, length);
   Map map("convolution", starts);
   map.order_as(starts);
-  const Strips strips(map, it, map.specialize(unknown), length, 0);
+  const Strips strips(map, it, unknown, length, 0);
+  map.specialize_all({of_image, length});
   const Array filters = map.reads(it.filters);
   const Array bias = map.reads(it.bias);
-  const ScalarType type = compute_type(it.image.scalar_type());
+  const ScalarType type = map.specialize(compute_type(it.image.scalar_type()));
   map.run(
       [&] {
         Variables sums(Values(length, convert(0, type)));
@@ -150,7 +150,6 @@ void slide_filters(const Convolution& it, Unknown unknown, int64_t length) {
 // A reduction over the strips, for each channel and each row of taps.
 void gather_filters(const Convolution& it, int64_t length) {
   const at::Tensor starts = strips_of(it.response, length);
-  const int64_t taps = it.windows.back().taps;
   const c10::IntArrayRef other_taps = it.taps().slice(0, it.taps().size() - 1);
   const auto tap_dims = static_cast<int64_t>(other_taps.size());
   Reduce reduce("convolution", starts.device(), concatenated(other_taps, starts.sizes()),
@@ -160,7 +159,8 @@ void gather_filters(const Convolution& it, int64_t length) {
   Values row;
   for (int64_t dim = 0; dim < tap_dims; ++dim) row.push_back(reduce.coordinate(dim));
   const Array filters = reduce.writes(it.filters);
-  const ScalarType type = compute_type(it.image.scalar_type());
+  const int64_t taps = reduce.specialize(it.windows.back().taps);
+  const ScalarType type = reduce.specialize(compute_type(it.image.scalar_type()));
   reduce.run(
       Fold::sum(Fold::Types(taps, type)),
       [&] {

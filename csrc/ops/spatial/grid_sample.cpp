@@ -65,7 +65,7 @@ class Sampler {
   Sampler(Launch& launch, const Sampling& it)
       : input(launch.reads(it.input)),
         grid_(launch.reads(it.grid)),
-        rank_(it.rank()),
+        rank_(launch.specialize(it.rank())),
         taps_(launch.specialize(it.taps())),
         padding_(launch.specialize(it.padding)),
         align_corners_(launch.specialize(it.align_corners)) {}
@@ -172,7 +172,7 @@ at::Tensor grid_gradient(const Sampling& it, const at::Tensor& grad) {
   const Sampler sampler(stencil, it);
   const Array dy = stencil.reads(grad);
   const Array dgrid = stencil.writes(out);
-  const size_t rank = it.rank();
+  const size_t rank = stencil.specialize(it.rank());
   stencil.sum(out.scalar_type(), [&](Coordinates at) {
     const Sampler::Point point = sampler.locate(at[0], at.slice(1, rank));
     Box box = sampler.taps();
@@ -207,7 +207,7 @@ at::Tensor input_gradient(const Sampling& it, const at::Tensor& grad) {
   const Values at{map.coordinate(0), map.coordinate(1), map.coordinate(2)};
   const Array element = map.writes(elements);
   const Output share = map.output(shares);
-  const size_t rank = it.rank();
+  const size_t rank = map.specialize(it.rank());
   map.run([&] {
     const Values entry = unravel(at[2]);
     const Coordinates point = Coordinates(entry).slice(0, rank);

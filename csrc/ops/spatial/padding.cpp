@@ -59,7 +59,7 @@ void pad(const at::Tensor& self, c10::IntArrayRef padding, const at::Tensor& out
   }
   map.run([&] {
     Values source;
-    for (size_t axis = 0; axis < dims.size(); ++axis) {
+    for (size_t axis = 0; axis < positions.size(); ++axis) {
       const Value place = positions[axis] - shifts[axis];
       const Value end = x.size(axis) - 1;
       source.push_back(kMode == kReflect ? end - abs(end - abs(place)) : clamp(place, 0, end));

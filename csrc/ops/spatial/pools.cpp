@@ -131,7 +131,7 @@ void scatter_to_maxima(const Pool& pool, const at::Tensor& grad, const at::Tenso
 
 void find_maxima(Stencil& stencil, const at::Tensor& input, const at::Tensor& values,
                  const at::Tensor& indices, Keyed<Box(Coordinates)> window) {
-  const ScalarType dtype = input.scalar_type();
+  const ScalarType dtype = stencil.specialize(input.scalar_type());
   const bool wide = c10::multiply_integers(input.sizes().slice(2)) > INT32_MAX;
   const Array x = stencil.reads(input);
   const Array y = stencil.writes(values);

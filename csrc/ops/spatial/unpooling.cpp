@@ -59,6 +59,7 @@ void fractional_max_pool(const at::Tensor& self, Sizes taps, Sizes counts, const
   const Values lengths = stencil.indices(taps);
   const Values sizes = stencil.indices(last(self.sizes(), kRank));
   const Values windows = stencil.indices(counts);
+  stencil.specialize(dtype);
   find_maxima(
       stencil, as_batch(self, kRank), as_batch(out, kRank), as_batch(indices, kRank), [&](Coordinates at) {
         // The CPU rounds each step to the tensor's dtype.

@@ -53,7 +53,7 @@ at::Tensor roll(const at::Tensor& self, c10::IntArrayRef shifts, c10::IntArrayRe
   const Output y = map.output(bits(out));
   map.run([&] {
     Values from;
-    for (size_t i = 0; i < rolled.size(); ++i) {
+    for (size_t i = 0; i < coordinates.size(); ++i) {
       const Value place = coordinates[i] - shifted_by[i];
       from.push_back(select(place < 0, place + source.size(i), place));
     }

@@ -2,7 +2,7 @@ import pytest
 import torch
 from support import assert_same, sample
 from tensordict import TensorDict
-from tensordict.nn import TensorDictModule
+from tensordict.nn import CudaGraphModule, TensorDictModule
 from tiny import DEVICE
 from torchrl.collectors import Collector
 from torchrl.data import LazyTensorStorage, TensorDictPrioritizedReplayBuffer
@@ -49,3 +49,10 @@ def test_a_prioritized_buffer_samples_by_priority():
     buffer.update_priority(indices, torch.tensor([0, 0, 1e6, 0], device=DEVICE))
     drawn = buffer.sample()["a"]
     assert drawn.is_vk and drawn.tolist() == [2] * 16
+
+
+@pytest.mark.skipif(DEVICE != "cuda", reason="the wrapper exists only for CUDA")
+def test_tensordicts_graph_wrapper_replays():
+    doubled = CudaGraphModule(lambda x: x * 2)
+    for step in range(5):
+        assert doubled(torch.full((2,), float(step), device=DEVICE)).tolist() == [2 * step] * 2

@@ -1,0 +1,59 @@
+"""Times each row of the benchmark in eager mode and compiled, and fails where compiling costs over 10%."""
+
+import argparse
+import re
+import sys
+import time
+from functools import partial
+
+import torch
+
+from torch_vk import vk
+from torch_vk.bench.cases import CASES, SIZES, Case, Sizes, Work, gpt2_step, resnet_step
+
+TURNS, LEAST_SECONDS_A_CALL, MOST_RATIO = 7, 1e-3, 1.1
+# As users do, these compile the model and leave the optimizer alone.
+TRAINING = {gpt2_step, resnet_step}
+
+
+def seconds_of(work: Work) -> float:
+    start = time.perf_counter()
+    result = work()  # held, because the work for a dropped result may be skipped
+    vk.synchronize()
+    del result
+    return time.perf_counter() - start
+
+
+def both_forms(case: Case, sizes: Sizes) -> tuple[Work, Work]:
+    eager = case.prepare("vk", sizes)
+    if case.prepare in TRAINING:
+        return eager, partial(case.prepare, compiles=True)("vk", sizes)
+    return eager, torch.compile(lambda: eager())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the rows")
+    pattern = parser.parse_args().pattern
+    sizes = SIZES["software" if vk.get_device_capability()["type"] == "cpu" else "gpu"]
+    slower = []
+    print("| Work | Eager, ms | Compiled, ms | Ratio |\n|---|--:|--:|--:|")
+    for case in CASES:
+        if not re.search(pattern, case.name) or re.search("compiled|replayed", case.name) or case.calls > 1:
+            continue
+        torch.compiler.reset()
+        forms = both_forms(case, sizes)
+        # In turns, so that a busy machine slows both alike. The first turn compiles.
+        turns = [[seconds_of(form) for form in forms] for _ in range(TURNS + 1)]
+        eager, compiled = map(min, zip(*turns[1:], strict=True))
+        print(
+            f"| {case.name} | {1e3 * eager:.2f} | {1e3 * compiled:.2f} | {compiled / eager:.2f} |", flush=True
+        )
+        if eager > LEAST_SECONDS_A_CALL and compiled > MOST_RATIO * eager:
+            slower.append(case.name)
+    print(f"\nSlower compiled: {'; '.join(slower) or 'none'}")
+    return int(bool(slower))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
