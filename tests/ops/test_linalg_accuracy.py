@@ -1,5 +1,6 @@
 """Residuals stay within twice the CPU's, on hard matrices too."""
 
+import numpy as np
 import pytest
 import torch
 from support import sample
@@ -31,8 +32,9 @@ def solve(a, device):
 
 
 def cholesky(a, device):
-    factor = linalg.cholesky(a.to(device)).cpu()
-    return [(factor @ factor.mH - a).norm()]
+    """In extended precision: the CPU's own product would repeat, and so hide, its factor's rounding."""
+    factor = linalg.cholesky(a.to(device)).cpu().numpy().astype(np.clongdouble)
+    return [torch.from_numpy((factor @ factor.conj().T - a.numpy()).astype(complex)).norm()]
 
 
 def qr(a, device):

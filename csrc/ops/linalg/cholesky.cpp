@@ -23,9 +23,10 @@ void factor_block(const at::Tensor& given, const at::Tensor& factors, int64_t st
         Variable failure(convert(0, first.type()));
         loop(0, a.columns, [&](Value j) {
           a.team.each(j, a.rows, [&](Value row) {
-            Variable rest(a(row, j));
-            loop(0, j, [&](Value k) { rest = multiply_add(-a(row, k), conj(a(j, k)), rest); });
-            a.set(row, j, rest);
+            // Summed apart, so that small terms do not each round at the size of the element.
+            Variable taken(convert(0, out.pointer().dtype()));
+            loop(0, j, [&](Value k) { taken = multiply_add(a(row, k), conj(a(j, k)), taken); });
+            a.set(row, j, a(row, j) - taken);
           });
           const Value pivot = real(a(j, j));
           const Value positive = pivot > 0;

@@ -25,11 +25,12 @@ void substitute(const Array& a, const Array& x, Value batch, Value side, Value u
   const auto row_at = [&](Value step) { return select(upper, a.size(1) - 1 - step, step); };
   loop(0, a.size(1), [&](Value step) {
     const Value row = row_at(step);
-    Variable rest(x.load({batch, row, side}));
+    Variable sum(convert(0, x.pointer().dtype()));
     loop(0, step, [&](Value earlier) {
       const Value k = row_at(earlier);
-      rest = multiply_add(-a.load({batch, row, k}), x.load({batch, k, side}), rest);
+      sum = multiply_add(a.load({batch, row, k}), x.load({batch, k, side}), sum);
     });
+    Variable rest(x.load({batch, row, side}) - sum);
     when(divides, [&] { rest = rest / a.load({batch, row, row}); });
     x.store({batch, row, side}, rest);
   });
