@@ -26,9 +26,9 @@ def close_elements(entry, actual, expected):
     return torch.isclose(actual, expected, rtol=rtol, atol=atol, equal_nan=True)
 
 
-def as_accurate(actual, expected, exact):
+def as_accurate(actual, expected, exact, times):
     cpu_error = (expected - exact).abs().nan_to_num(0, 0, 0).max()
-    return (actual - exact).abs() <= 4 * cpu_error
+    return (actual - exact).abs() <= times * cpu_error
 
 
 def assert_agree(entry, actual, expected, widened, values=True):
@@ -47,12 +47,8 @@ def assert_agree(entry, actual, expected, widened, values=True):
         close = close_elements(entry, one, other)
         if not close.all() and (wider := widened(torch.float32)) is not None:
             close |= close_elements(entry, one, tree_leaves(wider)[place].detach().to_dense().to(other.dtype))
-        if (
-            not close.all()
-            and gaps.is_ill_conditioned(entry)
-            and (exact := widened(torch.float64)) is not None
-        ):
-            close |= as_accurate(one, other, tree_leaves(exact)[place].detach())
+        if not close.all() and (times := gaps.times_cpu_error(entry, other.dtype)):
+            close |= as_accurate(one, other, tree_leaves(widened(torch.float64))[place].detach(), times)
         assert close.all(), (
             f"result {place}: {int((~close).sum())} of {close.numel()} differ, "
             f"e.g. {one[~close][:3].tolist()} for {other[~close][:3].tolist()}"

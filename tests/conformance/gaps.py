@@ -18,14 +18,33 @@ CANCELLING = re.compile(
     r"|.*attention.*"
 )
 
-# Rounding is magnified in these, on the CPU too. So a result may instead err against float64 by four times
-# as much as the CPU's does.
-ILL_CONDITIONED = re.compile(
-    r"linalg\.(cond|householder_product|lstsq.*|pinv\.hermitian)"  # they invert nearly singular matrices
-    r"|pow|__rpow__|logcumsumexp|.*scaled_dot_product.*"  # a large, rounded number enters an exponent
-    r"|nn\.functional\.(ctc_loss|linear_cross_entropy.*|multi_head_attention_forward)"  # likewise
-    r"|special\.i0e"  # the gradient is a small difference of two rounded results
-)
+# Rounding is magnified in these, on the CPU too. So a result may instead err against float64 by a multiple of
+# the CPU's largest error: (names, dtypes of results, the multiple, the reason).
+NARROW = "float16 bfloat16 float32 complex64"
+ILL_CONDITIONED = [
+    (
+        r"nn\.functional\.scaled_dot_product_attention",
+        "float16 bfloat16",
+        10,
+        "a fused backward pass reads the rounded output; for some inputs the CPU keeps float32 weights",
+    ),
+    (
+        r"nn\.functional\.multi_head_attention_forward",
+        "float32",
+        32,
+        "the samples' projections reach 1000, so a single score's rounding decides the error",
+    ),
+    ("pow|__rpow__", "complex64", 8, "both devices round exponent * log(base) before the exponential"),
+    (r"linalg\.(cond|householder_product|lstsq.*|pinv\.hermitian)", NARROW, 4, "nearly singular matrices"),
+    (
+        r"logcumsumexp|.*scaled_dot_product.*|nn\.functional\.(ctc_loss|linear_cross_entropy.*)",
+        NARROW,
+        4,
+        "a large, rounded number enters an exponent",
+    ),
+    (r"special\.i0e", NARROW, 4, "the gradient is a small difference of two rounded results"),
+    ("addcdiv", "float16 bfloat16", 4, "torch.compile splits it into steps, which round before they cancel"),
+]
 
 # Looser bounds for doubles: (names, dtypes of results, how many times the usual bound, the reason).
 SLACK = [
@@ -101,10 +120,6 @@ def cancels(entry):
     return bool(CANCELLING.fullmatch(entry.full_name))
 
 
-def is_ill_conditioned(entry):
-    return bool(ILL_CONDITIONED.fullmatch(entry.full_name))
-
-
 def allowance(table, entry, dtype, otherwise):
     for names, dtypes, amount, _ in table:
         if re.fullmatch(names, entry.full_name) and str(dtype).removeprefix("torch.") in dtypes.split():
@@ -118,3 +133,7 @@ def slack(entry, dtype):
 
 def noise(entry, dtype):
     return allowance(NOISE, entry, dtype, 0)
+
+
+def times_cpu_error(entry, dtype):
+    return allowance(ILL_CONDITIONED, entry, dtype, 0)

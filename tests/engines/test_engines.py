@@ -62,6 +62,12 @@ def test_rows_read_in_packs_ignore_their_neighbours(dtype, every_plan):
         check(lambda a, out: torch.softmax(a[..., :1003], 2, out=out[..., :1003]), x / 32, x.clone())
 
 
+def test_the_last_part_of_a_long_row_holds_only_its_own_elements(every_plan):
+    line = sample(70_000, dtype=torch.int8).abs().int() + 1
+    for length in (2**power + extra for power in range(12, 17) for extra in (1, 3, 4, 9, 40)):
+        check(lambda a, length=length: (a[:length].amin(), a[:length].sum(dtype=torch.int32)), line)
+
+
 @pytest.mark.parametrize("length", [1, 2, 3, 9, 17, 100, 129, 515])
 def test_teams_merge_only_members_that_have_elements(length, every_plan):
     x = sample(5, length).abs() + 1

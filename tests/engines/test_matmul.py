@@ -209,3 +209,11 @@ def test_residues_keep_to_their_workspace(batches, depth):
 @slow
 def test_residues_on_matrix_units(gpu_plan):
     check(torch.addmm, doubles(130, seed=2), doubles(129, 131), doubles(131, 130, seed=1))
+
+
+@pytest.mark.parametrize("rows", [1, 40], ids=["thin", "tiled"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_a_sum_ends_where_its_factors_do(rows, dtype, gpu_plan):
+    x, w = whole(rows, 1088, dtype=dtype), whole(96, 1088, dtype=dtype, seed=1)
+    for depth in range(1024, 1064, 4):
+        check(lambda x, w, depth=depth: x[:, :depth] @ w[:, :depth].T, x, w, exact=True)

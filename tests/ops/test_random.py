@@ -45,6 +45,14 @@ def test_draws_are_philox():
         assert torch.randint(-5, count - 5, (50,), device="vk").tolist() == expected
 
 
+@pytest.mark.parametrize(("dtype", "bits"), [(torch.float32, 24), (torch.float64, 53)], ids=str)
+def test_normal_draws_are_box_and_mullers(dtype, bits):
+    pairs = torch.tensor([[word >> 64 - bits for word in pair] for pair in stream(7, 0, 200)])
+    radius, turn = (pairs.double() / 2**bits).T
+    expected = (-2 * torch.log1p(-radius)).sqrt() * torch.cos(2 * math.pi * turn)
+    assert_same(torch.randn(200, dtype=dtype, device="vk"), expected.to(dtype))
+
+
 def test_a_version_1_state_still_loads():
     stored = bytes.fromhex("766b7267 01000000 2a00000000000000 0800000001000000")
     generator = torch.Generator("vk").set_state(torch.tensor(list(stored), dtype=torch.uint8))

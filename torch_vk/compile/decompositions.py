@@ -59,6 +59,17 @@ def _var(*args: Any, **kwargs: Any) -> Any:
     return both if both is NotImplemented else both[0]
 
 
+def _with_eager_statistics(norm: Function) -> Function:
+    """The saved mean and spread take the arguments' dtype, as on the CPU. PyTorch's own keeps float32."""
+
+    def decompose(*args: Any) -> Any:
+        dtype = functools.reduce(torch.promote_types, (it.dtype for it in args if torch.is_tensor(it)))
+        result, mean, spread, *rest = norm(*args)
+        return result, mean.to(dtype), spread.to(dtype), *rest
+
+    return decompose
+
+
 def _only_where_it_fuses(operator: Any, decomposition: Function) -> Function:
     def decompose(*args: Any, **kwargs: Any) -> Any:
         tensors = [it for it in tree_leaves((args, kwargs)) if torch.is_tensor(it)]
@@ -81,6 +92,12 @@ class _Table(dict):
 @functools.cache
 def decompositions() -> dict[Any, Function]:
     table = get_decompositions([getattr(aten, name) for name in _FROM_PYTORCH])
+    for norm in (
+        aten.native_layer_norm,
+        aten._native_batch_norm_legit_functional,
+        aten._native_batch_norm_legit_no_training,
+    ):
+        table[norm.default] = _with_eager_statistics(table[norm.default])
     table |= {
         aten.index_select.default: _index_select,
         aten.var_mean.correction: _var_mean,
