@@ -58,9 +58,10 @@ test: setup $(SWIFTSHADER_ICD)
 	$(if $(SWIFTSHADER),$(SWIFTSHADER) $(PYTEST) -m 'core and not slow and not once')
 	$(FLOOR) $(CONFORMANCE) --shard 1/59 --samples 8
 	$(USUAL) $(CONFORMANCE) --shard 2/59 --samples 4 --as-if-large
+	$(USUAL) $(CONFORMANCE) --shard 3/293 --samples 2 --compiled
 
 test-slow: setup $(SWIFTSHADER_ICD)
-	$(PYTEST) -m slow
+	$(PYTEST) tests -m slow $(ARGS)
 
 $(LIBRARIES)/.requirements: requirements-libraries.txt | $(PYTHON)
 	$(PYTHON) -m venv $(@D)

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,15 @@ import torch_vk
 os.environ["TORCH_VK_FALLBACK"] = "error"
 os.environ["TORCH_VK_TUNE"] = "0"
 torch.set_num_threads(1)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--shard", default="1/1", help="K/N runs one Nth of the tests, dealt by their names")
+
+
+def pytest_collection_modifyitems(config, items):
+    part, parts = map(int, config.getoption("shard").split("/"))
+    items[:] = [item for item in items if zlib.crc32(item.nodeid.encode()) % parts == part - 1]
 
 
 @pytest.fixture(scope="session")

@@ -89,7 +89,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     synchronize(stream.device_index());
   }
 
-  // NOLINTNEXTLINE(modernize-use-override): older versions of PyTorch do not ask
+  // NOLINTNEXTLINE(modernize-use-override, clang-diagnostic-inconsistent-missing-override): not in 2.11
   bool isStreamCapturing(const c10::Stream& /*stream*/) const { return Graph::capturing() != nullptr; }
 
   void synchronizeDevice(c10::DeviceIndex index) const override { synchronize(index); }

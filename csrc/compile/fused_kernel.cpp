@@ -54,6 +54,7 @@ std::vector<Numbers> passes_of(const Program& program) {
     if (it.is_fold()) passes[{deepest, it.step == Step::kSum ? 0 : number}].push_back(number);
   }
   std::vector<Numbers> in_order;
+  in_order.reserve(passes.size());
   for (const auto& [rank, pass] : passes) in_order.push_back(pass);
   return in_order;
 }
@@ -196,7 +197,7 @@ bool FusedKernel::run_in_rows(const Call& call, c10::Device device) const {
 
 void FusedKernel::run_reduce(const Stage& stage, const Call& call, c10::Device device,
                              Results& results) const {
-  const Numbers& pass = stage.passes[0];
+  const Numbers& pass = stage.passes[0];  // NOLINT(custom-unkeyed-choice): `begin` keys the stage
   c10::DimVector shape(call.integers.slice(0, program_.rank));
   Reduce reduce(name_, device, shape, program_.along);
   Interpreter run = begin(stage, call, reduce);

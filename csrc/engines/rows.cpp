@@ -40,6 +40,7 @@ int Rows::rounds_to_hold(const Layout& layout, int64_t team_size) const {
 void Rows::hold(int rounds) {
   held_rounds_ = rounds;
   held_.clear();
+  // NOLINTNEXTLINE(custom-unkeyed-choice): within the formula
   for (size_t k = 0; k < tracks_.size() && rounds > 0; ++k) {
     if (!layout_->own[k]) continue;
     const PackArray& packs = held_.try_emplace(k, tracks_[k].pointer, rounds).first->second;

@@ -236,3 +236,15 @@ def test_a_graph_convolution_on_a_million_nodes():
     torch.vk.reset_peak_memory_stats()
     check(step, indices, sample(nodes, 8), sample(8, 8), sample(8, 4), rtol=1e-3, atol=1e-6)
     assert torch.vk.max_memory_allocated() < 150 * edges
+
+
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr], ids=str)
+def test_the_gradient_of_a_sparse_factor_takes_no_dense_matrix(layout):
+    nodes = 300_000
+    edges = torch.tensor([[0, 7, 7, nodes - 1], [5, 2, nodes - 1, 0]])
+    matrix = torch.sparse_coo_tensor(edges, sample(4), (nodes, nodes)).coalesce().to_sparse(layout=layout)
+    matrix, features = matrix.to("vk").requires_grad_(), sample(nodes, 2).to("vk").requires_grad_()
+    torch.sparse.mm(matrix, features).sum().backward()
+    assert matrix.grad.layout == layout
+    assert_same(matrix.grad.to_sparse_coo().coalesce().values(), features[edges[1]].sum(1))
+    assert_same(features.grad[edges[1], 0], sample(4))

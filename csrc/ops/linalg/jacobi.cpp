@@ -80,7 +80,7 @@ class Square {
   }
 
  private:
-  int n_;
+  int n_;  // NOLINT(custom-unkeyed-choice): given within the formula
   LocalArray elements_;
 };
 
@@ -179,7 +179,7 @@ class Rotations {
     for (const Square* square : {&middle, &left, &right}) square->cycle(first, false);
   }
 
-  int n_;
+  int n_;  // NOLINT(custom-unkeyed-choice): given within the formula
   Value exponent_;
 };
 

@@ -171,7 +171,7 @@ void Sweep::each_tile(Statements body) {
 }
 
 void Sweep::multiply(const Features& of_queries, const Features& of_keys, const LocalArray& pairs) const {
-  const bool by_query = own_ == kQueries;
+  const bool by_query = own_ == kQueries;  // NOLINT(custom-unkeyed-choice): within the formula
   tiles_->multiply(
       of_keys.most, of_keys.array.size(3),
       [&](Value row) { return vector(by_query ? of_queries : of_keys, own_, first_row_ + row); },

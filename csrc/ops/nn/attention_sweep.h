@@ -28,6 +28,7 @@ class Dropout {
 struct Features {
   Array array;
   Packing packing;
+  // NOLINTNEXTLINE(custom-unkeyed-choice): Sweep::features keys it
   int most = 0;  // at least their number, on the matrix units
 };
 
@@ -107,7 +108,7 @@ class Sweep : public Launch {
   Value scale_;
   Value reach_;  // how far past its own position a query sees
   Value query_count_, part_length_;
-  bool grouped_;
+  bool grouped_;  // NOLINT(custom-unkeyed-choice): the constructor keys it
   Divisor group_, column_tiles_, own_tiles_, heads_, samples_;
   Legs legs_;
   int64_t parts_;

@@ -24,6 +24,11 @@ void check_factors(const Tensor& left, const Tensor& right, int64_t rank) {
   }
 }
 
+// For terms of a sum, which round only once they are added up.
+Tensor unrounded(const Tensor& tensor) {
+  return c10::isReducedFloatingType(tensor.scalar_type()) ? tensor.to(c10::kFloat) : tensor;
+}
+
 // The matrices of a batch are taken as one that has them along its diagonal.
 Tensor sparse_times_dense(const Tensor& left, const Tensor& right) {
   const Tensor entries = as_coordinates(left);
@@ -56,9 +61,10 @@ Tensor sparse_times_sparse(const Tensor& left, const Tensor& right) {
   };
   const auto [first, second] = matches(inner(one, 1), inner(two, 0));
   return merged(
-      at::stack({one._indices()[0].index_select(0, first), two._indices()[1].index_select(0, second)}),
-      one._values().index_select(0, first) * two._values().index_select(0, second),
-      {left.size(0), right.size(1)}, plus);
+             at::stack({one._indices()[0].index_select(0, first), two._indices()[1].index_select(0, second)}),
+             unrounded(one._values()).index_select(0, first) * two._values().index_select(0, second),
+             {left.size(0), right.size(1)}, plus)
+      .to(left.scalar_type());
 }
 
 Tensor product(const Tensor& left, const Tensor& right) {
@@ -203,24 +209,41 @@ std::tuple<Tensor, Tensor> reduced_product_backward(const Tensor& self, const Te
                                                     const Tensor& other, std::string_view reduce,
                                                     const Tensor& winners, std::array<bool, 2> wanted) {
   const Tensor indices = self.to_sparse()._indices();
-  const Tensor grad =
-      reduce == "mean" ? grad_out / self.crow_indices().diff().clamp_min(1).unsqueeze(1) : grad_out;
+  Tensor grad = unrounded(grad_out);
+  if (reduce == "mean") grad = grad / self.crow_indices().diff().clamp_min(1).unsqueeze(1);
   Tensor shares = grad.index_select(0, indices[0]);
   if (reduce != "sum" && reduce != "mean")
     shares.masked_fill_(
         winners.index_select(0, indices[0]) != at::arange(self._nnz(), indices.options()).unsqueeze(1), 0);
   std::tuple<Tensor, Tensor> grads;
   if (wanted[0]) {
-    const Tensor values = (shares * other.index_select(0, indices[1])).sum(1);
+    const Tensor values = (shares * other.index_select(0, indices[1])).sum(1).to(self.scalar_type());
     std::get<0>(grads) = at::_sparse_csr_tensor_unsafe(self.crow_indices(), self.col_indices(), values,
                                                        self.sizes(), self.options());
   }
-  if (wanted[1])
-    std::get<1>(grads) = at::zeros_like(other).index_add_(0, indices[1], shares * self.values().unsqueeze(1));
+  if (wanted[1]) {
+    const Tensor terms = shares * self.values().unsqueeze(1);
+    std::get<1>(grads) =
+        terms.new_zeros(other.sizes()).index_add_(0, indices[1], terms).to(other.scalar_type());
+  }
   return grads;
 }
 
+// PyTorch's gradient of a COO factor is cut from a dense matrix, but that of a CSR one is sampled.
+Tensor addmm_with_sampled_gradient(c10::DispatchKeySet keys, const Tensor& self, const Tensor& left,
+                                   const Tensor& right, const Scalar& beta, const Scalar& alpha) {
+  if (at::GradMode::is_enabled() && left.requires_grad() && left.is_sparse() && left.sparse_dim() == 2 &&
+      left.dense_dim() == 0 && right.layout() == c10::kStrided) {
+    return at::_sparse_addmm(self, left.to_sparse_csr(), right, beta, alpha);
+  }
+  const auto usual_autograd =
+      keys.remove(c10::DispatchKey::AutogradPrivateUse1).add(c10::DispatchKey::AutogradOther);
+  return at::_ops::_sparse_addmm::redispatch(usual_autograd, self, left, right, beta, alpha);
+}
+
 }  // namespace
+
+TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, m) { m.impl("_sparse_addmm", addmm_with_sampled_gradient); }
 
 TORCH_LIBRARY_IMPL(aten, SparsePrivateUse1, m) {
   m.impl("addmm", addmm);

@@ -44,13 +44,13 @@ class Row {
  private:
   const Array& array_;
   Value first_, exists_, start_, stride_;
-  size_t last_dim_;
+  size_t last_dim_;  // NOLINT(custom-unkeyed-choice): made within the formula
   std::map<int64_t, Value> loaded_;
 };
 
 // Within a strip, tap `tap` of window `window` lies on element `element`.
 struct Meeting {
-  int64_t element, tap, window;
+  int64_t element, tap, window;  // NOLINT(custom-unkeyed-choice): made within the formula
 };
 
 class Strips {
