@@ -23,9 +23,9 @@ std::optional<SettledFormula> Rehearsal::find(c10::function_ref<at::Tensor()> ca
   return used.size() == operands.size() ? rehearsal.found_ : std::nullopt;
 }
 
-bool Rehearsal::takes(const Pointwise& op, const at::TensorIteratorBase& iter,
-                      c10::ArrayRef<ScalarType> input_dtypes, c10::ArrayRef<c10::Scalar> arguments,
-                      ScalarType argument_dtype) {
+bool Rehearsal::try_note(const Pointwise& op, const at::TensorIteratorBase& iter,
+                         c10::ArrayRef<ScalarType> input_dtypes, c10::ArrayRef<c10::Scalar> arguments,
+                         ScalarType argument_dtype) {
   if (open_ == nullptr) return false;
   TORCH_CHECK_NOT_IMPLEMENTED(!open_->found_ && iter.noutputs() == 1, op.name, " is not one formula");
   SettledFormula found{op.name, op.formula, iter.common_dtype(), iter.dtype(0), {}};

@@ -28,9 +28,9 @@ class Rehearsal {
                                             c10::ArrayRef<at::Tensor> operands);
 
   // Whether a rehearsal takes this call, which must then do nothing.
-  static bool takes(const Pointwise& op, const at::TensorIteratorBase& iter,
-                    c10::ArrayRef<ScalarType> input_dtypes, c10::ArrayRef<c10::Scalar> arguments,
-                    ScalarType argument_dtype);
+  static bool try_note(const Pointwise& op, const at::TensorIteratorBase& iter,
+                       c10::ArrayRef<ScalarType> input_dtypes, c10::ArrayRef<c10::Scalar> arguments,
+                       ScalarType argument_dtype);
 
  private:
   static inline thread_local Rehearsal* open_ = nullptr;

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import unittest
 import warnings
 
 import torch
@@ -43,7 +44,7 @@ def affordable(cases, most):
 
 def sparse_cases(entry, dtype, layout):
     """The entry's own samples for a layout, or else its dense ones with the input converted."""
-    with contextlib.suppress(NotImplementedError):
+    with contextlib.suppress(NotImplementedError, unittest.SkipTest):
         return list(entry.sample_inputs_sparse(layout, "cpu", dtype))
     blocks = (1, 1) if layout in (torch.sparse_bsr, torch.sparse_bsc) else None
     cases = []

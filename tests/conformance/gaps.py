@@ -43,6 +43,12 @@ ILL_CONDITIONED = [
         "a large, rounded number enters an exponent",
     ),
     (r"special\.i0e", NARROW, 4, "the gradient is a small difference of two rounded results"),
+    (
+        r"nn\.functional\.normalize",
+        "bfloat16",
+        4,
+        "along a dim of one element, the gradient is only rounding",
+    ),
     ("addcdiv", "float16 bfloat16", 4, "torch.compile splits it into steps, which round before they cancel"),
 ]
 

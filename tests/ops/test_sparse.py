@@ -248,3 +248,14 @@ def test_the_gradient_of_a_sparse_factor_takes_no_dense_matrix(layout):
     assert matrix.grad.layout == layout
     assert_same(matrix.grad.to_sparse_coo().coalesce().values(), features[edges[1]].sum(1))
     assert_same(features.grad[edges[1], 0], sample(4))
+
+
+@pytest.mark.parametrize("blocks", [None, (2, 3)])
+def test_a_batch_turns_from_rows_to_columns_and_back(blocks):
+    rows, columns = (torch.sparse_bsr, torch.sparse_bsc) if blocks else (torch.sparse_csr, torch.sparse_csc)
+
+    def turned(dense):
+        across = dense.to_sparse(layout=rows, blocksize=blocks).to_sparse(layout=columns, blocksize=blocks)
+        return across, across.to_sparse(layout=rows, blocksize=blocks), across.to_dense()
+
+    check(turned, sample(2, 3, 4, 6).tril(), exact=True)

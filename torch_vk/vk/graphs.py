@@ -45,7 +45,7 @@ def is_current_stream_capturing() -> bool:
 class Graph:
     """As `torch.cuda.CUDAGraph`. Options that only concern CUDA are accepted, and change nothing."""
 
-    def __init__(self, keep_graph: bool = False) -> None:
+    def __init__(self, keep_graph: bool = False, num_rng_states: int = 8) -> None:
         self._graph = _C.Graph()
 
     def capture_begin(self, pool: Pool | None = None, capture_error_mode: str = "global", **_: Any) -> None:

@@ -59,6 +59,13 @@ Tensor to_dense(const Tensor& self, std::optional<ScalarType> dtype, std::option
   return at::zeros(self.sizes(), self.options().layout(c10::kStrided)).add_(as_coordinates(self));
 }
 
+// The first size is no bound: for a batch of compressed matrices, PyTorch passes that of one.
+Tensor flatten_indices(const Tensor& indices, c10::IntArrayRef sizes) {
+  c10::DimVector bounds(sizes);
+  bounds[0] = INT64_MAX;
+  return keys_of(indices, bounds);
+}
+
 void starts_of_rows(const Tensor& rows, int64_t size, bool out_int32, const Tensor& out) {
   const Tensor checked = keys_of(rows.reshape({1, -1}), size);
   out.copy_(at::searchsorted(checked, at::arange(size + 1, checked.options()), out_int32));
@@ -179,7 +186,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
                                                                     coordinates_of);
   m.impl("_spdiags", from_diagonals);
   m.impl("_validate_compressed_sparse_indices", validate_compressed);
-  set_stub(at::native::flatten_indices_stub, keys_of);
+  set_stub(at::native::flatten_indices_stub, flatten_indices);
 }
 
 }  // namespace torch_vk::sparse
