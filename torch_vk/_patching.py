@@ -37,8 +37,8 @@ def wrap(owner: Any, name: str, *, everywhere: bool = False) -> Callable[[Functi
         stored = inspect.getattr_static(owner, name, None)
         if isinstance(stored, property):
             setattr(owner, name, stored.getter(around(stored.__get__)))
-        elif isinstance(stored, staticmethod):
-            setattr(owner, name, staticmethod(around(stored.__func__)))
+        elif isinstance(stored, staticmethod | classmethod):
+            setattr(owner, name, staticmethod(around(getattr(owner, name))))
         elif everywhere:
             replace_everywhere(getattr(owner, name), around(getattr(owner, name)))
         else:
