@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from support import check, sample
+from support import assert_same, check, sample
 
 
 def indices(size, *shape):
@@ -106,13 +106,16 @@ def test_filling_by_a_mask_is_one_launch():
 
 @pytest.mark.parametrize("index", [(0, 1), sample(4, 5) > 0], ids=["element", "mask"])
 def test_an_assigned_number_may_overflow_a_half_type(index):
-    def assign(x):
-        try:
-            x[index] = -1e9
-        except RuntimeError as error:  # as the CPU does for a mask, from PyTorch 2.15 on
-            return "overflow" in str(error)
+    x, expected = sample(4, 5, dtype=torch.float16).to("vk"), sample(4, 5, dtype=torch.float16)
+    x[index] = -1e9
+    expected[index] = -torch.inf  # from PyTorch 2.15 on, the CPU refuses -1e9 for a mask
+    assert_same(x, expected, exact=True)
 
-    check(assign, sample(4, 5, dtype=torch.float16))
+
+def test_only_a_single_element_is_filled_beyond_its_range():
+    check(lambda x: x.fill_(1e9), sample(1, dtype=torch.float16))
+    with pytest.raises(RuntimeError, match="overflow"):
+        torch.ones(2, dtype=torch.float16, device="vk").fill_(1e9)
 
 
 @pytest.mark.parametrize("size", [2, 30])

@@ -113,7 +113,9 @@ def test_graphs_share_a_pool_which_goes_with_the_last():
 def step_of(kind):
     weight = torch.ones(2, device="vk", requires_grad=True)
     weight.grad = torch.ones_like(weight)
-    return kind([weight]).step
+    optimizer = kind([weight])
+    optimizer.step()
+    return optimizer.step
 
 
 @pytest.mark.parametrize(
@@ -126,7 +128,7 @@ def step_of(kind):
         (lambda x: torch.vk.Event(enable_timing=True).record, "timed event"),
         (lambda x: lambda: torch._C._nn.mkldnn_linear(x, x), "mkldnn_linear falls back"),
         (lambda x: step_of(torch.optim.Adam), "Adam without capturable"),
-        (lambda x: step_of(torch.optim.Adafactor), "Adafactor without capturable|reads"),
+        (lambda x: step_of(torch.optim.Adafactor), "Adafactor without capturable"),
     ],
 )
 def test_what_cannot_be_captured_is_named_and_spoils_only_the_graph(prepare, named):
@@ -187,4 +189,4 @@ def test_the_accelerators_graph(tmp_path):
     graph.replay()
     assert y.tolist() == [3, 3]
     graph.debug_dump(str(tmp_path / "graph.txt"))
-    assert (tmp_path / "graph.txt").read_text() == "mul: 1 workgroups\n"
+    assert (tmp_path / "graph.txt").read_text() == "mul-float32: 1 workgroups\n"

@@ -83,7 +83,7 @@ class _Recording:
         if len(shared) > 1 or base.dtype != result.dtype or result.is_conj() or result.is_neg():
             raise NotImplementedError("a result is no plain view of one tensor")
         return _View(
-            shared[0], (result.shape, result.stride(), result.storage_offset() - base.storage_offset())
+            shared[0], (tuple(result.shape), result.stride(), result.storage_offset() - base.storage_offset())
         )
 
     def fits(self, args: list[Any]) -> bool:

@@ -13,17 +13,12 @@ namespace {
 
 void fill(at::TensorIterator& iter, const c10::Scalar& value) {
   Map map("fill", iter.output_base());
-  const Value x = map.scalar(value, iter.dtype());
+  // The CPU lets a single element overflow a half type, and `x[index] = -1e9` relies on it.
+  const bool rounds = iter.numel() == 1 && c10::isReducedFloatingType(iter.dtype());
+  const Value x = map.scalar(
+      rounds ? at::detail::scalar_tensor_static(value, iter.dtype(), c10::kCPU).item() : value, iter.dtype());
   const Output y = map.output(iter.output_base());
   map.run([&] { y.store(x); });
-}
-
-// Unlike fill_, the CPU lets this overflow a half type, and `x[mask] = -1e9` relies on it.
-at::Tensor scalar_tensor(const c10::Scalar& value, std::optional<ScalarType> dtype,
-                         std::optional<c10::Layout> layout, std::optional<c10::Device> device,
-                         std::optional<bool> pin_memory) {
-  const c10::Scalar rounded = at::detail::scalar_tensor_static(value, dtype, c10::kCPU).item();
-  return at::empty({}, dtype, layout, device, pin_memory, std::nullopt).fill_(rounded);
 }
 
 // The CPU counts in a wider type than it stores.
@@ -187,7 +182,6 @@ at::Tensor triangle_indices(int64_t rows, int64_t columns, int64_t offset, std::
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   set_stub(at::native::fill_stub, fill);
   shared_kernels(m, {"fill_.Scalar", "fill_.Tensor", "zero_"});
-  m.impl("scalar_tensor", scalar_tensor);
   m.impl("arange.start_out", arange);
   m.impl("range.out", range);
   m.impl("linspace.out", linspace);
