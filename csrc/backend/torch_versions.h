@@ -4,6 +4,7 @@
 #include <torch/version.h>
 
 #define TORCH_VK_HAS_LDEXP_STUB (TORCH_VERSION_MINOR >= 12)
+#define TORCH_VK_HAS_LANCZOS (TORCH_VERSION_MINOR >= 12)
 #define TORCH_VK_HAS_CHOLESKY_KERNEL (TORCH_VERSION_MINOR < 14)
 #define TORCH_VK_HAS_MATRIX_SQRTH (TORCH_VERSION_MINOR >= 14)
 #define TORCH_VK_HAS_POLAR_DECOMPOSITION (TORCH_VERSION_MINOR >= 14)
@@ -19,13 +20,8 @@
 #define TORCH_VK_CHECK_GRID_3D(input, grid, mode) at::native::check_grid_sampler_3d(input, grid, mode)
 #endif
 
-#if __has_include(<ATen/ops/_upsample_lanczos2d_aa_meta.h>)
-#define TORCH_VK_HAS_LANCZOS 1
-#else
-#define TORCH_VK_HAS_LANCZOS 0
-#endif
-
-#if __has_include(<ATen/core/GraphImplInterface.h>)
+// Another PyTorch's headers may lie beside Vulkan's, so the file alone proves nothing.
+#if TORCH_VERSION_MINOR >= 12 && __has_include(<ATen/core/GraphImplInterface.h>)
 #define TORCH_VK_HAS_ACCELERATOR_GRAPH 1
 #else
 #define TORCH_VK_HAS_ACCELERATOR_GRAPH 0
