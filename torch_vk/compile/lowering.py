@@ -12,6 +12,7 @@ from torch._inductor.virtualized import ops
 from torch.utils._pytree import tree_leaves
 
 from torch_vk._patching import Function, wrap
+from torch_vk._versions import INDUCTOR_WRAPS_EVERY_INDEX
 from torch_vk.compile.formulas import Operand, describe_call, find_formula
 from torch_vk.compile.state import current_options
 
@@ -30,6 +31,7 @@ _UNTAGGED = """
 """.split()
 # These change a tensor's shape or storage, which only Inductor itself can follow.
 _RESHAPING = ("resize_", "resize_as_", "set_", "as_strided_")
+_INDEX_THAT_MAY_NOT_WRAP = {"embedding": 1, "gather": 2}  # its place among the arguments
 _MOST_PARTS = 8  # of a concatenation; its own kernel takes any number in one launch
 _COSTLY = 500  # a formula's result is then kept, not computed again by each reader
 
@@ -89,6 +91,12 @@ def _is_plain_loop(target: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     return name in _LOOPS or (target.is_view and target is not aten.view.dtype)
 
 
+def _with_negative_indices_beyond_range(node: torch.fx.Node, args: Any, place: int) -> Any:
+    (index,) = _tensors_in(node.args[place])
+    unsigned = _as_formula(aten.bitwise_and.Scalar, (args[place], torch.iinfo(index.dtype).max), {}, index)
+    return *args[:place], unsigned, *args[place + 1 :]
+
+
 def _call_as_it_is(graph: GraphLowering, target: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     results = lowering.fallback_handler(target, add_to_fallback_set=False)(*args, **kwargs)
     drawn = (
@@ -123,6 +131,8 @@ def _lower(original: Function, graph: GraphLowering, target: Any, args: Any, kwa
                 return formula
         on_one_device = all(it.device == results[0].device for it in inputs)
         if on_one_device and target in lowering.lowerings and _is_plain_loop(target, args, kwargs):
+            if INDUCTOR_WRAPS_EVERY_INDEX and name in _INDEX_THAT_MAY_NOT_WRAP:
+                args = _with_negative_indices_beyond_range(node, args, _INDEX_THAT_MAY_NOT_WRAP[name])
             return original(graph, target, args, kwargs)
     return _call_as_it_is(graph, target, args, kwargs)
 
