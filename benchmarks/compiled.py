@@ -11,7 +11,7 @@ import torch
 from torch_vk import vk
 from torch_vk.bench.cases import CASES, SIZES, Case, Sizes, Work, gpt2_step, resnet_step
 
-TURNS, LEAST_SECONDS_A_CALL, MOST_RATIO = 7, 1e-3, 1.1
+TURNS, LEAST_SECONDS_A_CALL, MOST_RATIO = 15, 1e-3, 1.1
 # As users do, these compile the model and leave the optimizer alone.
 TRAINING = {gpt2_step, resnet_step}
 
@@ -35,11 +35,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the rows")
     pattern = parser.parse_args().pattern
-    sizes = SIZES["software" if vk.get_device_capability()["type"] == "cpu" else "gpu"]
+    hardware = vk.get_device_capability()
+    sizes = SIZES["software" if hardware["type"] == "cpu" else "gpu"]
+    doubles = "emulated" if "float64" in hardware["emulated"] else "native"
     slower = []
     print("| Work | Eager, ms | Compiled, ms | Ratio |\n|---|--:|--:|--:|")
     for case in CASES:
-        if not re.search(pattern, case.name) or re.search("compiled|replayed", case.name) or case.calls > 1:
+        if not re.search(pattern, case.name) or re.search("compiled|replayed", case.name):
+            continue
+        if case.calls > 1 or case.float64 not in ("", doubles):
             continue
         torch.compiler.reset()
         forms = both_forms(case, sizes)

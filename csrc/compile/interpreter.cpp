@@ -38,6 +38,7 @@ Interpreter::Interpreter(const Program& program, const Call& call, Iteration& la
   for (const size_t number : stores) {
     const Store& store = program.stores[number];
     Handles& target = targets_.emplace_back(number, Handles()).second;
+    target.dtype = call.tensors[store.tensor].scalar_type();
     c10::DimVector sizes;
     if (store.offset) {
       target.pointer = launch.pointer(call.tensors[store.tensor], /*writes=*/true);
@@ -168,10 +169,15 @@ void Interpreter::store(const Numbers& stores) {
   for (const size_t number : stores) {
     const Store& store = program_.stores[number];
     const Handles& target = handles_of(targets_, number);
+    // A store rounds to its dtype, so a last cast to that dtype would round twice over.
+    const Instruction& last = program_.instructions[store.value];
+    const bool rounds = last.step == kCast && last.dtype == target.dtype &&
+                        c10::isReducedFloatingType(last.dtype) && known_.contains(last.operands[0]);
+    const Value stored = value(rounds ? last.operands[0] : store.value);
     if (store.offset) {
-      target.pointer.store(value(*store.offset), value(store.value));
+      target.pointer.store(value(*store.offset), stored);
     } else {
-      target.output.store(value(store.value));
+      target.output.store(stored);
     }
   }
 }

@@ -34,6 +34,7 @@ class Interpreter {
     Pointer pointer;
     Divisor divisor;
     Output output;
+    ScalarType dtype = ScalarType::Undefined;  // of a store's tensor
   };
 
   Handles add_arguments(const Instruction& instruction, const Call& call, Iteration& launch) const;

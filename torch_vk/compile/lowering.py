@@ -91,6 +91,12 @@ def _is_plain_loop(target: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     return name in _LOOPS or (target.is_view and target is not aten.view.dtype)
 
 
+def _only_copies_an_argument(node: torch.fx.Node) -> bool:
+    """There is nothing to fuse it with, and the driver's own copy needs no kernel."""
+    neighbours = {it.op for it in (*node.all_input_nodes, *node.users)}
+    return node.target is aten.clone.default and neighbours == {"placeholder", "output"}
+
+
 def _with_negative_indices_beyond_range(node: torch.fx.Node, args: Any, place: int) -> Any:
     (index,) = _tensors_in(node.args[place])
     unsigned = _as_formula(aten.bitwise_and.Scalar, (args[place], torch.iinfo(index.dtype).max), {}, index)
@@ -121,7 +127,7 @@ def _lower(original: Function, graph: GraphLowering, target: Any, args: Any, kwa
     if target in lowering.lowerings and (gives_number or not (inputs or results) or name in _RESHAPING):
         return original(graph, target, args, kwargs)
 
-    if results and all(it.is_vk for it in results):
+    if results and all(it.is_vk for it in results) and not _only_copies_an_argument(node):
         is_pointwise = (
             torch.Tag.pointwise in target.tags or name in _UNTAGGED
         ) and not target._schema.is_mutable
