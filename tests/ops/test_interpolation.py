@@ -103,7 +103,8 @@ def test_tables_are_sent_once_and_kept_until_the_cache_is_emptied(mode):
 
     def bytes_sent():
         before = torch.vk.stats()["transferred_bytes"]
-        torch.autograd.grad(F.interpolate(x, (41, 53), mode=mode).sum(), x)
+        with torch.autograd.set_multithreading_enabled(False):  # its thread would free the gradient late
+            torch.autograd.grad(F.interpolate(x, (41, 53), mode=mode).sum(), x)
         return torch.vk.stats()["transferred_bytes"] - before
 
     torch.vk.empty_cache()
