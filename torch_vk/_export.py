@@ -38,7 +38,18 @@ def _may_decompose(original: Function, operator: Any, arguments: Any) -> bool:
     return original(operator, arguments) or (_decomposing.get() and _any_on_vk(arguments))
 
 
+def _check_cell(
+    original: Function, gates: torch.Tensor, hidden: Any, bias: Any, other: Any, *rest: Any
+) -> None:
+    """PyTorch's check of a traced fused cell asks for the device of biases that are absent."""
+    if bias is None:
+        bias = other = gates.new_empty(gates.shape[-1:])
+    original(gates, hidden, bias, other, *rest)
+
+
 def install() -> None:
+    wrap(torch._meta_registrations, "rnn_cell_checkSizes")(_check_cell)
+
     @when_imported("torch.export.exported_program")
     def decompose_fully(exported_program: Any) -> None:
         wrap(exported_program, "_decompose_exported_program")(_decompose)
