@@ -14,8 +14,6 @@ constexpr double kGrowthBound = 0.6403882032022076;  // (1 + sqrt(17)) / 8
 
 Value mirrored(Value x, bool hermitian) { return hermitian ? conj(x) : x; }
 
-Value size_of(Value x) { return abs(real(x)) + abs(imag(x)); }
-
 // Solves [a, mirrored(b); b, c] * result = x, where b is the large element.
 Values solve_block(Value a, Value b, Value c, bool hermitian, const Values& x) {
   const Value first = a / mirrored(b, hermitian);
@@ -46,7 +44,7 @@ void Factoring::choose_pivot(int64_t column) const {
   const Value k = cells.index(column);
   cells.run(
       [&](Value /*only*/, Value batch) {
-        const auto size_at = [&](Value i, Value j) { return size_of(a.load({batch, i, j})); };
+        const auto size_at = [&](Value i, Value j) { return sum_of_parts(a.load({batch, i, j})); };
         // The first of the largest elements off the diagonal in a column, and its row.
         const auto largest_in = [&](Value j) {
           Variables best({convert(0, size_at(k, k).type()), k});
@@ -55,11 +53,6 @@ void Factoring::choose_pivot(int64_t column) const {
             when(i != j && size > Values(best)[0], [&] { best = {size, i}; });
           });
           return Values(best);
-        };
-        const auto exchange = [&](const Values& one, const Values& other) {
-          const Value kept = a.load(one);
-          a.store(one, a.load(other));
-          a.store(other, kept);
         };
         when(k == 0 || side.load({batch, maximum(k - 1, 0)}) != 2, [&] {
           const Value diagonal = size_at(k, k);
@@ -71,8 +64,8 @@ void Factoring::choose_pivot(int64_t column) const {
           const Value is_pair = !stays && size_at(below[1], below[1]) < kGrowthBound * rival;
           const Value last = k + is_pair;
           const Value chosen = select(stays, k, below[1]);
-          loop(k, a.size(1), [&](Value i) { exchange({batch, last, i}, {batch, chosen, i}); });
-          loop(k, a.size(1), [&](Value i) { exchange({batch, i, last}, {batch, i, chosen}); });
+          loop(k, a.size(1), [&](Value i) { swap_elements(a, {batch, last, i}, {batch, chosen, i}); });
+          loop(k, a.size(1), [&](Value i) { swap_elements(a, {batch, i, last}, {batch, i, chosen}); });
           loop(k, last + 1,
                [&](Value i) { pivot.store({batch, i}, select(is_pair, -chosen - 1, chosen + 1)); });
           side.store({batch, k}, select(is_singular, 0, 1 + last - k));
@@ -183,10 +176,7 @@ Tensor plain_triangle(const Tensor& factors, const Tensor& exchanges, const Tens
         const Value starts_pair = side.load({batch, column}) == 2;
         when(starts_pair, [&] { a.store({batch, column + 1, column}, 0); });
         loop(column + 1 + starts_pair, a.size(1), [&](Value row) {
-          const Value other = exchange.load({batch, row}) - 1;
-          const Value kept = a.load({batch, row, column});
-          a.store({batch, row, column}, a.load({batch, other, column}));
-          a.store({batch, other, column}, kept);
+          swap_elements(a, {batch, row, column}, {batch, exchange.load({batch, row}) - 1, column});
         });
       },
       factors.size(1));

@@ -6,7 +6,7 @@ namespace torch_vk::linalg {
 namespace {
 
 Value size_as_pivot(Value x) {
-  const Value size = x.is_complex() ? abs(real(x)) + abs(imag(x)) : abs(x);
+  const Value size = sum_of_parts(x);
   return select(isnan(size), kInfinity, size);
 }
 
@@ -147,11 +147,7 @@ void exchange(const Array& a, const Array& pivots, Value batch, Value column, Va
     const Value other = pivots.load({batch, i}) - 1;
     const Value valid = other >= 0 && other < a.size(1);
     fault_unless(valid, "pivots must lie between 1 and the number of rows");
-    when(valid, [&] {
-      const Value moved = a.load({batch, first + i, column});
-      a.store({batch, first + i, column}, a.load({batch, other, column}));
-      a.store({batch, other, column}, moved);
-    });
+    when(valid, [&] { swap_elements(a, {batch, first + i, column}, {batch, other, column}); });
   });
 }
 
