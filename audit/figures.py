@@ -151,7 +151,7 @@ LAUNCH_COUNTS = [
     ),
     *(Case(f"QR, {n}", call(linalg.qr, F64, (n, n)), launches(5 * n // 2)) for n in (1000, 2048)),
     *(Case(f"eigh, {n}", call(linalg.eigh, F64, (n, n)), launches(4 * n)) for n in (500, 1024)),
-    Case("SVD, 1024", call(linalg.svd, F64, (1024, 1024)), launches(4 * 1024)),
+    *(Case(f"SVD, {n}", call(linalg.svd, F64, (n, n)), launches(4 * n)) for n in (500, 1024)),
     *(Case(f"many inverses, {n}", call(linalg.inv_ex, F32, (MANY, n, n)), launches(2)) for n in (4, 16)),
     Case("many solves, 8", call(linalg.solve_ex, F32, (MANY, 8, 8), (MANY, 8, 1)), launches(2)),
     Case("many determinants, 8", call(linalg.det, F32, (MANY, 8, 8)), launches(2)),

@@ -4,9 +4,7 @@ import re
 
 # (the whole names of cases, a figure, the reason). One that starts to be met fails the run, so this list only
 # shrinks.
-KNOWN_GAPS = [
-    (r"SVD, \d+", "launches", "each column has two reflectors, of two launches each"),
-]
+KNOWN_GAPS: list[tuple[str, str, str]] = []
 
 
 def reason_for(case: str, figure: str) -> str | None:

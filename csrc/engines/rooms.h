@@ -19,6 +19,7 @@ class Rooms {
     Room(const LocalArray& all, Value first) : all_(all), first_(first) {}
     Value operator[](Value slot) const { return all_[first_ + slot]; }
     void set(Value slot, Value value) const { all_.set(first_ + slot, value); }
+    Room from(Value slot) const { return {all_, first_ + slot}; }
 
    private:
     LocalArray all_;

@@ -175,9 +175,10 @@ def test_qr_near_the_ends_of_the_range(scale):
 
 @each_dtype
 @pytest.mark.parametrize(("left", "transpose"), list(itertools.product([False, True], repeat=2)))
-def test_ormqr(dtype, left, transpose):
-    packed = torch.geqrf(sample(37, 35, dtype=dtype))
-    check(lambda *given: torch.ormqr(*given, left, transpose), *packed, sample(37, 37, dtype=dtype))
+@pytest.mark.parametrize("n", [37, pytest.param(260, marks=slow, id="wide panels")])
+def test_ormqr(dtype, left, transpose, n):
+    packed = torch.geqrf(sample(n, n - 2, dtype=dtype))
+    check(lambda *given: torch.ormqr(*given, left, transpose), *packed, sample(n, n, dtype=dtype))
 
 
 @pytest.mark.parametrize("driver", ["gels", "gelsy", "gelsd"])

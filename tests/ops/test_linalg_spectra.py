@@ -79,9 +79,35 @@ def test_many_tiny_matrices(dtype, n):
 
 
 @each_dtype
-def test_a_gpu_reduces_in_three_launches_a_column(gpu_plan, dtype):
+def test_a_gpu_reduces_in_two_launches_a_column(gpu_plan, dtype):
     check_eigh(hard_matrices(9, dtype))
-    assert launches_of(linalg.eigvalsh, sample(40, 40, dtype=dtype)) < 3 * 40 + 30
+    check_svd(hard_matrices(9, dtype))
+    a = sample(128, 128, dtype=dtype)
+    assert max(launches_of(linalg.eigvalsh, a), launches_of(linalg.svdvals, a)) < 2.5 * 128
+
+
+@each_dtype
+@pytest.mark.parametrize("n", [16, 17, 18, 34, pytest.param(65, marks=slow)])
+def test_reductions_around_the_sizes_of_slices_and_panels(both_plans, dtype, n):
+    a = sample(2, 2 * n + 1, n, dtype=dtype)
+    check_eigh(a[:, :n] + a[:, :n].mH)
+    for rows in (n, 2 * n, 2 * n + 1):
+        check_svd(a[:, :rows], full_matrices=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, pytest.param(torch.cfloat, marks=slow)])
+def test_more_columns_than_a_team_has_members(both_plans, dtype):
+    a = sample(290, 290, dtype=dtype)
+    check_eigh(a + a.mH)
+    check_svd(a)
+
+
+@pytest.mark.parametrize("step", [1e-12, 1e12])
+def test_slices_of_very_different_sizes(both_plans, step):
+    grades = (step ** torch.arange(-1.0, 3)).repeat_interleave(12)
+    grades[14:35] = 0
+    check_svd(sample(48, 48) * grades[:, None])
+    check_eigh((sample(48, 48) + sample(48, 48).T) * grades.sqrt() * grades.sqrt()[:, None])
 
 
 @each_dtype
@@ -96,7 +122,7 @@ def test_eigh_reads_one_triangle(dtype, n, uplo):
 
 
 @each_dtype
-@pytest.mark.parametrize("shape", [(2, 7, 4), (4, 7), (1, 5), (5, 1)])
+@pytest.mark.parametrize("shape", [(2, 7, 4), (4, 7), (2, 20, 6), (1, 5), (5, 1)])
 @pytest.mark.parametrize("full_matrices", [False, True])
 def test_svd_shapes(dtype, shape, full_matrices):
     check_svd(sample(*shape, dtype=dtype), full_matrices)

@@ -1,6 +1,6 @@
 #include "ops/linalg/householder.h"
 
-#include "engines/team.h"
+#include "engines/reduce.h"
 #include "ops/linalg/reflection.h"
 #include "ops/linalg/triangular.h"
 
@@ -59,23 +59,59 @@ void reflect_at_once(const at::Tensor& matrices, const at::Tensor& taus, const a
   });
 }
 
+Column first_column(const at::Tensor& a) {
+  Column column = Column::before_first(a, a.size(2) + 1).next(a.size(1));
+  Cells cells("householder_column", column.elements);
+  const Array given = cells.reads(a);
+  const ColumnWriter writer(cells, column);
+  cells.run([&](Value batch, Value i) { writer.store(batch, i, given.load({batch, i, 0})); });
+  return column;
+}
+
+// (batch, 2, columns): the head of each column of `a`, and its tail's dot product with the scaled tail of
+// `first`, which stands in for column 0.
+at::Tensor heads_and_dots(const Column& first, const at::Tensor& a) {
+  at::Tensor dots = new_tensor({a.size(0), 2, a.size(2)}, a.scalar_type(), a.device());
+  Reduce reduce("householder_dots", a, dim_set(1, 3));
+  const Value x = reduce.input(a);
+  const Value own = reduce.input(first.elements.unsqueeze(2));
+  const Value head = reduce.input(a.narrow(1, 0, 1));
+  const Value scale = reduce.input(first.scales.narrow(1, 0, 1).unsqueeze(2));
+  const Value row = reduce.position_in_row();
+  const Value column = reduce.coordinate(2);
+  const Output heads = reduce.output(dots.narrow(1, 0, 1));
+  const Output sums = reduce.output(dots.narrow(1, 1, 1));
+  reduce.run(
+      Fold::sum(a.scalar_type()),
+      [&] {
+        const Value scaled = times_power_of_two(own, exponent_for_scale(scale));
+        return Values{select(row == 0, 0, conj(scaled) * select(column == 0, scaled, x))};
+      },
+      [&](const Values& sum) {
+        heads.store(head);
+        sums.store(sum[0]);
+      });
+  return dots;
+}
+
 // In two launches, the second with a thread for each row. Gives the next column.
 Column reflect_by_rows(const Column& column, const at::Tensor& matrices, const at::Tensor& taus) {
   Column following = column.next(matrices.size(1) - 1);
   Cells cells("householder_rows", column.elements);
-  const ColumnReader own(cells, column, column.dot_with(matrices));
+  const ColumnReader own(cells, column);
+  const Array found = cells.reads(heads_and_dots(column, matrices));
   const ColumnWriter next(cells, following);
   const Array a = cells.writes(matrices);
   const Array tau = cells.writes(taus);
   cells.run(
       [&](Value batch, Value i) {
-        const Mirror mirror = own.mirror(batch);
+        const Mirror mirror = own.mirror(batch, real(found.load({batch, 1, 0})));
         const Value v = select(i == 0, 1, mirror.vector_element(own.element(batch, i)));
         when(i == 0, [&] { tau.store({batch, 0}, mirror.tau); });
         a.store({batch, i, 0}, select(i == 0, mirror.new_head, v));
         loop(1, a.size(2), [&](Value j) {
-          const Value x =
-              a.load({batch, i, j}) - v * mirror.projection(own.head_of(batch, j), own.dot_of(batch, j));
+          const Value x = a.load({batch, i, j}) -
+                          v * mirror.projection(found.load({batch, 0, j}), found.load({batch, 1, j}));
           a.store({batch, i, j}, x);
           when(j == 1 && i > 0, [&] { next.store(batch, i - 1, x); });
         });
@@ -94,7 +130,7 @@ void factor_qr_panel(const at::Tensor& panel, const at::Tensor& taus) {
     }
     return;
   }
-  Column column = Column::first_of(panel, panel.size(2));
+  Column column = first_column(panel);
   for (int64_t step = 0; step < panel.size(2); ++step)
     column = reflect_by_rows(column, corner(panel, step, step), taus.narrow(1, step, 1));
 }
@@ -126,7 +162,8 @@ void apply_panel(const at::Tensor& packed, const at::Tensor& taus, const at::Ten
 void apply_panels(const at::Tensor& packed, const at::Tensor& taus, const at::Tensor& c, bool adjoint,
                   bool from_identity) {
   if (c.numel() == 0) return;
-  const int64_t width = reflectors_in_panel(packed);
+  // A wider panel has deeper products, but costs more to prepare.
+  const int64_t width = c.size(2) >= 2 * tune::kWidePanel ? tune::kWidePanel : reflectors_in_panel(packed);
   const int64_t panels = ceil_div(taus.size(1), width);
   for (int64_t i = 0; i < panels; ++i) {
     const int64_t start = (adjoint ? i : panels - 1 - i) * width;

@@ -20,18 +20,17 @@ struct Mirror {
 // The column that is to become a reflector. The launch that writes it also finds its scale, which keeps its
 // squares within range.
 struct Column {
-  // Copies column 0 of `a`, and has room for the scales of so many more.
-  static Column first_of(const at::Tensor& a, int64_t more);
+  // An empty one, with room for the scales of so many more.
+  static Column before_first(const at::Tensor& like, int64_t more);
   // The next one, still to be written.
   Column next(int64_t length) const { return {new_vectors(elements, length), scales.slice(1, 1)}; }
-
-  // (batch, 2, columns): the head of each column of `a`, and its tail's dot product with the scaled tail of
-  // this one, which stands in for column 0.
-  at::Tensor dot_with(const at::Tensor& a) const;
 
   at::Tensor elements;
   at::Tensor scales;  // its own, then those of later columns
 };
+
+// The power of two by which to scale the column.
+Value exponent_for_scale(Value scale);
 
 // A Column within a kernel.
 class ColumnWriter {
@@ -46,19 +45,18 @@ class ColumnWriter {
 
 class ColumnReader {
  public:
-  ColumnReader(Launch& launch, const Column& column, const at::Tensor& dots)
-      : elements_(launch.reads(column.elements)),
-        scales_(launch.reads(column.scales)),
-        dots_(launch.reads(dots)) {}
+  ColumnReader(Launch& launch, const Column& column)
+      : elements_(launch.reads(column.elements)), scales_(launch.reads(column.scales)) {}
 
   Value length() const { return elements_.size(1); }
   Value element(Value batch, Value i) const { return elements_.load({batch, i}); }
-  Value head_of(Value batch, Value column) const { return dots_.load({batch, 0, column}); }
-  Value dot_of(Value batch, Value column) const { return dots_.load({batch, 1, column}); }
-  Mirror mirror(Value batch) const;
+  Value exponent(Value batch) const { return exponent_for_scale(scales_.load({batch, 0})); }
+  Mirror mirror(Value batch, Value tail_squares) const {
+    return {element(batch, 0), exponent(batch), tail_squares, tail_squares != 0};
+  }
 
  private:
-  Array elements_, scales_, dots_;
+  Array elements_, scales_;
 };
 
 }  // namespace torch_vk::linalg

@@ -49,9 +49,8 @@ void orthonormalize(const at::Tensor& pairs, const at::Tensor& u, const at::Tens
   place_orthonormal(bases.slice(0, count), packed.slice(0, count), true, u);
 }
 
-// given = u diag(values) v^T, with at least as many rows as columns. `u` and `v` may be absent.
-void decompose_tall(const at::Tensor& given, const at::Tensor& u, const at::Tensor& values,
-                    const at::Tensor& v) {
+void decompose_by_reduction(const at::Tensor& given, const at::Tensor& u, const at::Tensor& values,
+                            const at::Tensor& v) {
   const int64_t n = given.size(2);
   const auto [a, left_taus, right_taus] = to_bidiagonal(given);
   const at::Tensor beside = new_vectors(values, 2 * n - 1);
@@ -62,8 +61,20 @@ void decompose_tall(const at::Tensor& given, const at::Tensor& u, const at::Tens
   if (!u.defined()) return;
 
   orthonormalize(golub_kahan.eigenvectors(n), u, v);
-  multiply_by_q(a, left_taus, u);
+  multiply_by_q(a, left_taus, u.slice(1, 0, a.size(1)).slice(2, 0, a.size(1)));
   multiply_by_q(a.slice(2, 1).mT(), right_taus, v.slice(1, 1));
+}
+
+// given = u diag(values) v^T, with at least as many rows as columns. `u` and `v` may be absent.
+// QR does most of the work for a very tall matrix, since it runs on matrix products.
+void decompose_tall(const at::Tensor& given, const at::Tensor& u, const at::Tensor& values,
+                    const at::Tensor& v) {
+  const int64_t n = given.size(2);
+  if (given.size(1) <= tune::kMostReducedAspect * n) return decompose_by_reduction(given, u, values, v);
+  const at::Tensor packed = new_matrices(given, given.size(1), n).copy_(given);
+  const at::Tensor taus = factor_qr(packed);
+  decompose_by_reduction(packed.slice(1, 0, n).triu(), u, values, v);
+  if (u.defined()) multiply_by_q(packed, taus, u);
 }
 
 void svd(const at::Tensor& matrices, bool /*full_matrices*/, bool with_vectors,
