@@ -3,25 +3,17 @@
 import argparse
 import re
 import sys
-import time
 from functools import partial
 
 import torch
 
 from torch_vk import vk
 from torch_vk.bench.cases import CASES, SIZES, Case, Sizes, Work, gpt2_step, resnet_step
+from torch_vk.bench.measure import seconds_of
 
 TURNS, LEAST_SECONDS_A_CALL, MOST_RATIO = 15, 1e-3, 1.1
 # As users do, these compile the model and leave the optimizer alone.
 TRAINING = {gpt2_step, resnet_step}
-
-
-def seconds_of(work: Work) -> float:
-    start = time.perf_counter()
-    result = work()  # held, because the work for a dropped result may be skipped
-    vk.synchronize()
-    del result
-    return time.perf_counter() - start
 
 
 def both_forms(case: Case, sizes: Sizes) -> tuple[Work, Work]:
@@ -48,7 +40,7 @@ def main() -> int:
         torch.compiler.reset()
         forms = both_forms(case, sizes)
         # In turns, so that a busy machine slows both alike. The first turn compiles.
-        turns = [[seconds_of(form) for form in forms] for _ in range(TURNS + 1)]
+        turns = [[seconds_of(form, vk.synchronize) for form in forms] for _ in range(TURNS + 1)]
         eager, compiled = map(min, zip(*turns[1:], strict=True))
         print(
             f"| {case.name} | {1e3 * eager:.2f} | {1e3 * compiled:.2f} | {compiled / eager:.2f} |", flush=True

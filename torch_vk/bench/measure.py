@@ -20,17 +20,21 @@ SECONDS_FOR_ONE_CPU_RUN = 5.0
 SECONDS_FOR_A_TORCHVULKAN_ROW = 60
 
 
+def seconds_of(work: Work, synchronize: Callable[[], None], host_only: bool = False) -> float:
+    start = time.perf_counter()
+    result = work()  # held, because the work for a dropped result may be skipped
+    queued = time.perf_counter()
+    synchronize()
+    done = time.perf_counter()
+    del result
+    return (queued if host_only else done) - start
+
+
 def median_seconds(work: Work, synchronize: Callable[[], None], host_only: bool) -> float:
     times: list[float] = []
     deadline = time.perf_counter() + SECONDS_PER_CASE
     while len(times) <= LEAST_RUNS or time.perf_counter() < deadline:
-        synchronize()
-        start = time.perf_counter()
-        work()
-        if not host_only:
-            synchronize()
-        times.append(time.perf_counter() - start)
-    synchronize()
+        times.append(seconds_of(work, synchronize, host_only))
     return statistics.median(times[1:])
 
 
