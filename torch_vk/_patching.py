@@ -37,7 +37,14 @@ def wrap(owner: Any, name: str, *, everywhere: bool = False) -> Callable[[Functi
         stored = inspect.getattr_static(owner, name, None)
         if isinstance(stored, property):
             setattr(owner, name, stored.getter(around(stored.__get__)))
-        elif isinstance(stored, staticmethod | classmethod):
+        elif isinstance(stored, classmethod):
+
+            @functools.wraps(stored.__func__)
+            def call_for(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+                return wrapper(stored.__get__(None, cls), *args, **kwargs)
+
+            setattr(owner, name, classmethod(call_for))
+        elif isinstance(stored, staticmethod):
             setattr(owner, name, staticmethod(around(getattr(owner, name))))
         elif everywhere:
             replace_everywhere(getattr(owner, name), around(getattr(owner, name)))
