@@ -9,13 +9,11 @@ from torch_vk._imports import when_imported
 from torch_vk._patching import Function, wrap
 
 
-def _padded(jagged: Any) -> tuple[torch.Tensor, torch.Tensor]:
+def _padded(rows: Any) -> tuple[torch.Tensor, torch.Tensor]:
     """As (sample, head, position, feature), and which positions are real."""
-    rows = jagged.transpose(1, 2).contiguous()
     padded = rows.to_padded_tensor(0.0, (rows.size(0), rows._get_max_seqlen(), *rows.shape[2:]))
-    return padded.transpose(1, 2), torch.arange(padded.size(1), device=rows.device) < rows.offsets().diff()[
-        :, None
-    ]
+    positions = torch.arange(padded.size(1), device=rows.device)
+    return padded.transpose(1, 2), positions < rows.offsets().diff()[:, None]
 
 
 def _attend_padded(
@@ -30,16 +28,16 @@ def _attend_padded(
     enable_gqa: bool = False,
 ) -> Any:
     sdpa._validate_sdpa_input(query, key, value, attn_mask, dropout_p, is_causal, scale)
-    (queries, is_query), (keys, is_key), (values, _) = map(_padded, (query, key, value))
+    packed = [it.transpose(1, 2).contiguous() for it in (query, key, value)]
+    (queries, is_query), (keys, is_key), (values, _) = map(_padded, packed)
     mask = is_key[:, None, None]
     if is_causal:
         mask = mask & mask.new_ones(queries.size(2), keys.size(2)).tril()
     out = F.scaled_dot_product_attention(
         queries, keys, values, mask, dropout_p, scale=scale, enable_gqa=enable_gqa
     )
-    offsets = query.transpose(1, 2).contiguous().offsets()
     rows = torch.nested.nested_tensor_from_jagged(
-        out.transpose(1, 2)[is_query], offsets, max_seqlen=out.size(2)
+        out.transpose(1, 2)[is_query], packed[0].offsets(), max_seqlen=out.size(2)
     )
     return rows.transpose(1, 2)
 

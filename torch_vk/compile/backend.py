@@ -101,14 +101,12 @@ def _names_in(graph: torch.fx.GraphModule) -> set[str]:
     return {getattr(node.target, "__name__", "") for part in parts for node in part.graph.nodes}
 
 
-def _updates_lists(graph: torch.fx.GraphModule) -> bool:
+def _updates_lists(names: set[str]) -> bool:
     """As optimizers do. Such operators take one launch for all tensors, which no fusion can beat."""
-    return any(re.match(r"_(foreach|fused)_\w+_($|\.)", name) for name in _names_in(graph))
+    return any(re.match(r"_(foreach|fused)_\w+_($|\.)", name) for name in names)
 
 
-def _as_it_is(graph: torch.fx.GraphModule, inputs: Any) -> Function:
-    counts_on_the_host = _updates_lists(graph) and any(torch.is_tensor(it) and it.is_cpu for it in inputs)
-
+def _as_it_is(graph: torch.fx.GraphModule, *, counts_on_the_host: bool = False) -> Function:
     def run(*args: Any) -> Any:
         if counts_on_the_host:
             _C.refuse_in_capture("steps an optimizer that lacks capturable=True")
@@ -120,9 +118,11 @@ def _as_it_is(graph: torch.fx.GraphModule, inputs: Any) -> Function:
 def compile_graph(
     compiler: Any, graph: torch.fx.GraphModule, inputs: Any, *, config_patches: Any = None
 ) -> Function:
-    # Inductor has only templates for flex_attention, and none for this device.
-    if _updates_lists(graph) or "flex_attention" in _names_in(graph):
-        return _as_it_is(graph, inputs)
+    names = _names_in(graph)
+    if _updates_lists(names):
+        return _as_it_is(graph, counts_on_the_host=any(torch.is_tensor(it) and it.is_cpu for it in inputs))
+    if "flex_attention" in names:  # Inductor has only templates for it, and none for this device
+        return _as_it_is(graph)
     settings = compiler.config | (config_patches or {})
     options = Options(replays=settings.get("triton.cudagraphs", torch._inductor.config.triton.cudagraphs))
     tag = f"{torch.compiler.config.cache_key_tag} vk {_version()} {options}"
@@ -140,7 +140,7 @@ def compile_graph(
     except Exception as error:
         cause = f"{type(error).__name__}: {str(error).strip()[:300]}"
         warnings.warn(f"vk: a graph could not be compiled, so it runs unfused. {cause}", stacklevel=2)
-        return _as_it_is(graph, inputs)
+        return _as_it_is(graph)
     finally:
         current_options.reset(before)
 
