@@ -18,8 +18,9 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 if(MSVC)
   add_compile_options(/bigobj /utf-8)
 else()
-  # Most of this code runs once per kernel; higher levels double the build for no gain.
-  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
+  # A launch takes up to a tenth less of the host's time than at -O1. One level serves all folders, since
+  # GCC can crash on a header that was precompiled at another.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
   add_compile_options(-Wall $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()
 
