@@ -11,7 +11,8 @@ from torch_vk import vk
 from torch_vk.bench.cases import CASES, SIZES, Case, Sizes, Work, gpt2_step, resnet_step
 from torch_vk.bench.measure import seconds_of
 
-TURNS, LEAST_SECONDS_A_CALL, MOST_RATIO = 15, 1e-3, 1.1
+LEAST_TURNS, SECONDS_A_ROW = 15, 3.0
+LEAST_SECONDS_A_CALL, MOST_RATIO = 1e-3, 1.1
 # As users do, these compile the model and leave the optimizer alone.
 TRAINING = {gpt2_step, resnet_step}
 
@@ -21,6 +22,19 @@ def both_forms(case: Case, sizes: Sizes) -> tuple[Work, Work]:
     if case.prepare in TRAINING:
         return eager, partial(case.prepare, compiles=True)("vk", sizes)
     return eager, torch.compile(lambda: eager())
+
+
+def best_seconds(forms: tuple[Work, Work]) -> list[float]:
+    """In turns, so that a busy machine slows both alike. A short row needs many to find its best time."""
+
+    def turn() -> list[float]:
+        return [seconds_of(form, vk.synchronize) for form in forms]
+
+    turn()  # compiles
+    turns: list[list[float]] = []
+    while len(turns) < LEAST_TURNS or sum(map(sum, turns)) < SECONDS_A_ROW:
+        turns.append(turn())
+    return [min(times) for times in zip(*turns, strict=True)]
 
 
 def main() -> int:
@@ -38,10 +52,7 @@ def main() -> int:
         if case.calls > 1 or case.float64 not in ("", doubles):
             continue
         torch.compiler.reset()
-        forms = both_forms(case, sizes)
-        # In turns, so that a busy machine slows both alike. The first turn compiles.
-        turns = [[seconds_of(form, vk.synchronize) for form in forms] for _ in range(TURNS + 1)]
-        eager, compiled = map(min, zip(*turns[1:], strict=True))
+        eager, compiled = best_seconds(both_forms(case, sizes))
         print(
             f"| {case.name} | {1e3 * eager:.2f} | {1e3 * compiled:.2f} | {compiled / eager:.2f} |", flush=True
         )
