@@ -16,6 +16,8 @@ MOST_HOST_GROWTH = 16 * MIB
 # Ten times the elements; sorting adds a logarithm, and the larger size leaves the processor's cache.
 MOST_TIME_RATIO, MOST_MEMORY_RATIO = 25, 11
 
+Forward = Callable[[torch.nn.Module, torch.Tensor], torch.Tensor]
+
 OPERATORS: dict[str, Callable[[torch.Tensor, torch.Tensor], object]] = {
     "copy": lambda x, index: x[::2].contiguous(),
     "sum": lambda x, index: x.sum(),
@@ -32,21 +34,43 @@ def memory_in_use() -> tuple[int, int]:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit, torch.vk.memory_reserved()
 
 
-def memory_stays_flat(steps: int) -> bool:
+def captured(model: torch.nn.Module, x: torch.Tensor) -> torch.Tensor:
+    """Makes a graph, replays it and drops it."""
+    graph = torch.vk.Graph()
+    with torch.no_grad(), torch.vk.graph(graph):
+        target = model(x)
+    graph.replay()
+    return model(x) + target
+
+
+# How a model meets its batch, and the share of the steps that each way gets.
+FORWARDS: dict[str, tuple[Forward, float]] = {
+    "eager": (lambda model, x: model(x), 1),
+    "compiled": (torch.compile(lambda model, x: model(x), dynamic=True), 0.1),
+    "captured": (captured, 0.1),
+    "sparse": (lambda model, x: (x @ x.T).relu().to_sparse_csr() @ model(x) / len(x) ** 2, 0.1),
+}
+
+
+def memory_stays_flat(name: str, all_steps: int) -> bool:
+    forward, share = FORWARDS[name]
+    steps = int(all_steps * share)
     model = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.ReLU(), torch.nn.Linear(8, 1)).to("vk")
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    for step in trange(steps, unit="step", mininterval=5):
+    for step in trange(steps, desc=name, unit="step", mininterval=5):
         if step == steps // 10:
             before = memory_in_use()
         x = torch.randn(1 + step * 7919 % 97, 4, dtype=torch.float64).to("vk").float()
-        loss = torch.nn.functional.mse_loss(model(x), x[:, :1])
+        loss = torch.nn.functional.mse_loss(forward(model, x), x[:, :1])
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
         if step % 50 == 0:
             loss.item()
     host, device = (now - then for now, then in zip(memory_in_use(), before, strict=True))
-    print(f"After warm-up the host grew by {host / MIB:.1f} MiB and the device by {device / MIB:.1f} MiB")
+    print(
+        f"{name}: after warm-up the host grew by {host / MIB:.1f} MiB and the device by {device / MIB:.1f} MiB"
+    )
     return host <= MOST_HOST_GROWTH and device <= 0
 
 
@@ -79,7 +103,7 @@ def main() -> int:
     parser.add_argument("--elements", type=int, default=300_000, help="the smaller of the two sizes")
     arguments = parser.parse_args()
     verdicts = [
-        memory_stays_flat(arguments.steps),
+        *(memory_stays_flat(name, arguments.steps) for name in FORWARDS),
         *(scales_linearly(name, arguments.elements) for name in OPERATORS),
     ]
     print(f"{sum(verdicts)} passed, {verdicts.count(False)} failed")

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The C++ tests and the core Python tests under AddressSanitizer and UBSan, then the C++ tests under
+# The C++ tests and some Python tests under AddressSanitizer and UBSan, then the C++ tests under
 # ThreadSanitizer. Run it through `make sanitize`, which passes the configure command.
 set -euo pipefail
 read -ra configure <<<"$1"
@@ -25,7 +25,10 @@ mkdir -p $site
 cp -r torch_vk $site
 cmake --install build/address --prefix $site
 runtime="$(c++ -print-file-name=libasan.so) $(run ldd $site/torch_vk/_C*.so | awk '/libstdc\+\+/ {print $3}')"
-run LD_PRELOAD="$runtime" PYTHONPATH="$PWD/$site" pytest -n "$jobs" -m 'core and not slow and not once'
+checked() { run LD_PRELOAD="$runtime" PYTHONPATH="$PWD/$site" pytest -n "$jobs" "$@"; }
+checked -m 'core and not slow and not once'
+# These hold memory beyond one call.
+checked -m 'not core and not slow and not once' tests/compile tests/runtime/test_graphs.py tests/ops/test_sparse.py
 
 build thread -fsanitize=thread vulkan_tests
 # The driver is not instrumented, so its own synchronisation is invisible.
