@@ -6,7 +6,7 @@
 namespace torch_vk::linalg {
 namespace {
 
-// Uninitialised and column-major. No step makes more than one column, and no panel has less than one step.
+// Uninitialised and column-major. Each step makes a column, and so does each panel.
 Remainder with_border(const at::Tensor& like, int64_t steps) {
   const int64_t border = std::clamp<int64_t>(like.size(2) / 8 * 2, 2, reflectors_in_panel(like));
   return {new_matrices(like, like.size(1) + border, like.size(2) + border), border,
@@ -87,7 +87,7 @@ Remainder reflect_from_right(const Remainder& rest, const at::Tensor& taus, cons
 Banded to_tridiagonal(const at::Tensor& lower) {
   const int64_t n = lower.size(1);
   Remainder rest = with_border(lower, n);
-  rest.bordered = rest.bordered.mT();
+  rest.bordered = rest.bordered.mT();  // row-major, so that it needs no copy
   Banded result{rest.matrix(), new_vectors(lower, n - 1), {}};
   Cells cells("hermitian_fill", result.packed);
   const Array given = cells.reads(lower);
@@ -112,8 +112,8 @@ Banded to_bidiagonal(const at::Tensor& tall) {
   Banded result{rest.matrix().copy_(tall), new_vectors(tall, n), new_vectors(tall, n - 1)};
   for (int64_t step = 0; step < 2 * n - 1; ++step) {
     if (step == 0 || rest.is_full()) rest.begin_panel();
-    rest = reflect_and_transpose(
-        rest, (step % 2 == 0 ? result.left_taus : result.right_taus).narrow(1, step / 2, 1));
+    const at::Tensor& taus = step % 2 == 0 ? result.left_taus : result.right_taus;
+    rest = reflect_and_transpose(rest, taus.narrow(1, step / 2, 1));
   }
   return result;
 }

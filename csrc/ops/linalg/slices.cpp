@@ -39,23 +39,17 @@ void Slices::run(const Work& work, Keyed<void(const Slice&)> formula) {
   const Divisor per_matrix = divisor(slices);
   const Value length = index(work.length);
   const ScalarType dtype = specialize(like_.scalar_type());
-  const Values sums = indices({work.sums, work.addends,
-                               static_cast<int64_t>(std::bit_floor<uint64_t>(
-                                   std::min(members / std::max<int64_t>(work.sums, 1), work.addends)))});
+  const Value sums = index(work.sums);
+  const Value addends = index(work.addends);
+  const int64_t most_strands = std::min(members / std::max<int64_t>(work.sums, 1), work.addends);
+  const Value strands = index(static_cast<int64_t>(std::bit_floor<uint64_t>(most_strands)));
   dispatch(team.grid(work.results * kSlice), [&] {
     const Rooms::Room room = team.new_room(dtype);
     const auto [batch, number] = per_matrix.divmod(team.job());
     const Value first = number * kSlice;
-    formula({team,
-             room.from(kVectorSlots),
-             {room, room.from(kSlice), room.from(2 * kSlice)},
-             batch,
-             number,
-             first,
-             minimum(length - first, kSlice),
-             sums[0],
-             sums[1],
-             sums[2]});
+    const std::array vectors{room, room.from(kSlice), room.from(2 * kSlice)};
+    const Value count = minimum(length - first, kSlice);
+    formula({team, room.from(kVectorSlots), vectors, batch, number, first, count, sums, addends, strands});
   });
 }
 
