@@ -40,17 +40,12 @@ bool has_our_signature(const fs::path& path) {
 }  // namespace
 
 std::string digest(std::string_view text) {
-  // FNV-1a, and a multiply-and-shift hash that shares no structure with it.
-  uint64_t first = 0xCBF29CE484222325;
-  uint64_t second = text.size();
-  for (const unsigned char byte : text) {
-    first = (first ^ byte) * 0x100000001B3;
-    second = (second + byte + 1) * 0x9E3779B97F4A7C15;
-    second ^= second >> 29;
-  }
+  // From both ends, since one hash has only 64 bits.
+  const std::hash<std::string_view> hash;
+  const std::string reversed(text.rbegin(), text.rend());
   std::ostringstream out;
   out.imbue(std::locale::classic());
-  out << std::hex << std::setfill('0') << std::setw(16) << first << std::setw(16) << second;
+  out << std::hex << std::setfill('0') << std::setw(16) << hash(text) << std::setw(16) << hash(reversed);
   return out.str();
 }
 
