@@ -68,9 +68,7 @@ def memory_stays_flat(name: str, all_steps: int) -> bool:
         if step % 50 == 0:
             loss.item()
     host, device = (now - then for now, then in zip(memory_in_use(), before, strict=True))
-    print(
-        f"{name}: after warm-up the host grew by {host / MIB:.1f} MiB and the device by {device / MIB:.1f} MiB"
-    )
+    print(f"{name}: grew after warm-up by {host / MIB:.1f} MiB (host) and {device / MIB:.1f} MiB (device)")
     return host <= MOST_HOST_GROWTH and device <= 0
 
 
