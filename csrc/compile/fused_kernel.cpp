@@ -1,21 +1,15 @@
 #include "compile/fused_kernel.h"
 
-#include <c10/util/Synchronized.h>
 #include <c10/util/accumulate.h>
 #include <c10/util/irange.h>
 
 #include "backend/allocator.h"
 #include "engines/rows.h"
+#include "launch/interned.h"
 #include "tune/numbers.h"
 
 namespace torch_vk::compile {
 namespace {
-
-// Equal texts get the same address, for ever.
-const char* interned(const std::string& text) {
-  static auto* const all = new c10::Synchronized<std::set<std::string>>();
-  return all->withLock([&](std::set<std::string>& texts) { return texts.insert(text).first->c_str(); });
-}
 
 // All that the kernels' text depends on. Numbers are arguments, so they are left out.
 std::string fingerprint(const Program& program) {

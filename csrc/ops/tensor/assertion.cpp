@@ -1,18 +1,9 @@
 // Assertions that do not wait for the device. A failure raises by the next read.
-#include <c10/util/Synchronized.h>
-
-#include <set>
-
 #include "engines/map.h"
+#include "launch/interned.h"
 
 namespace torch_vk::assertion_ops {
 namespace {
-
-// Equal texts get one address, which can then be part of a kernel's key.
-const char* interned(std::string_view text) {
-  static c10::Synchronized<std::set<std::string>> texts;
-  return texts.withLock([&](std::set<std::string>& all) { return all.emplace(text).first->c_str(); });
-}
 
 void assert_async(const at::Tensor& self, std::string_view text) {
   TORCH_CHECK(self.numel() == 1, "_assert_async: Boolean value of Tensor with ",
