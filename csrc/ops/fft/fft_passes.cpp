@@ -83,13 +83,10 @@ class Pass : public Launch {
           x.push_back(from_.load(terms.first + literal(t) * terms.step) *
                       root(literal(t) * k * groups_.size));
         }
-        const Values even{x[0] + x[2], x[0] - x[2]};
-        const Value gap = x[1] - x[3];
-        const Value turned = make_complex(imag(gap), -real(gap));
-        const Values odd{x[1] + x[3], select(forward_, turned, -turned)};
+        const Values harmonics = four_harmonics(x);
         for (int harmonic = 0; harmonic < 4; ++harmonic) {
           to_.store(((group * 4 + literal(harmonic)) * done_.size + k) * inner_.size + lane,
-                    harmonic < 2 ? even[harmonic] + odd[harmonic] : even[harmonic - 2] - odd[harmonic - 2]);
+                    select(forward_, harmonics[harmonic], harmonics[(4 - harmonic) % 4]));
         }
       });
     });

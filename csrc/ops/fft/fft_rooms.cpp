@@ -83,11 +83,7 @@ class Butterflies {
 
   Values transformed(const Values& x) const {
     if (x.size() == 2) return {x[0] + x[1], x[0] - x[1]};
-    if (x.size() == 4) {
-      const Values even{x[0] + x[2], x[0] - x[2]};
-      const Values odd{x[1] + x[3], times_minus_i(x[1] - x[3])};
-      return {even[0] + odd[0], even[1] + odd[1], even[0] - odd[0], even[1] - odd[1]};
-    }
+    if (x.size() == 4) return four_harmonics(x);
     // Mirrored terms share a cosine and a sine, and so do mirrored harmonics.
     const size_t radix = x.size();
     Values sums(1), gaps(1), turns(1);
@@ -118,6 +114,12 @@ class Butterflies {
 };
 
 }  // namespace
+
+Values four_harmonics(const Values& x) {
+  const Values even{x[0] + x[2], x[0] - x[2]};
+  const Values odd{x[1] + x[3], times_minus_i(x[1] - x[3])};
+  return {even[0] + odd[0], even[1] + odd[1], even[0] - odd[0], even[1] - odd[1]};
+}
 
 Value mirrored(Value k, Value length, c10::function_ref<Value(Value)> lower) {
   const Value mirror = length - k;

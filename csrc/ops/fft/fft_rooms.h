@@ -17,6 +17,9 @@ struct Transform {
   double scale = 1;
 };
 
+// The forward transform of four points.
+Values four_harmonics(const Values& x);
+
 // Frequency k of a real signal, given the lower half of its spectrum. Those that mirror themselves are real.
 Value mirrored(Value k, Value length, c10::function_ref<Value(Value)> lower);
 
