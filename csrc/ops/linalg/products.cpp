@@ -1,8 +1,8 @@
 // Matrix and vector products.
 #include <ATen/ExpandUtils.h>
-#include <ATen/MemoryOverlap.h>
 
 #include "backend/allocator.h"
+#include "backend/overlap.h"
 #include "backend/registration.h"
 #include "engines/matmul/matmul.h"
 #include "engines/reduce.h"
@@ -48,13 +48,6 @@ void check_factors(const char* name, const at::Tensor& left, const at::Tensor& r
   check_dtype(name, left.scalar_type(), kNumbers);
 }
 
-// An output is written while the factors are still being read.
-at::Tensor apart_from(const at::Tensor& out, const at::Tensor& factor) {
-  const bool apart =
-      !out.is_alias_of(factor) || at::get_overlap_status(out, factor) == at::MemOverlapStatus::No;
-  return apart ? factor : factor.clone();
-}
-
 // A tensor broadcast to (batch, row, column).
 Array batched(Launch& launch, const at::Tensor& tensor) {
   if (!launch.specialize(tensor.defined())) return {};
@@ -75,9 +68,9 @@ void multiply(const char* name, const at::Tensor& left, const at::Tensor& right,
     return finish(sum, bias.defined() ? bias.load({batch, row, column}) : Value());
   };
   if (may_round_to_halves(matmul, left, right)) {
-    multiply_in_halves(matmul, apart_from(out, left), apart_from(out, right), out, epilogue);
+    multiply_in_halves(matmul, *apart_from(out, left), *apart_from(out, right), out, epilogue);
   } else {
-    matmul.run(apart_from(out, left), apart_from(out, right), out, epilogue);
+    matmul.run(*apart_from(out, left), *apart_from(out, right), out, epilogue);
   }
 }
 
@@ -87,8 +80,8 @@ void multiply_by_vector(const char* name, const at::Tensor& left, const at::Tens
   check_factors(name, left, vector);
   Reduce reduce(name, left, dim_set(-1, left.dim()));
   const Epilogue finish(reduce, scaling, left.scalar_type());
-  const Value a = reduce.input(apart_from(out, left));
-  const Value b = reduce.input(apart_from(out, vector));
+  const Value a = reduce.input(*apart_from(out, left));
+  const Value b = reduce.input(*apart_from(out, vector));
   const Value bias = reduce.input(finish.biased() ? reduce.kept(scaling.bias) : at::Tensor());
   const Output y = reduce.output(reduce.kept(out));
   reduce.run(
