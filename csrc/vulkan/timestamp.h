@@ -25,7 +25,7 @@ struct TimedCommand {
 // Hears of each command as it is recorded: on the recording thread, and under the queue's lock.
 using Tracer = void (*)(TimedCommand command);
 
-// For all devices; null ends it. Keyed commands do not overlap.
+// For all devices; null ends it. Traced commands do not overlap.
 void set_tracer(Tracer tracer);
 Tracer current_tracer();
 

@@ -13,7 +13,7 @@ namespace {
 using at::Tensor;
 using Optional = std::optional<Tensor>;
 
-// Packs through a state of shape [batch, hidden], beside tensors that hold several such blocks side by side.
+// Steps through a state of shape [batch, hidden], beside tensors that hold several such blocks side by side.
 class Cell : public Map {
  public:
   Cell(const char* name, const Tensor& state) : Map(name, state), state_(state) {
