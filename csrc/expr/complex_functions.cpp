@@ -17,10 +17,6 @@ constexpr double kNearOverflow = 80;
 // The functions of the circle are their hyperbolic relatives with the two parts swapped.
 Value swapped(Value z) { return make_complex(imag(z), real(z)); }
 
-Value exponent_of(Value x) { return call(c10::kInt, glsl_type(x.type()) + "_frexp_exponent", x); }
-
-Value larger_part(Value z) { return maximum(abs(real(z)), abs(imag(z))); }
-
 Value scaled(Value z, Value power) { return make_complex(ldexp(real(z), power), ldexp(imag(z), power)); }
 
 Value log_of_power_of_two(Value power, Value like) { return convert(power, like.type()) * ln2; }
@@ -34,7 +30,7 @@ Value finite_direction(Value z) {
 }
 
 Value complex_sqrt(Value z) {
-  const Value power = exponent_of(larger_part(z)) >> 1;
+  const Value power = binary_exponent(largest_part(z)) >> 1;
   const Value unit = scaled(z, -2 * power);
   const Value root = ldexp(sqrt((abs(real(unit)) + sqrt(squared_magnitude(unit))) * 0.5), power);
   const Value large = select(isinf(z), kInfinity, root);
@@ -64,8 +60,8 @@ Value complex_expm1(Value z) {
 
 // log(z), given |z|^2 - 1 where the caller knows it better than z's parts tell.
 Value logarithm(Value z, Value excess_is_known = false, Value known_excess = 0) {
-  const Value large = larger_part(z);
-  const Value power = select(large >= 0.5 && large < 2, 0, exponent_of(large));
+  const Value large = largest_part(z);
+  const Value power = select(large >= 0.5 && large < 2, 0, binary_exponent(large));
   const Value a = ldexp(large, -power);
   const Value b = ldexp(minimum(abs(real(z)), abs(imag(z))), -power);
   const Value excess = select(excess_is_known, known_excess, (a - 1) * (a + 1) + square(b));
@@ -74,7 +70,7 @@ Value logarithm(Value z, Value excess_is_known = false, Value known_excess = 0) 
 }
 
 Value complex_log1p(Value z) {
-  const Value result = logarithm(z + 1, larger_part(z) < 0.5, real(z) * (2 + real(z)) + square(imag(z)));
+  const Value result = logarithm(z + 1, largest_part(z) < 0.5, real(z) * (2 + real(z)) + square(imag(z)));
   return select(isnan(z), make_complex(kNaN, kNaN), select(z == 0, z, result));
 }
 
@@ -125,7 +121,7 @@ Value complex_tanh(Value z) {
 
 // asin(z) if `sine`, else acos(z), by Kahan's products of the roots of 1 - z and 1 + z.
 Value asin_or_acos(Value z, bool sine) {
-  const Value shrink = select(larger_part(z) > 0x1p100, 2, 0);  // keeps those products finite
+  const Value shrink = select(largest_part(z) > 0x1p100, 2, 0);  // keeps those products finite
   const Value w = scaled(finite_direction(z), -shrink);
   const Value minus = complex_sqrt(make_complex(1 - real(w), -imag(w)));
   const Value plus = complex_sqrt(w + 1);
@@ -147,9 +143,9 @@ Value complex_atanh(Value z) {
   // Scaling keeps the squares in range. Far out the real part falls as 1 / z, and beside the poles
   // at 1 and -1 it grows as -log(y) / 2.
   const Value direction = finite_direction(z);
-  const Value shrink = maximum(exponent_of(larger_part(direction)) - 60, 0);
+  const Value shrink = maximum(binary_exponent(largest_part(direction)) - 60, 0);
   const Value x = ldexp(abs(real(direction)), -shrink);
-  const Value stretch = select(x == 1, maximum(-58 - exponent_of(imag(z)), 0), 0);
+  const Value stretch = select(x == 1, maximum(-58 - binary_exponent(imag(z)), 0), 0);
   const Value y = ldexp(imag(direction), stretch - shrink);
   const Value gap = 1 - x;
   const Value y_squared = square(y);

@@ -54,6 +54,10 @@ Value square(Value x) { return x * x; }
 
 Value squared_magnitude(Value x) { return x.is_complex() ? square(real(x)) + square(imag(x)) : square(x); }
 
+Value largest_part(Value x) { return x.is_complex() ? maximum(abs(real(x)), abs(imag(x))) : abs(x); }
+
+Value sum_of_parts(Value x) { return x.is_complex() ? abs(real(x)) + abs(imag(x)) : abs(x); }
+
 Value maximum(Value a, Value b) {
   return a.is_integral() && b.is_integral() ? select(a < b, b, a) : call("maximum", {a, b});
 }
@@ -84,6 +88,8 @@ Value add_error(Value a, Value b) {
 Value ldexp(Value x, Value exponent) {
   return call(x.type(), glsl_type(x.type()) + "_ldexp", {x, convert(exponent, c10::kInt)});
 }
+
+Value binary_exponent(Value x) { return call(c10::kInt, glsl_type(x.type()) + "_frexp_exponent", x); }
 
 Value pow(Value base, Value exponent) {
   if (base.is_complex() || exponent.is_complex()) {

@@ -19,6 +19,9 @@ Value isfinite(Value x);
 Value abs(Value x);
 Value square(Value x);
 Value squared_magnitude(Value x);
+// Of the magnitudes of the real and the imaginary part.
+Value largest_part(Value x);
+Value sum_of_parts(Value x);
 
 // For real types. NaN propagates.
 Value maximum(Value a, Value b);
@@ -39,6 +42,7 @@ Value round(Value x);
 Value add_error(Value a, Value b);
 
 Value ldexp(Value x, Value exponent);
+Value binary_exponent(Value x);  // frexp's
 Value pow(Value base, Value exponent);
 
 // An elementary function of a float or complex number.

@@ -4,7 +4,6 @@
 #include "engines/cells.h"
 #include "engines/map.h"
 #include "engines/reduce.h"
-#include "ops/linalg/matrices.h"
 #include "tune/numbers.h"
 
 namespace torch_vk {
@@ -41,7 +40,7 @@ Halved::Halved(const at::Tensor& factor)
       range,
       [&] {
         const Value counts = isfinite(element) && element != 0;
-        const Value exponent = linalg::binary_exponent(element);
+        const Value exponent = binary_exponent(element);
         return Values{select(counts, exponent, -kNoExponent), select(counts, exponent, kNoExponent)};
       },
       [&](const Values& found) {

@@ -87,17 +87,11 @@ Value hermitian_element(const Array& lower, Value batch, Value row, Value column
   return select(row == column, real(x), select(row > column, x, conj(x)));
 }
 
-Value largest_part(Value x) { return x.is_complex() ? maximum(abs(real(x)), abs(imag(x))) : abs(x); }
-
-Value sum_of_parts(Value x) { return x.is_complex() ? abs(real(x)) + abs(imag(x)) : abs(x); }
-
 void swap_elements(const Array& a, const Values& one, const Values& other) {
   const Value kept = a.load(one);
   a.store(one, a.load(other));
   a.store(other, kept);
 }
-
-Value binary_exponent(Value x) { return call(c10::kInt, glsl_type(x.type()) + "_frexp_exponent", x); }
 
 Value times_power_of_two(Value x, Value exponent) {
   return x.is_complex() ? make_complex(ldexp(real(x), exponent), ldexp(imag(x), exponent))

@@ -40,10 +40,7 @@ at::Tensor largest_parts(const at::Tensor& vectors, int64_t first = 0);
 
 // Within a formula.
 Value hermitian_element(const Array& lower, Value batch, Value row, Value column);
-Value largest_part(Value x);
-Value sum_of_parts(Value x);  // the size by which LAPACK picks pivots
 void swap_elements(const Array& a, const Values& one, const Values& other);
-Value binary_exponent(Value x);  // frexp's
 Value times_power_of_two(Value x, Value exponent);
 
 }  // namespace torch_vk::linalg

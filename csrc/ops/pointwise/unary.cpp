@@ -59,9 +59,7 @@ void nan_to_num(at::TensorIteratorBase& iter, std::optional<double> nan, std::op
   });
 }
 
-Values frexp(Value x) {
-  return {call("frexp_mantissa", x), call(c10::kInt, glsl_type(x.type()) + "_frexp_exponent", x)};
-}
+Values frexp(Value x) { return {call("frexp_mantissa", x), binary_exponent(x)}; }
 
 }  // namespace
 

@@ -22,7 +22,7 @@ void cumsum(const at::Tensor& self, int64_t dim, std::optional<ScalarType> /*dty
 Values normalized(Value x, Value power) {
   if (!x.is_float()) return {x, 0};
   constexpr int kMostPower = 1 << 29;
-  const Value total = power + call(c10::kInt, glsl_type(x.type()) + "_frexp_exponent", x);
+  const Value total = power + binary_exponent(x);
   return {call("frexp_mantissa", x), clamp(total, -kMostPower, kMostPower)};
 }
 

@@ -39,7 +39,7 @@ Centres find_centres(const char* name, const Tensor& self, DimSet dims, c10::Int
       scaled ? Fold::sum({type, part}) : Fold::sum(type),
       [&] {
         const Value term = x * share;
-        return scaled ? Values{term, abs(real(term)) + abs(imag(term))} : Values{term};
+        return scaled ? Values{term, sum_of_parts(term)} : Values{term};
       },
       [&](const Values& sums) {
         mean.store(sums[0]);
