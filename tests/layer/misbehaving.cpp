@@ -32,6 +32,7 @@ void misreport(VkPhysicalDeviceProperties& it) {
   if (does("split_heaps")) it.deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
   if (does("small_heap")) it.deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
   if (does("few_threads")) it.limits.maxComputeWorkGroupInvocations = 128;
+  if (does("as_old_lavapipe")) it.driverVersion = 1;
 }
 
 void properties(VkPhysicalDevice gpu, VkPhysicalDeviceProperties2* out) {

@@ -106,6 +106,19 @@ def test_a_device_with_too_few_threads_is_refused_with_the_reason(misbehaving):
     assert "lacks workgroups of 256 threads" in misbehaving('torch.ones(1, device="vk")', "few_threads")
 
 
+def test_a_tall_panel_takes_a_launch_a_column_where_long_loops_are_cut(misbehaving):
+    """In one launch, a thread would pass the 65535 loop rounds after which that driver stops it."""
+    script = """
+panel = torch.randn(200, 32, generator=torch.Generator().manual_seed(0))
+moved = panel.to("vk")
+before = torch.vk.launch_count()
+factors = torch.linalg.lu_factor_ex(moved).LU
+launches = torch.vk.launch_count() - before
+print(launches >= 32, torch.allclose(factors.cpu(), torch.linalg.lu_factor(panel).LU, atol=1e-4))
+"""
+    assert misbehaving(script, "as_old_lavapipe") == "True True"
+
+
 @pytest.mark.parametrize(
     "order", [(PRODUCT, ATTENTION), pytest.param((ATTENTION, PRODUCT), marks=pytest.mark.slow)]
 )

@@ -19,7 +19,11 @@ void SmallMatrix::each_element(c10::function_ref<void(Value, Value)> body) const
 }
 
 bool SmallMatrices::hold(const at::Tensor& matrices) {
-  return matrices.size(1) * matrices.size(2) <= most_elements(matrices);
+  // One thread may do all the work, which takes a loop round for each element and every second column.
+  constexpr int64_t kMostInShortLoops = 2048;
+  const int64_t elements = matrices.size(1) * matrices.size(2);
+  const bool cuts_long_loops = Launch("linalg", matrices.device()).capabilities().cuts_long_loops;
+  return elements <= most_elements(matrices) && (!cuts_long_loops || elements <= kMostInShortLoops);
 }
 
 void SmallMatrices::run(Keyed<void(const SmallMatrix&)> formula, int64_t steps_per_element) {
