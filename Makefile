@@ -24,8 +24,10 @@ ifneq ($(shell command -v apt-get),)
 export SWIFTSHADER_ICD := $(VENV)/swiftshader/vk_swiftshader_icd.json
 SWIFTSHADER := VK_DRIVER_FILES=$(SWIFTSHADER_ICD)
 endif
+# LLVM's optimiser takes much of a test's time, so runs that repeat others go without it.
+UNOPTIMISED ?= GALLIVM_PERF=nopt
 
-.PHONY: setup demo test test-slow test-libraries lint format acceptance conformance
+.PHONY: setup demo test test-conformance test-slow test-libraries lint format acceptance conformance
 .PHONY: audit audit-replay audit-ggml bench bench-compiled scaling sanitize soak cross wheel check-install
 .NOTPARALLEL:
 
@@ -53,12 +55,14 @@ test: setup $(SWIFTSHADER_ICD)
 	cmake --build $(BUILD) --target vulkan_tests --parallel $(JOBS)
 	$(BUILD)/vulkan_tests --gtest_brief=1
 	$(NATIVE) $(PYTEST)
-	$(FLOOR) $(PYTEST) -m 'not slow and not once'
+	$(UNOPTIMISED) $(FLOOR) $(PYTEST) -m 'not slow and not once'
 	$(USUAL) $(PYTEST) -m 'core and not slow and not once'
 	$(if $(SWIFTSHADER),$(SWIFTSHADER) $(PYTEST) -m 'core and not slow and not once')
-	$(FLOOR) $(CONFORMANCE) --shard 1/59 --samples 8
-	$(USUAL) $(CONFORMANCE) --shard 2/59 --samples 4 --as-if-large
-	$(USUAL) $(CONFORMANCE) --shard 3/293 --samples 2 --compiled
+
+test-conformance: setup
+	$(UNOPTIMISED) $(FLOOR) $(CONFORMANCE) --shard 1/59 --samples 8
+	$(UNOPTIMISED) $(USUAL) $(CONFORMANCE) --shard 2/59 --samples 4 --as-if-large
+	$(UNOPTIMISED) $(USUAL) $(CONFORMANCE) --shard 3/293 --samples 2 --compiled
 
 test-slow: setup $(SWIFTSHADER_ICD)
 	$(PYTEST) tests -m slow $(ARGS)
