@@ -65,14 +65,14 @@ add_custom_command(
           -P "${PROJECT_SOURCE_DIR}/cmake/embed_shaders.cmake"
   DEPENDS ${shaders} cmake/embed_shaders.cmake)
 
-file(GLOB vulkan_sources CONFIGURE_DEPENDS csrc/vulkan/*.cpp)
+file(GLOB_RECURSE vulkan_sources CONFIGURE_DEPENDS csrc/vulkan/*.cpp)
 add_library(vulkan_layer STATIC ${vulkan_sources} shader_files.cpp)
 target_include_directories(vulkan_layer PUBLIC csrc)
 target_include_directories(vulkan_layer SYSTEM PUBLIC "${VULKAN_HEADERS}" "${SHADERC_HEADERS}")
 target_link_libraries(vulkan_layer PUBLIC "${SHADERC}" Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(shader_files.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT CMAKE_UNITY_BUILD)
-  target_precompile_headers(vulkan_layer PRIVATE csrc/vulkan/api.h)
+  target_precompile_headers(vulkan_layer PRIVATE csrc/vulkan/base/api.h)
 endif()
 
 # Each folder is a batch, so that a new file rebuilds only its neighbours.
@@ -80,7 +80,9 @@ file(GLOB_RECURSE torch_sources CONFIGURE_DEPENDS csrc/*.cpp)
 list(REMOVE_ITEM torch_sources ${vulkan_sources})
 foreach(source IN LISTS torch_sources)
   cmake_path(GET source PARENT_PATH folder)
-  cmake_path(GET folder FILENAME folder)
+  cmake_path(RELATIVE_PATH folder BASE_DIRECTORY "${PROJECT_SOURCE_DIR}/csrc")
+  string(REGEX REPLACE "^backend/.*" "backend" folder "${folder}")  # its folders are small
+  string(MAKE_C_IDENTIFIER "${folder}" folder)
   set_source_files_properties("${source}" PROPERTIES UNITY_GROUP "${folder}")
 endforeach()
 Python_add_library(_C MODULE WITH_SOABI ${torch_sources})

@@ -12,7 +12,7 @@ foreach(path IN LISTS paths)
   endforeach()
   string(APPEND entries "},\n")
 endforeach()
-file(WRITE "${OUTPUT}" "#include \"vulkan/shader_library.h\"
+file(WRITE "${OUTPUT}" "#include \"vulkan/shader/shader_library.h\"
 std::span<const torch_vk::vulkan::ShaderFile> torch_vk::vulkan::shader_files() {
   static constexpr ShaderFile kFiles[] = {
 ${entries}  };

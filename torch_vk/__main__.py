@@ -9,7 +9,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from torch_vk import redirect, report
+from torch_vk import redirect
+from torch_vk.check import report
 from torch_vk.check.cases import GROUPS
 
 

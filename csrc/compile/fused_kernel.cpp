@@ -3,8 +3,8 @@
 #include <c10/util/accumulate.h>
 #include <c10/util/irange.h>
 
-#include "backend/allocator.h"
-#include "engines/rows.h"
+#include "backend/runtime/allocator.h"
+#include "engines/rowwise/rows.h"
 #include "launch/interned.h"
 #include "tune/numbers.h"
 

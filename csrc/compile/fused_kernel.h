@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compile/interpreter.h"
-#include "engines/reduce.h"
+#include "engines/rowwise/reduce.h"
 
 namespace torch_vk::compile {
 

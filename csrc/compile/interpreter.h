@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compile/program.h"
-#include "engines/fold.h"
+#include "engines/core/fold.h"
 
 namespace torch_vk::compile {
 

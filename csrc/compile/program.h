@@ -4,7 +4,7 @@
 // An affine place is a run of that list: an offset, then a stride for each dim.
 #pragma once
 
-#include "engines/rehearsal.h"
+#include "engines/elementwise/rehearsal.h"
 
 namespace torch_vk::compile {
 

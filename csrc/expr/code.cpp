@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "vulkan/dispatch.h"
-#include "vulkan/shader_library.h"
+#include "vulkan/queue/dispatch.h"
+#include "vulkan/shader/shader_library.h"
 
 namespace torch_vk {
 namespace {

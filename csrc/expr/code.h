@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "expr/value.h"
-#include "vulkan/capabilities.h"
+#include "vulkan/base/capabilities.h"
 
 namespace torch_vk {
 

@@ -1,7 +1,8 @@
 #include "expr/control.h"
 
-#include "backend/faults.h"
 #include "expr/code.h"
+#include "vulkan/base/errors.h"
+#include "vulkan/base/fault_messages.h"
 
 namespace torch_vk {
 namespace {
@@ -11,7 +12,7 @@ using vulkan::FaultKind;
 std::string test_of(Value condition) { return convert(condition, c10::kBool).glsl(); }
 
 void report_unless(Value condition, FaultKind kind, const std::string& message, Value value, Value bound) {
-  const uint32_t id = register_fault_message(code().signature.name + message);
+  const uint32_t id = vulkan::register_fault_message(code().signature.name + message);
   when(!condition, [&] {
     std::vector<std::string> arguments{std::to_string(static_cast<int>(kind)) + "u",
                                        std::to_string(id) + "u"};
@@ -107,6 +108,20 @@ void seldom(Statements body) {
   const double before = code().cost();
   body();
   code().add_cost((code().cost() - before) * (kShare - 1));
+}
+
+Value bisect(Value begin, Value end, c10::function_ref<Value(Value position)> too_early) {
+  const ScalarType type = common_type({begin, end});
+  Variable low(convert(begin, type));
+  Variable high(convert(end, type));
+  loop_while([&] { return low < high; },
+             [&] {
+               const Value middle = low + ((high - low) >> 1);
+               const Value go_up = too_early(middle);
+               low = select(go_up, middle + 1, low);
+               high = select(go_up, high, middle);
+             });
+  return low;
 }
 
 LocalArray::LocalArray(Scope scope, ScalarType type, int64_t length)

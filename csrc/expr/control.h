@@ -4,6 +4,8 @@
 
 #include <c10/util/FunctionRef.h>
 
+#include <bit>
+
 #include "expr/value.h"
 
 namespace torch_vk {
@@ -59,6 +61,12 @@ void end_thread();
 void unroll(int count, c10::function_ref<void(Value)> body);
 // For what lies outside a kernel's main loop, so that the watchdog does not count it for each round.
 void seldom(Statements body);
+
+// By bisection, the first position from `begin` that is not `too_early`, or else `end`.
+Value bisect(Value begin, Value end, c10::function_ref<Value(Value position)> too_early);
+
+// For Map::run, how often a bisection of this many elements goes round.
+inline int64_t bisection_steps(int64_t length) { return std::bit_width<uint64_t>(length); }
 
 // An array in registers or in workgroup memory. Its length must follow from the kernel's key.
 class LocalArray {

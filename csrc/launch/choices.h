@@ -1,9 +1,9 @@
 // What steers the choice of kernels, beside the device and the operands.
 #pragma once
 
-#include "backend/graph.h"
-#include "vulkan/capabilities.h"
-#include "vulkan/settings.h"
+#include "backend/runtime/graph.h"
+#include "vulkan/base/capabilities.h"
+#include "vulkan/base/settings.h"
 
 namespace torch_vk {
 

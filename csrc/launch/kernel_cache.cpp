@@ -3,7 +3,7 @@
 #include <shared_mutex>
 #include <unordered_map>
 
-#include "backend/devices.h"
+#include "backend/runtime/devices.h"
 #include "launch/choices.h"
 
 namespace torch_vk {

@@ -6,13 +6,13 @@
 
 #include <bit>
 
-#include "backend/author.h"
-#include "backend/devices.h"
-#include "backend/faults.h"
+#include "backend/runtime/author.h"
+#include "backend/runtime/devices.h"
+#include "backend/runtime/faults.h"
 #include "expr/code.h"
 #include "launch/deferred.h"
 #include "launch/kernel_cache.h"
-#include "vulkan/settings.h"
+#include "vulkan/base/settings.h"
 
 namespace torch_vk {
 namespace {

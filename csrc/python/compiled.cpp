@@ -3,9 +3,9 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
 
-#include "backend/allocator.h"
-#include "backend/devices.h"
-#include "backend/graph.h"
+#include "backend/runtime/allocator.h"
+#include "backend/runtime/devices.h"
+#include "backend/runtime/graph.h"
 #include "compile/fused_kernel.h"
 #include "expr/code.h"
 #include "python/parts.h"

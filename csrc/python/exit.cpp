@@ -4,9 +4,9 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "backend/faults.h"
+#include "backend/runtime/faults.h"
 #include "python/parts.h"
-#include "vulkan/platform.h"
+#include "vulkan/base/platform.h"
 
 namespace torch_vk {
 namespace {

@@ -4,15 +4,15 @@
 #include <torch/csrc/Generator.h>
 #include <torch/csrc/utils/pybind.h>
 
-#include "backend/devices.h"
-#include "backend/fallback.h"
-#include "backend/generator.h"
-#include "backend/process_copies.h"
-#include "backend/transfer.h"
+#include "backend/operators/fallback.h"
+#include "backend/runtime/devices.h"
+#include "backend/runtime/generator.h"
+#include "backend/runtime/process_copies.h"
+#include "backend/runtime/transfer.h"
 #include "engines/matmul/matmul.h"
 #include "launch/launch.h"
 #include "python/parts.h"
-#include "vulkan/platform.h"
+#include "vulkan/base/platform.h"
 
 namespace torch_vk {
 namespace {

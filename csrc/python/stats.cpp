@@ -1,7 +1,7 @@
 // What tells a program why it is slow.
-#include "backend/sync_debug.h"
+#include "backend/runtime/sync_debug.h"
 #include "python/parts.h"
-#include "vulkan/counters.h"
+#include "vulkan/base/counters.h"
 
 namespace torch_vk {
 

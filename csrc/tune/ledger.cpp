@@ -3,8 +3,8 @@
 #include <map>
 #include <mutex>
 
-#include "vulkan/disk_cache.h"
-#include "vulkan/shader_library.h"
+#include "vulkan/base/disk_cache.h"
+#include "vulkan/shader/shader_library.h"
 
 namespace torch_vk::tune {
 namespace {

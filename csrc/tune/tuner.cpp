@@ -3,7 +3,7 @@
 #include <chrono>
 #include <mutex>
 
-#include "backend/devices.h"
+#include "backend/runtime/devices.h"
 #include "tune/numbers.h"
 
 namespace torch_vk::tune {

@@ -2,15 +2,15 @@
 
 #include <unordered_map>
 
-#include "vulkan/compiler.h"
-#include "vulkan/counters.h"
-#include "vulkan/disk_cache.h"
-#include "vulkan/memory.h"
-#include "vulkan/platform.h"
+#include "vulkan/base/counters.h"
+#include "vulkan/base/disk_cache.h"
+#include "vulkan/base/platform.h"
+#include "vulkan/base/settings.h"
+#include "vulkan/memory/memory.h"
+#include "vulkan/memory/staging.h"
 #include "vulkan/self_check.h"
-#include "vulkan/settings.h"
-#include "vulkan/shader_library.h"
-#include "vulkan/staging.h"
+#include "vulkan/shader/compiler.h"
+#include "vulkan/shader/shader_library.h"
 
 namespace torch_vk::vulkan {
 namespace {

@@ -5,13 +5,13 @@
 #include <optional>
 #include <string>
 
-#include "vulkan/capabilities.h"
-#include "vulkan/dispatch.h"
-#include "vulkan/errors.h"
-#include "vulkan/interrupts.h"
-#include "vulkan/memory_stats.h"
-#include "vulkan/timestamp.h"
-#include "vulkan/transfer.h"
+#include "vulkan/base/capabilities.h"
+#include "vulkan/base/errors.h"
+#include "vulkan/base/interrupts.h"
+#include "vulkan/memory/memory_stats.h"
+#include "vulkan/memory/transfer.h"
+#include "vulkan/queue/dispatch.h"
+#include "vulkan/queue/timestamp.h"
 
 namespace torch_vk::vulkan {
 

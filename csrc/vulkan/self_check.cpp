@@ -5,10 +5,10 @@
 #include <cstring>
 #include <random>
 
-#include "vulkan/compiler.h"
-#include "vulkan/disk_cache.h"
-#include "vulkan/settings.h"
-#include "vulkan/shader_library.h"
+#include "vulkan/base/disk_cache.h"
+#include "vulkan/base/settings.h"
+#include "vulkan/shader/compiler.h"
+#include "vulkan/shader/shader_library.h"
 
 namespace torch_vk::vulkan {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "vulkan/queue.h"
+#include "vulkan/queue/queue.h"
 
 namespace torch_vk::vulkan {
 

@@ -47,7 +47,7 @@ i32 i32_div_prepared(i32 dividend, i32 divisor, u32 multiplier) {
   return int((high + uint(dividend)) >> (findMSB(divisor - 1) + 1));
 }
 
-const uint FAULT_LOOP_CUT = 3u;  // FaultKind in vulkan/errors.h
+const uint FAULT_LOOP_CUT = 3u;  // FaultKind in vulkan/base/errors.h
 
 // Each launch has a record of its own, in which its first fault stands.
 void report_fault(uint kind, uint message, i64 value, i64 bound) {

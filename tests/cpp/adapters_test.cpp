@@ -1,4 +1,4 @@
-#include "vulkan/adapters.h"
+#include "vulkan/adapter/adapters.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "vulkan/block_pool.h"
+#include "vulkan/memory/block_pool.h"
 
 #include <gtest/gtest.h>
 

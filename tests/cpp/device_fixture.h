@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "vulkan/api.h"
+#include "vulkan/base/api.h"
 #include "vulkan/device.h"
 
 namespace torch_vk::vulkan {

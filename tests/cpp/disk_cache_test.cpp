@@ -1,4 +1,4 @@
-#include "vulkan/disk_cache.h"
+#include "vulkan/base/disk_cache.h"
 
 #include <gtest/gtest.h>
 #include <sys/resource.h>

@@ -1,4 +1,4 @@
-#include "vulkan/hazards.h"
+#include "vulkan/queue/hazards.h"
 
 #include <gtest/gtest.h>
 

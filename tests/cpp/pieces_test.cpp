@@ -1,4 +1,4 @@
-#include "vulkan/pieces.h"
+#include "vulkan/queue/pieces.h"
 
 #include <gtest/gtest.h>
 

@@ -1,11 +1,11 @@
-#include "vulkan/queue.h"
+#include "vulkan/queue/queue.h"
 
 #include <map>
 #include <ranges>
 #include <thread>
 
 #include "device_fixture.h"
-#include "vulkan/staging.h"
+#include "vulkan/memory/staging.h"
 
 namespace torch_vk::vulkan {
 namespace {

@@ -1,4 +1,4 @@
-#include "vulkan/quirks.h"
+#include "vulkan/adapter/quirks.h"
 
 #include <gtest/gtest.h>
 

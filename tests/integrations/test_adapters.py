@@ -7,10 +7,10 @@ import types
 import pytest
 from support import run_python
 
-from torch_vk import _imports
+from torch_vk._patches import imports
 
 pytestmark = pytest.mark.once
-ADAPTED = sorted(name for name in _imports._adapters if not name.startswith("torch."))
+ADAPTED = sorted(name for name in imports._adapters if not name.startswith("torch."))
 
 
 def test_the_import_loads_no_library_and_does_not_open_vulkan():
@@ -31,8 +31,8 @@ def test_an_adapter_runs_in_either_order_and_may_fail(imported_first, tmp_path, 
     monkeypatch.syspath_prepend(tmp_path)
     if imported_first:
         importlib.import_module(name)
-    _imports.when_imported(name)(lambda module: module.absent)
-    _imports.when_imported(name)(lambda module: setattr(module, "value", module.value + 1))
+    imports.when_imported(name)(lambda module: module.absent)
+    imports.when_imported(name)(lambda module: setattr(module, "value", module.value + 1))
     assert (name in sys.modules) == imported_first
     module = importlib.import_module(name)
     assert module.value == 2 and type(module.__spec__.loader) is importlib.machinery.SourceFileLoader
@@ -42,6 +42,6 @@ def test_an_adapter_runs_in_either_order_and_may_fail(imported_first, tmp_path, 
 def test_a_module_with_other_contents_is_left_alone(name):
     module = types.ModuleType(name)
     before = dict(vars(module))
-    for adapter in _imports._adapters[name]:
-        _imports._apply(adapter, module)
+    for adapter in imports._adapters[name]:
+        imports._apply(adapter, module)
     assert vars(module) == before

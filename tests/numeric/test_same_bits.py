@@ -6,10 +6,10 @@ import pytest
 import torch
 from support import run_python
 
-from torch_vk import same_bits
+from torch_vk.check import same_bits
 
 WORK = """
-from torch_vk.same_bits import arguments, checksum
+from torch_vk.check.same_bits import arguments, checksum
 x = arguments().to("vk")
 functions = "expm1 sin atan sinh asinh erf lgamma digamma sigmoid i0 sum".split()
 results = [getattr(x, name)() for name in functions] + [x.abs().log1p(), (x / 16).erfinv(), x.softmax(0)]

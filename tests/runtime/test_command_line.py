@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from torch_vk import __main__ as command_line
-from torch_vk import report, self_check
+from torch_vk.check import report, self_check
 
 
 def main(monkeypatch, *arguments):

@@ -134,7 +134,7 @@ def test_the_check_can_be_skipped(wrong_products):
 def test_metals_forms_give_the_same_bits_and_precise_comes_back(misbehaving, disabled, tmp_path):
     """lavapipe reorders what is not `precise`, and would lose the small terms."""
     script = """
-from torch_vk import same_bits
+from torch_vk.check import same_bits
 terms = torch.tensor([1e8, *[1.0] * 64, -1e8], device="vk")
 print(same_bits.differing("vk"), terms.sum().item())
 """
@@ -146,7 +146,7 @@ print(same_bits.differing("vk"), terms.sum().item())
 
 def test_a_backward_pass_on_another_accelerator_names_its_remedy():
     script = """
-torch_vk._backward_errors.explain()
+torch_vk._patches.backward_errors.explain()
 def as_on_cuda(grad):
     raise RuntimeError("opt_ready_stream && opt_parent_stream INTERNAL ASSERT FAILED")
 x = torch.ones(1, requires_grad=True)

@@ -8,8 +8,12 @@ import pytest
 pytestmark = pytest.mark.once
 
 SOURCE = Path(__file__).parents[2] / "csrc"
-BOTTOM_UP = ["vulkan", "backend", "expr", "launch", "tune", "engines", "engines/matmul", "ops"]
-BOTTOM_UP += ["compile", "python"]
+BOTTOM_UP = """
+    vulkan/base vulkan/adapter vulkan/queue vulkan/shader vulkan/memory vulkan
+    expr backend/runtime backend/operators backend/hooks launch tune
+    engines/core engines/rowwise engines/elementwise engines/ordering engines/matmul engines/attention
+    ops/linalg/common ops/linalg/products ops/linalg/solve ops/linalg/spectral ops compile python
+""".split()
 
 
 def includes():
@@ -29,7 +33,7 @@ def includes_between_folders():
 
 
 def height(folder):
-    return BOTTOM_UP.index("ops" if folder.startswith("ops/") else folder)
+    return BOTTOM_UP.index(folder if folder in BOTTOM_UP else folder.split("/")[0])
 
 
 def test_includes_point_down():
@@ -40,6 +44,6 @@ def test_includes_point_down():
 
 
 def test_the_vulkan_layer_knows_nothing_of_pytorch():
-    headers = {header for folder, header in includes() if folder == "vulkan"}
+    headers = {header for folder, header in includes() if folder.startswith("vulkan")}
     assert "vulkan/device.h" in headers
     assert not {header for header in headers if header.startswith(("ATen/", "c10/", "torch/"))}

@@ -1,6 +1,6 @@
 """A patched function still behaves as its kind does."""
 
-from torch_vk._patching import wrap
+from torch_vk._patches.patching import wrap
 
 
 def test_a_class_method_gets_the_class_that_it_was_called_on():

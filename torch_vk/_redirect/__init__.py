@@ -11,8 +11,8 @@ import sys
 from collections.abc import Callable
 
 from torch_vk import vk
-from torch_vk._names import aliases
-from torch_vk._patching import wrap
+from torch_vk._patches.names import aliases
+from torch_vk._patches.patching import wrap
 from torch_vk._redirect import arguments, device_modules, refusals, storages, tensors
 
 

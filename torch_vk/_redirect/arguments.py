@@ -9,8 +9,8 @@ import torch.distributed as dist
 from torch.profiler import ProfilerActivity
 from torch.utils._device import DeviceContext
 
-from torch_vk._names import translate
-from torch_vk._patching import Function, stand_in_for, wrap
+from torch_vk._patches.names import translate
+from torch_vk._patches.patching import Function, stand_in_for, wrap
 from torch_vk._redirect.calls import replace_outside_torch, translate_arguments, translating
 
 

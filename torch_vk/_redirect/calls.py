@@ -4,8 +4,8 @@ import functools
 import sys
 from typing import Any
 
-from torch_vk._names import translate
-from torch_vk._patching import Function
+from torch_vk._patches.names import translate
+from torch_vk._patches.patching import Function
 
 _FOLDS_CONSTANTS = "torch._dynamo.variables.torch"  # makes calls on behalf of compiled code
 

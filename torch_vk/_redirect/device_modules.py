@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from torch_vk import vk
-from torch_vk._imports import when_imported
+from torch_vk._patches.imports import when_imported
 from torch_vk._redirect.calls import replace_outside_torch
 
 # What CUDA's properties have, and Vulkan has no portable way to ask for.

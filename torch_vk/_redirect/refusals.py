@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 import torch
 
 from torch_vk import vk
-from torch_vk._imports import when_imported
-from torch_vk._patching import stand_in_for
+from torch_vk._patches.imports import when_imported
+from torch_vk._patches.patching import stand_in_for
 from torch_vk._redirect.calls import replace_outside_torch
 
 _GRAPHS = "it looks into CUDA's own graphs; see Graph.debug_dump()"

@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from torch_vk._names import translate
-from torch_vk._patching import wrap
+from torch_vk._patches.names import translate
+from torch_vk._patches.patching import wrap
 from torch_vk._redirect.calls import outside_torch, translate_arguments, translating
 
 

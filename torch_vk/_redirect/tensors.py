@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from torch_vk._names import translate
-from torch_vk._patching import Function, StandIn, wrap
+from torch_vk._patches.names import translate
+from torch_vk._patches.patching import Function, StandIn, wrap
 from torch_vk._redirect.calls import translating
 
 _LEGACY_TYPES = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")

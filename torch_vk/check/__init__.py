@@ -1,1 +1,1 @@
-"""`python -m torch_vk check`: every engine and fast path at real sizes, against the CPU."""
+"""Checking a device: the report of `python -m torch_vk`, and `python -m torch_vk check`."""

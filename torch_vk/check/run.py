@@ -7,7 +7,7 @@ import time
 
 from tqdm import tqdm
 
-from torch_vk import report
+from torch_vk.check import report
 from torch_vk.check.cases import GROUPS
 
 PATIENCE_SECONDS = 600

@@ -19,7 +19,7 @@ from torch._inductor.fx_passes import reinplace
 from torch.utils.checkpoint import CheckpointPolicy
 
 from torch_vk import _C, vk
-from torch_vk._patching import Function
+from torch_vk._patches.patching import Function
 from torch_vk.compile import attention, lowering
 from torch_vk.compile.decompositions import decompositions
 from torch_vk.compile.scheduling import Scheduling

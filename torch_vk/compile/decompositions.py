@@ -8,7 +8,7 @@ from torch._decomp import get_decompositions
 from torch._prims_common import get_computation_dtype
 from torch.utils._pytree import tree_leaves
 
-from torch_vk._patching import Function
+from torch_vk._patches.patching import Function
 
 aten = torch.ops.aten
 

@@ -11,7 +11,7 @@ from torch._inductor.ops_handler import DefaultHandler
 from torch._inductor.virtualized import ops
 from torch.utils._pytree import tree_leaves
 
-from torch_vk._patching import Function, wrap
+from torch_vk._patches.patching import Function, wrap
 from torch_vk._versions import INDUCTOR_WRAPS_EVERY_INDEX
 from torch_vk.compile.formulas import Operand, describe_call, find_formula
 from torch_vk.compile.state import current_options

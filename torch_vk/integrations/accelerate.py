@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from torch_vk import vk
-from torch_vk._imports import when_imported
-from torch_vk._names import means_vk
-from torch_vk._patching import Function, wrap
+from torch_vk._patches.imports import when_imported
+from torch_vk._patches.names import means_vk
+from torch_vk._patches.patching import Function, wrap
 
 
 @when_imported("accelerate.state")

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from torch_vk._imports import when_imported
-from torch_vk._names import aliases
+from torch_vk._patches.imports import when_imported
+from torch_vk._patches.names import aliases
 
 
 @when_imported("diffusers.pipelines.pipeline_utils")

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from torch_vk._cpu_programs import wants_vk
-from torch_vk._imports import when_imported
-from torch_vk._patching import Function, wrap
+from torch_vk._patches.cpu_programs import wants_vk
+from torch_vk._patches.imports import when_imported
+from torch_vk._patches.patching import Function, wrap
 
 
 @when_imported("peft.utils.other")

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from torch_vk._imports import when_imported
-from torch_vk._names import means_vk
-from torch_vk._patching import replace_everywhere, stand_in_for
+from torch_vk._patches.imports import when_imported
+from torch_vk._patches.names import means_vk
+from torch_vk._patches.patching import replace_everywhere, stand_in_for
 from torch_vk.vk.devices import index_of
 
 

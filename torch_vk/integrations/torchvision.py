@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from torch_vk._imports import when_imported
-from torch_vk._patching import Function
+from torch_vk._patches.imports import when_imported
+from torch_vk._patches.patching import Function
 from torch_vk.integrations import _detection
 
 _OPERATORS = ("nms", "roi_align", "roi_pool", "ps_roi_align", "ps_roi_pool", "deform_conv2d")

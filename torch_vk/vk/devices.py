@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import torch
 
 from torch_vk import _C
-from torch_vk._names import translate
+from torch_vk._patches.names import translate
 
 DeviceLike: TypeAlias = torch.device | str | int | None
 

@@ -1,8 +1,8 @@
 // Matrix products whose threads read the factors straight from memory.
 #include <bit>
 
+#include "engines/core/team.h"
 #include "engines/matmul/kernels.h"
-#include "engines/team.h"
 #include "tune/numbers.h"
 
 namespace torch_vk::matmul {

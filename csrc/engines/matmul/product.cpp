@@ -1,8 +1,8 @@
 #include "engines/matmul/product.h"
 
-#include "backend/allocator.h"
-#include "engines/cells.h"
-#include "engines/fold.h"
+#include "backend/runtime/allocator.h"
+#include "engines/core/cells.h"
+#include "engines/core/fold.h"
 #include "tune/numbers.h"
 
 namespace torch_vk::matmul {

@@ -1,7 +1,7 @@
 // What the kernels of the matrix product engine share. For that engine only.
 #pragma once
 
-#include "engines/legs.h"
+#include "engines/core/legs.h"
 #include "engines/matmul/matmul.h"
 #include "engines/matmul/view.h"
 

@@ -1,8 +1,8 @@
 #include "engines/matmul/residue_lines.h"
 
-#include "backend/allocator.h"
-#include "engines/cells.h"
-#include "engines/team.h"
+#include "backend/runtime/allocator.h"
+#include "engines/core/cells.h"
+#include "engines/core/team.h"
 
 namespace torch_vk::matmul {
 namespace {

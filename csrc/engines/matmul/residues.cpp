@@ -1,6 +1,6 @@
 // Emulated float64 products through exact products of small integers. docs/matmul.md explains the scheme.
-#include "backend/allocator.h"
-#include "engines/cells.h"
+#include "backend/runtime/allocator.h"
+#include "engines/core/cells.h"
 #include "engines/matmul/residue_lines.h"
 #include "expr/code.h"
 #include "tune/numbers.h"

@@ -1,5 +1,5 @@
 // Tiles in ordinary arithmetic: each thread holds a block of sums.
-#include "backend/allocator.h"
+#include "backend/runtime/allocator.h"
 #include "engines/matmul/kernels.h"
 #include "engines/matmul/slices.h"
 #include "tune/numbers.h"

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "backend/allocator.h"
+#include "backend/runtime/allocator.h"
 #include "tune/numbers.h"
 
 namespace torch_vk::matmul {

@@ -2,7 +2,7 @@
 // which element is the driver's secret, so elements come and go through workgroup memory.
 #pragma once
 
-#include "engines/legs.h"
+#include "engines/core/legs.h"
 
 namespace torch_vk::matmul {
 

@@ -2,9 +2,9 @@
 #include <ATen/WrapDimUtilsMulti.h>
 #include <ATen/native/SpectralOpsUtils.h>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/map.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/elementwise/map.h"
 #include "ops/fft/fft_passes.h"
 #include "ops/fft/fft_rooms.h"
 

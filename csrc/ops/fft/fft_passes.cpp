@@ -5,8 +5,8 @@
 
 #include <bit>
 
-#include "backend/allocator.h"
-#include "engines/map.h"
+#include "backend/runtime/allocator.h"
+#include "engines/elementwise/map.h"
 #include "ops/fft/fft_rooms.h"
 #include "ops/fft/fft_tables.h"
 #include "tune/numbers.h"

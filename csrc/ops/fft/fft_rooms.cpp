@@ -2,8 +2,8 @@
 // that length, with its even points as the real parts.
 #include "ops/fft/fft_rooms.h"
 
-#include "backend/allocator.h"
-#include "engines/rooms.h"
+#include "backend/runtime/allocator.h"
+#include "engines/rowwise/rooms.h"
 #include "ops/fft/fft_tables.h"
 
 namespace torch_vk::fft {

@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "backend/table_cache.h"
+#include "backend/runtime/table_cache.h"
 
 namespace torch_vk::fft {
 namespace {

@@ -1,5 +1,5 @@
 // Looking up rows of a table.
-#include "engines/scatter.h"
+#include "engines/ordering/scatter.h"
 #include "ops/index/indexing.h"
 
 namespace torch_vk::embedding_ops {

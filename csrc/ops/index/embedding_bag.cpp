@@ -1,8 +1,8 @@
 // Sums, means and maxima over bags of a table's rows, without storing the rows.
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/runs.h"
-#include "engines/scatter.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/ordering/scatter.h"
+#include "engines/rowwise/runs.h"
 #include "ops/index/indexing.h"
 #include "ops/index/segments.h"
 

@@ -1,8 +1,8 @@
 // Reading a tensor at indices.
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/map.h"
-#include "engines/scatter.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/elementwise/map.h"
+#include "engines/ordering/scatter.h"
 #include "ops/index/indexing.h"
 
 namespace torch_vk::gather_ops {

@@ -1,9 +1,9 @@
 // Counting values into bins.
 #include <ATen/native/Histogram.h>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/sort.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/ordering/sort.h"
 #include "ops/index/indexing.h"
 
 namespace torch_vk::histogram_ops {

@@ -3,9 +3,9 @@
 #include <ATen/native/TensorAdvancedIndexing.h>
 #include <ATen/native/TensorAdvancedIndexingUtils.h>
 
-#include "backend/allocator.h"
-#include "engines/map.h"
-#include "engines/scatter.h"
+#include "backend/runtime/allocator.h"
+#include "engines/elementwise/map.h"
+#include "engines/ordering/scatter.h"
 #include "ops/index/indexing.h"
 
 namespace torch_vk::index_put_ops {

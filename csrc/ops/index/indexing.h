@@ -1,8 +1,8 @@
 // What the gather and scatter operators share.
 #pragma once
 
-#include "backend/overlap.h"
-#include "engines/map.h"
+#include "backend/operators/overlap.h"
+#include "engines/elementwise/map.h"
 
 namespace torch_vk {
 

@@ -2,8 +2,8 @@
 // these.
 #include <c10/util/accumulate.h>
 
-#include "backend/registration.h"
-#include "engines/map.h"
+#include "backend/operators/registration.h"
+#include "engines/elementwise/map.h"
 #include "ops/index/segments.h"
 
 namespace torch_vk::jagged_ops {

@@ -2,9 +2,9 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/compaction.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/ordering/compaction.h"
 #include "ops/index/indexing.h"
 
 namespace torch_vk::masked_ops {

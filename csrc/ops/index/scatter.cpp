@@ -1,11 +1,11 @@
 // Writing a tensor at indices along one dim.
-#include "engines/scatter.h"
+#include "engines/ordering/scatter.h"
 
 #include <ATen/MemoryOverlap.h>
 #include <ATen/native/TensorAdvancedIndexing.h>
 
-#include "backend/overlap.h"
-#include "backend/registration.h"
+#include "backend/operators/overlap.h"
+#include "backend/operators/registration.h"
 #include "ops/index/indexing.h"
 
 at::Tensor torch_vk::tally(const char* name, const at::Tensor& index, int64_t size,

@@ -2,10 +2,10 @@
 #include <ATen/ScalarOps.h>
 #include <ATen/native/BucketizationUtils.h>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/scatter.h"
-#include "engines/sort.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/ordering/scatter.h"
+#include "engines/ordering/sort.h"
 #include "ops/index/indexing.h"
 #include "tune/numbers.h"
 

@@ -4,10 +4,10 @@
 #include <ATen/native/ReductionType.h>
 #include <c10/util/accumulate.h>
 
-#include "backend/allocator.h"
-#include "engines/map.h"
-#include "engines/runs.h"
-#include "engines/sort.h"
+#include "backend/runtime/allocator.h"
+#include "engines/elementwise/map.h"
+#include "engines/ordering/sort.h"
+#include "engines/rowwise/runs.h"
 
 void torch_vk::check_offsets(const char* name, const at::Tensor& offsets, int64_t length, Covers covers) {
   Map map(name, offsets);

@@ -1,7 +1,7 @@
 // The distinct elements or slices of a tensor. No NaN equals another.
-#include "backend/allocator.h"
-#include "engines/compaction.h"
-#include "engines/sort.h"
+#include "backend/runtime/allocator.h"
+#include "engines/ordering/compaction.h"
+#include "engines/ordering/sort.h"
 #include "ops/index/indexing.h"
 
 namespace torch_vk::unique_ops {

@@ -1,9 +1,9 @@
 // Operators over lists of tensors.
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "backend/allocator.h"
-#include "engines/multi_tensor.h"
-#include "engines/pointwise_batch.h"
+#include "backend/runtime/allocator.h"
+#include "engines/elementwise/multi_tensor.h"
+#include "engines/elementwise/pointwise_batch.h"
 
 namespace torch_vk::foreach_ops {
 namespace {

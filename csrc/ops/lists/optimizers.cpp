@@ -1,7 +1,7 @@
 // Fused optimizer steps, and the gradient scaler's operators.
-#include "backend/registration.h"
-#include "engines/map.h"
-#include "engines/multi_tensor.h"
+#include "backend/operators/registration.h"
+#include "engines/elementwise/map.h"
+#include "engines/elementwise/multi_tensor.h"
 
 namespace torch_vk::optimizers_ops {
 namespace {

@@ -2,11 +2,11 @@
 // weights computed again from the logsumexp on the way back.
 #include "ops/nn/attention.h"
 
-#include "backend/allocator.h"
-#include "engines/map.h"
-#include "engines/reduce.h"
-#include "ops/nn/attention_forms.h"
-#include "ops/nn/attention_sweep.h"
+#include "backend/runtime/allocator.h"
+#include "engines/attention/forms.h"
+#include "engines/attention/sweep.h"
+#include "engines/elementwise/map.h"
+#include "engines/rowwise/reduce.h"
 
 namespace torch_vk::attention {
 namespace {
@@ -288,20 +288,6 @@ std::vector<at::Tensor> backward_in(const Problem& problem, const Form& form, Sa
 }
 
 }  // namespace
-
-void Problem::check() const {
-  check_dtype("attention", query.scalar_type(), kFloats);
-  TORCH_CHECK(query.dtype() == key.dtype() && query.dtype() == value.dtype(),
-              "attention: expected query, key and value to have the same dtype");
-  TORCH_CHECK(query.dim() == 4 && key.dim() == 4 && value.dim() == 4 && query.numel() > 0 &&
-                  key.numel() > 0 && value.numel() > 0 &&
-                  key.sizes().slice(0, 3) == value.sizes().slice(0, 3) && query.size(0) == key.size(0) &&
-                  query.size(1) % key.size(1) == 0 && query.size(3) == key.size(3),
-              "attention: query, key and value of shapes ", query.sizes(), ", ", key.sizes(), " and ",
-              value.sizes(), " are empty or do not fit together");
-  TORCH_CHECK(dropout >= 0 && dropout <= 1,
-              "attention: dropout probability has to be between 0 and 1, but got ", dropout);
-}
 
 std::pair<at::Tensor, at::Tensor> forward(const Problem& problem) {
   problem.check();

@@ -1,7 +1,7 @@
 // Batch norm under all of its names. Instance norm arrives here too.
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/map.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/elementwise/map.h"
 #include "ops/nn/normalization.h"
 
 namespace torch_vk::batch_norm_ops {

@@ -1,8 +1,8 @@
 // Connectionist temporal classification (Graves and others, 2006), with one launch for each time step.
 // A sample's states are its labels, with a blank before, between and after them.
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/map.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/elementwise/map.h"
 
 namespace torch_vk::ctc_loss_ops {
 namespace {

@@ -1,8 +1,8 @@
 // Layer, RMS and group norm, which take their statistics from one sample.
 #include <ATen/native/layer_norm.h>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
 #include "ops/nn/normalization.h"
 
 namespace torch_vk::layer_norm_ops {

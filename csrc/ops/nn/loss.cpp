@@ -1,8 +1,8 @@
 // Losses that compare a prediction with a target, element by element.
 #include <ATen/core/Reduction.h>
 
-#include "engines/pointwise.h"
-#include "engines/reduce.h"
+#include "engines/elementwise/pointwise.h"
+#include "engines/rowwise/reduce.h"
 
 namespace torch_vk::loss_ops {
 namespace {

@@ -2,9 +2,9 @@
 #include <ATen/core/Reduction.h>
 #include <ATen/native/LossMulti.h>
 
-#include "backend/registration.h"
-#include "engines/map.h"
-#include "engines/reduce.h"
+#include "backend/operators/registration.h"
+#include "engines/elementwise/map.h"
+#include "engines/rowwise/reduce.h"
 
 namespace torch_vk::margin_loss_ops {
 namespace {

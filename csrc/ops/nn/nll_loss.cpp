@@ -1,9 +1,9 @@
 // The negative log-likelihood of class targets.
 #include <ATen/core/Reduction.h>
 
-#include "backend/registration.h"
-#include "engines/map.h"
-#include "engines/reduce.h"
+#include "backend/operators/registration.h"
+#include "engines/elementwise/map.h"
+#include "engines/rowwise/reduce.h"
 
 namespace torch_vk::nll_loss_ops {
 namespace {

@@ -1,9 +1,9 @@
 // Short rows take one launch. Long ones are cut into stages, so that few rows still fill the device.
 #include "ops/nn/normalization.h"
 
-#include "backend/allocator.h"
-#include "engines/map.h"
-#include "engines/rows.h"
+#include "backend/runtime/allocator.h"
+#include "engines/elementwise/map.h"
+#include "engines/rowwise/rows.h"
 
 namespace torch_vk::normalization_ops {
 namespace {

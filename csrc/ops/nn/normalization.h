@@ -1,7 +1,7 @@
 // What layer, RMS, group and batch norm share. Each views its tensors so that they broadcast to the input.
 #pragma once
 
-#include "engines/iteration.h"
+#include "engines/core/iteration.h"
 
 namespace torch_vk {
 

@@ -4,8 +4,8 @@
 #include <ATen/TracerMode.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "backend/registration.h"
-#include "engines/map.h"
+#include "backend/operators/registration.h"
+#include "engines/elementwise/map.h"
 
 namespace torch_vk::recurrent_ops {
 namespace {

@@ -2,7 +2,7 @@
 #include <ATen/SDPBackend.h>
 #include <ATen/TensorSubclassLikeUtils.h>
 
-#include "backend/registration.h"
+#include "backend/operators/registration.h"
 #include "expr/functions.h"
 #include "ops/nn/attention.h"
 

@@ -1,10 +1,10 @@
 // Softmax and its relatives, each in one launch unless a row is very long.
 #include "ops/nn/softmax.h"
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/map.h"
-#include "engines/rows.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/elementwise/map.h"
+#include "engines/rowwise/rows.h"
 
 at::Tensor torch_vk::mask_for_scores(const at::Tensor& mask, std::optional<int64_t> type,
                                      c10::IntArrayRef scores) {

@@ -1,7 +1,7 @@
 // The steps of nn.SyncBatchNorm between its collectives. PyTorch has no CPU kernels for them.
 #include <ATen/OpMathType.h>
 
-#include "backend/registration.h"
+#include "backend/operators/registration.h"
 
 namespace torch_vk::sync_batch_norm_ops {
 namespace {

@@ -1,5 +1,5 @@
 // The inference paths of nn.MultiheadAttention and nn.TransformerEncoder.
-#include "backend/registration.h"
+#include "backend/operators/registration.h"
 #include "expr/functions.h"
 #include "ops/nn/attention.h"
 #include "ops/nn/softmax.h"

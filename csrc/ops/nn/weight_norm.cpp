@@ -1,7 +1,7 @@
 // A weight as a direction `v` and a length `g`, which has one element for each place along `dim`.
-#include "backend/registration.h"
-#include "engines/map.h"
-#include "engines/reduce.h"
+#include "backend/operators/registration.h"
+#include "engines/elementwise/map.h"
+#include "engines/rowwise/reduce.h"
 
 namespace torch_vk::weight_norm_ops {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <numbers>
 
-#include "engines/pointwise.h"
-#include "engines/random.h"
+#include "engines/core/random.h"
+#include "engines/elementwise/pointwise.h"
 
 namespace torch_vk::activation_ops {
 namespace {

@@ -1,7 +1,7 @@
 // Sums, products, quotients and powers.
 #include <ATen/native/BinaryOps.h>
 
-#include "engines/pointwise.h"
+#include "engines/elementwise/pointwise.h"
 #include "ops/pointwise/half_scalars.h"
 
 namespace torch_vk::arithmetic_ops {

@@ -4,7 +4,7 @@
 
 #include <numbers>
 
-#include "engines/pointwise.h"
+#include "engines/elementwise/pointwise.h"
 
 namespace torch_vk::binary_ops {
 namespace {

@@ -2,7 +2,7 @@
 #include <ATen/native/BinaryOps.h>
 #include <ATen/native/TensorCompare.h>
 
-#include "engines/pointwise.h"
+#include "engines/elementwise/pointwise.h"
 #include "ops/pointwise/half_scalars.h"
 
 namespace torch_vk::compare_ops {

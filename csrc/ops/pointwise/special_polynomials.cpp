@@ -1,5 +1,5 @@
 // The orthogonal polynomials of torch.special. A degree is truncated, and a negative one gives 0.
-#include "engines/pointwise.h"
+#include "engines/elementwise/pointwise.h"
 
 namespace torch_vk::special_polynomial_ops {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <numbers>
 
-#include "engines/pointwise.h"
+#include "engines/elementwise/pointwise.h"
 
 namespace torch_vk::unary_ops {
 namespace {

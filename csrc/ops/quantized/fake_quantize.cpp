@@ -2,8 +2,8 @@
 // grid.
 #include <ATen/native/quantized/FakeQuantAffine.h>
 
-#include "backend/registration.h"
-#include "engines/map.h"
+#include "backend/operators/registration.h"
+#include "engines/elementwise/map.h"
 
 namespace torch_vk::fake_quantize_ops {
 namespace {

@@ -1,6 +1,6 @@
 // Products with int8, int4 and float8 factors, which stay that small in memory.
-#include "backend/allocator.h"
-#include "backend/registration.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
 #include "engines/matmul/decoder.h"
 #include "engines/matmul/matmul.h"
 

@@ -1,6 +1,6 @@
 // How a gamma or beta sample moves with its shape when its quantile stays: -(d cdf / d shape) / pdf.
 // The derivative of the nearer tail is integrated numerically, which serves all shapes alike.
-#include "engines/pointwise.h"
+#include "engines/elementwise/pointwise.h"
 #include "expr/code.h"
 
 namespace torch_vk::distribution_gradients_ops {

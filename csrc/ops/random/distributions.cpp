@@ -3,10 +3,10 @@
 
 #include <numbers>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/map.h"
-#include "engines/random.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/core/random.h"
+#include "engines/elementwise/map.h"
 
 namespace torch_vk::distributions_ops {
 namespace {

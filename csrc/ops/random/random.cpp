@@ -1,12 +1,12 @@
 // Filling tensors from the basic distributions.
-#include "engines/random.h"
+#include "engines/core/random.h"
 
 #include <ATen/native/UnaryOps.h>
 
 #include <numbers>
 
-#include "backend/registration.h"
-#include "engines/map.h"
+#include "backend/operators/registration.h"
+#include "engines/elementwise/map.h"
 
 namespace torch_vk::random_ops {
 namespace {

@@ -3,12 +3,12 @@
 
 #include <bit>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/map.h"
-#include "engines/random.h"
-#include "engines/scan.h"
-#include "engines/sort.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/core/random.h"
+#include "engines/elementwise/map.h"
+#include "engines/ordering/sort.h"
+#include "engines/rowwise/scan.h"
 
 namespace torch_vk::sampling_ops {
 namespace {

@@ -1,8 +1,8 @@
 // Running sums, products and extremes.
-#include "backend/allocator.h"
-#include "backend/overlap.h"
-#include "backend/registration.h"
-#include "engines/scan.h"
+#include "backend/operators/overlap.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/rowwise/scan.h"
 
 namespace torch_vk::cumulative_ops {
 namespace {

@@ -1,9 +1,9 @@
 // Distances between all pairs of rows, without storing their differences.
 #include <ATen/ExpandUtils.h>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/reduce.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/rowwise/reduce.h"
 
 namespace torch_vk::distance_ops {
 namespace {

@@ -1,7 +1,7 @@
 // The largest and smallest elements, and where they are. NaN beats every number; among equals the first wins.
 #include <ATen/native/ReduceAllOps.h>
 
-#include "backend/registration.h"
+#include "backend/operators/registration.h"
 #include "ops/reduce/reduction.h"
 
 namespace torch_vk::extremes_ops {

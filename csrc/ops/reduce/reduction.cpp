@@ -3,8 +3,8 @@
 
 #include <ATen/native/ReduceOps.h>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
 
 void torch_vk::fold_into(const char* name, const Fold& fold, const at::Tensor& self, DimSet dims,
                          const at::Tensor& out) {

@@ -3,7 +3,7 @@
 
 #include <ATen/native/ReduceOpsUtils.h>
 
-#include "engines/reduce.h"
+#include "engines/rowwise/reduce.h"
 
 namespace torch_vk {
 

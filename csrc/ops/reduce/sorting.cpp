@@ -1,10 +1,10 @@
 // Sorting, and the operators that pick by rank. Among equal elements, the order is that of a stable sort.
 #include <ATen/MemoryOverlap.h>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/map.h"
-#include "engines/sort.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/elementwise/map.h"
+#include "engines/ordering/sort.h"
 #include "ops/reduce/reduction.h"
 
 namespace torch_vk::sorting_ops {

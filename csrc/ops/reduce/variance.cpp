@@ -1,8 +1,8 @@
 // Variance and standard deviation, in two passes. The first finds a centre; the second sums the deviations
 // from it and their squares, and corrects for the centre's error. So a large offset costs no accuracy.
-#include "backend/allocator.h"
-#include "backend/outputs.h"
-#include "backend/overlap.h"
+#include "backend/operators/outputs.h"
+#include "backend/operators/overlap.h"
+#include "backend/runtime/allocator.h"
 #include "ops/reduce/reduction.h"
 
 namespace torch_vk::variance_ops {

@@ -1,8 +1,8 @@
 // The p-norms of vectors along dims.
 #include <ATen/native/Normalization.h>
 
-#include "backend/registration.h"
-#include "engines/map.h"
+#include "backend/operators/registration.h"
+#include "engines/elementwise/map.h"
 #include "ops/reduce/reduction.h"
 
 namespace torch_vk::vector_norm_ops {

@@ -4,9 +4,9 @@
 #include <ATen/native/SparseTensorUtils.h>
 #include <c10/util/accumulate.h>
 
-#include "engines/map.h"
-#include "engines/runs.h"
-#include "engines/sort.h"
+#include "engines/elementwise/map.h"
+#include "engines/ordering/sort.h"
+#include "engines/rowwise/runs.h"
 
 namespace torch_vk::sparse {
 

@@ -1,7 +1,7 @@
 // What the sparse operators are made of. All work on a tensor's entries, in the coordinate layout.
 #pragma once
 
-#include "engines/fold.h"
+#include "engines/core/fold.h"
 
 namespace torch_vk::sparse {
 

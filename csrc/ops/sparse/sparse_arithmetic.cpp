@@ -2,10 +2,10 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/native/Resize.h>
 
-#include "backend/registration.h"
-#include "engines/iteration.h"
-#include "engines/scatter.h"
-#include "engines/sort.h"
+#include "backend/operators/registration.h"
+#include "engines/core/iteration.h"
+#include "engines/ordering/scatter.h"
+#include "engines/ordering/sort.h"
 #include "ops/sparse/entries.h"
 
 namespace torch_vk::sparse {

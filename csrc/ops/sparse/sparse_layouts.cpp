@@ -3,8 +3,8 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/native/DispatchStub.h>
 
-#include "backend/fallback.h"
-#include "backend/registration.h"
+#include "backend/operators/fallback.h"
+#include "backend/operators/registration.h"
 #include "ops/index/segments.h"
 #include "ops/sparse/entries.h"
 

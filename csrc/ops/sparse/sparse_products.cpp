@@ -1,9 +1,9 @@
 // Matrix products with a sparse factor, or a sparse pattern for the result.
 #include <ATen/native/Resize.h>
 
-#include "backend/registration.h"
-#include "engines/reduce.h"
-#include "engines/sort.h"
+#include "backend/operators/registration.h"
+#include "engines/ordering/sort.h"
+#include "engines/rowwise/reduce.h"
 #include "ops/index/segments.h"
 #include "ops/sparse/entries.h"
 

@@ -1,8 +1,8 @@
 // Convolutions, plain and transposed: their shapes, checks and gradients.
 #include <ATen/div_rtn.h>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
 #include "ops/spatial/convolve.h"
 
 namespace torch_vk::convolution_ops {

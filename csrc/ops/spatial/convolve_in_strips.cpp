@@ -2,8 +2,8 @@
 // it loads each element and each tap once for all of them. That dim's window is part of the kernel.
 #include <map>
 
-#include "engines/map.h"
-#include "engines/reduce.h"
+#include "engines/elementwise/map.h"
+#include "engines/rowwise/reduce.h"
 #include "ops/spatial/convolve.h"
 #include "tune/numbers.h"
 

@@ -2,10 +2,10 @@
 #include <ATen/native/GridSamplerUtils.h>
 #include <c10/util/accumulate.h>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/map.h"
-#include "engines/scatter.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/elementwise/map.h"
+#include "engines/ordering/scatter.h"
 #include "ops/spatial/windows.h"
 
 namespace torch_vk::grid_sample_ops {

@@ -1,11 +1,11 @@
 // Resizing images. Along each dim that is a product with a sparse matrix, and backward with its transpose.
 #include <bit>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "backend/table_cache.h"
-#include "backend/transfer.h"
-#include "engines/map.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "backend/runtime/table_cache.h"
+#include "backend/runtime/transfer.h"
+#include "engines/elementwise/map.h"
 #include "ops/index/indexing.h"
 #include "ops/spatial/resampling.h"
 #include "ops/spatial/windows.h"

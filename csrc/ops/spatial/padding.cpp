@@ -1,9 +1,9 @@
 // Padding by reflection and by replication. Negative amounts crop.
 #include <ATen/native/Padding.h>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/map.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/elementwise/map.h"
 #include "ops/spatial/windows.h"
 
 namespace torch_vk::padding_ops {

@@ -2,9 +2,9 @@
 #include <ATen/native/im2col_shape_check.h>
 #include <c10/util/accumulate.h>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/map.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/elementwise/map.h"
 #include "ops/spatial/windows.h"
 
 namespace torch_vk::patches_ops {

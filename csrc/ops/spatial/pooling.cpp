@@ -1,8 +1,8 @@
 // Max and average pooling, over sliding or adaptive windows.
 #include <ATen/native/Pool.h>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
 #include "ops/spatial/pools.h"
 
 namespace torch_vk::pooling_ops {

@@ -2,7 +2,7 @@
 
 #include <c10/util/accumulate.h>
 
-#include "engines/scatter.h"
+#include "engines/ordering/scatter.h"
 
 namespace torch_vk::spatial {
 namespace {

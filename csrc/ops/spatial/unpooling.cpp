@@ -1,9 +1,9 @@
 // Max unpooling and fractional max pooling, which both put values at places that only indices tell.
 #include <ATen/native/FractionalMaxPooling.h>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/scatter.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/ordering/scatter.h"
 #include "ops/spatial/pools.h"
 
 namespace torch_vk::unpooling_ops {

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "backend/allocator.h"
+#include "backend/runtime/allocator.h"
 
 namespace torch_vk::spatial {
 namespace {

@@ -1,7 +1,7 @@
 // Windows that slide over the last dims of a tensor.
 #pragma once
 
-#include "engines/stencil.h"
+#include "engines/rowwise/stencil.h"
 
 namespace torch_vk::spatial {
 

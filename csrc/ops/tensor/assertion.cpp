@@ -1,5 +1,5 @@
 // Assertions that do not wait for the device. A failure raises by the next read.
-#include "engines/map.h"
+#include "engines/elementwise/map.h"
 #include "launch/interned.h"
 
 namespace torch_vk::assertion_ops {

@@ -3,8 +3,8 @@
 
 #include <numeric>
 
-#include "backend/registration.h"
-#include "engines/map.h"
+#include "backend/operators/registration.h"
+#include "engines/elementwise/map.h"
 #include "tune/numbers.h"
 
 namespace torch_vk::cat_ops {

@@ -1,13 +1,13 @@
 // Copies and casts: within a device, and to and from the host.
 #include <ranges>
 
-#include "backend/allocator.h"
-#include "backend/devices.h"
-#include "backend/graph.h"
-#include "backend/overlap.h"
-#include "backend/registration.h"
-#include "backend/transfer.h"
-#include "engines/map.h"
+#include "backend/operators/overlap.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "backend/runtime/devices.h"
+#include "backend/runtime/graph.h"
+#include "backend/runtime/transfer.h"
+#include "engines/elementwise/map.h"
 #include "launch/deferred.h"
 
 namespace torch_vk::copy_ops {

@@ -4,9 +4,9 @@
 #include <ATen/native/RangeUtils.h>
 #include <ATen/native/TensorFactories.h>
 
-#include "backend/registration.h"
-#include "engines/map.h"
-#include "engines/sort.h"
+#include "backend/operators/registration.h"
+#include "engines/elementwise/map.h"
+#include "engines/ordering/sort.h"
 
 namespace torch_vk::fill_ops {
 namespace {

@@ -1,9 +1,9 @@
 // Operators that move elements to places that follow from the shapes.
 #include <ATen/WrapDimUtilsMulti.h>
 
-#include "backend/allocator.h"
-#include "backend/registration.h"
-#include "engines/map.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "engines/elementwise/map.h"
 
 namespace torch_vk::rearrange_ops {
 namespace {

@@ -4,9 +4,9 @@
 #include <ATen/native/ResizeCommon.h>
 #include <ATen/native/TensorFactories.h>
 
-#include "backend/allocator.h"
-#include "backend/devices.h"
-#include "backend/registration.h"
+#include "backend/operators/registration.h"
+#include "backend/runtime/allocator.h"
+#include "backend/runtime/devices.h"
 
 namespace torch_vk::storage_ops {
 namespace {

@@ -1,0 +1,194 @@
+#include "backend/runtime/graph.h"
+
+#include <c10/util/overloaded.h>
+
+#include "backend/runtime/author.h"
+#include "backend/runtime/devices.h"
+#include "backend/runtime/pinned.h"
+#include "vulkan/base/platform.h"
+
+namespace torch_vk {
+namespace {
+
+std::mutex capture_mutex;
+std::atomic<Graph*> open_graph = nullptr;
+std::atomic<vulkan::Author> capturer = vulkan::kNoAuthor;
+thread_local int open_exemptions = 0;
+
+// The operators that this thread is within, outermost first. Known only during a capture.
+thread_local std::vector<std::string> entered_operators;
+
+at::CallbackHandle observe_operators() {
+  const auto enter = [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
+    entered_operators.emplace_back(call.name());
+    return nullptr;
+  };
+  const auto leave = [](const at::RecordFunction& /*call*/, at::ObserverContext* /*context*/) {
+    entered_operators.pop_back();
+  };
+  return at::addThreadLocalCallback(
+      at::RecordFunctionCallback(enter, leave).scopes({at::RecordScope::FUNCTION}));
+}
+
+}  // namespace
+
+vulkan::PoolId Graph::new_pool() {
+  static std::atomic<vulkan::PoolId> last = vulkan::kCommonPool;
+  return ++last;
+}
+
+void Graph::begin_capture(std::optional<vulkan::PoolId> pool) {
+  TORCH_CHECK(state_ == State::kEmpty, "vk: this graph has been used for a capture; reset() it first");
+  vulkan::Device& device = vulkan_device(-1);
+  const std::scoped_lock lock(capture_mutex);
+  TORCH_CHECK(open_graph == nullptr, "vk: another graph is being captured");
+  device_ = current_index();
+  pool_ = pool.value_or(vulkan::kCommonPool) == vulkan::kCommonPool ? new_pool() : pool.value();
+  device.join_pool(pool_);
+  state_ = State::kCapturing;
+  observer_ = observe_operators();
+  capturer = current_author();
+  open_graph = this;
+}
+
+void Graph::stop_capturing() {
+  at::removeCallback(observer_);
+  open_graph = nullptr;
+}
+
+void Graph::end_capture() {
+  TORCH_CHECK(open_graph == this, "vk: this graph is not being captured");
+  stop_capturing();
+  if (state_ == State::kCapturing) state_ = State::kReady;
+}
+
+void Graph::reset() {
+  if (state_ == State::kEmpty || vulkan::in_forked_child()) return;
+  if (open_graph == this) stop_capturing();
+  state_ = State::kEmpty;
+  vulkan::Device::get(device_).leave_pool(pool_, std::vector(held_.begin(), held_.end()));
+  commands_.clear();
+  held_.clear();
+  draws_.clear();
+  frozen_.clear();
+}
+
+vulkan::PoolId Graph::pool() const {
+  TORCH_CHECK(state_ != State::kEmpty, "vk: a graph has no pool until it has been captured");
+  return pool_;
+}
+
+void Graph::replay() {
+  refuse("replays a graph");
+  TORCH_CHECK(state_ != State::kSpoilt, "vk: this graph cannot be replayed, because its capture failed");
+  TORCH_CHECK(state_ == State::kReady, "vk: this graph cannot be replayed before it has been captured");
+  for (const auto& [version, then] : frozen_) {
+    TORCH_CHECK(version.current_version() == then,
+                "vk: this graph copies a CPU tensor that has changed since the capture. Only a pinned tensor "
+                "is read anew by each replay.");
+  }
+  const std::scoped_lock lock(mutex_);
+  vulkan::Device& device = vulkan_device(device_);
+  const vulkan::Author author = current_author();
+  for (const auto& draws : draws_) draws->advance();
+  const auto queue = c10::overloaded(
+      [&](Launched& it) {
+        for (const auto& [word, draws, offset] : it.patches) {
+          const RandomStream stream = draws->at(offset);
+          std::memcpy(&it.arguments[word], &stream, sizeof(stream));
+        }
+        device.launch({it.pipeline, it.arguments, it.accesses, it.groups, it.group_cost, author});
+      },
+      [&](const Copied& it) { device.copy(it.to, it.from, it.size, author); },
+      [](const Uploaded& it) {
+        const at::AutoDispatchBelowADInplaceOrView unrecorded;
+        it.transfer(it.to, it.from);
+      });
+  for (auto& command : commands_) std::visit(queue, command);
+}
+
+std::string Graph::describe() const {
+  const auto line = c10::overloaded(
+      [](const Launched& it) {
+        return c10::str(vulkan::name_of(*it.pipeline), ": ", it.groups, " workgroups");
+      },
+      [](const Copied& it) { return c10::str("copy: ", it.size, " bytes"); },
+      [](const Uploaded& it) { return c10::str("upload: ", it.to.nbytes(), " bytes"); });
+  std::string text;
+  for (const auto& command : commands_) text += std::visit(line, command) + "\n";
+  return text;
+}
+
+Graph* Graph::capturing() {
+  Graph* const graph = open_graph;
+  return graph != nullptr && open_exemptions == 0 && current_author() == capturer ? graph : nullptr;
+}
+
+Graph* Graph::capturing(c10::DeviceIndex device) {
+  Graph* const graph = capturing();
+  if (graph != nullptr && graph->device_ != device) refuse("works on another device");
+  return graph;
+}
+
+void Graph::refuse(const char* action) {
+  Graph* const graph = capturing();
+  if (graph == nullptr) return;
+  graph->state_ = State::kSpoilt;
+  TORCH_CHECK(false, entered_operators.empty() ? "this call" : entered_operators.front(), " ", action,
+              ", which is not possible while a vk graph is being captured");
+}
+
+void Graph::hold(uint64_t address) {
+  if (!held_.contains(address) && vulkan_device(device_).hold(pool_, address)) held_.insert(address);
+}
+
+void Graph::add_launch(const vulkan::Dispatch& dispatch, c10::ArrayRef<size_t> streams) {
+  Launched launch{dispatch.pipeline,
+                  {dispatch.arguments.begin(), dispatch.arguments.end()},
+                  {dispatch.accesses.begin(), dispatch.accesses.end()},
+                  dispatch.groups,
+                  dispatch.group_cost,
+                  {}};
+  for (const size_t word : streams) {
+    RandomStream stream{};
+    std::memcpy(&stream, &launch.arguments[word], sizeof(stream));
+    if (auto draws = CapturedDraws::behind(stream)) launch.patches.push_back({word, draws, stream.offset});
+  }
+  const std::scoped_lock lock(mutex_);
+  for (const vulkan::Access& access : launch.accesses) hold(access.begin);
+  commands_.emplace_back(std::move(launch));
+}
+
+void Graph::add_copy(uint64_t to, uint64_t from, uint64_t size) {
+  const std::scoped_lock lock(mutex_);
+  hold(to);
+  hold(from);
+  commands_.emplace_back(Copied{to, from, size});
+}
+
+void Graph::add_upload(const at::Tensor& to, const at::Tensor& from,
+                       void (*transfer)(const at::Tensor&, const at::Tensor&)) {
+  const bool pinned = is_pinned(from.storage().data());
+  Uploaded upload{to.tensor_data(), pinned ? from.tensor_data() : from.clone(), transfer};
+  const std::scoped_lock lock(mutex_);
+  const c10::VariableVersion& version = from.unsafeGetTensorImpl()->version_counter();
+  if (!pinned && !from.is_inference()) frozen_.emplace_back(version, version.current_version());
+  commands_.emplace_back(std::move(upload));
+}
+
+RandomStream& Graph::stream_of(const at::Generator& generator) {
+  const std::scoped_lock lock(mutex_);
+  const auto known = std::ranges::find(draws_, generator, &CapturedDraws::generator);
+  return (known != draws_.end() ? *known : draws_.emplace_back(CapturedDraws::of(generator)))->captured;
+}
+
+Uncaptured::Uncaptured() { ++open_exemptions; }
+
+Uncaptured::~Uncaptured() { --open_exemptions; }
+
+void copy_bytes(c10::DeviceIndex device, uint64_t to, uint64_t from, uint64_t size) {
+  if (Graph* const graph = Graph::capturing(device)) return graph->add_copy(to, from, size);
+  vulkan_device(device).copy(to, from, size, current_author());
+}
+
+}  // namespace torch_vk

@@ -1,0 +1,22 @@
+#include "engines/core/cells.h"
+
+#include "tune/numbers.h"
+
+namespace torch_vk {
+
+void Cells::run_keyed(Keyed<void(Value, Value, Value)> formula, int64_t repeats) {
+  specialize(formula.identity());
+  const int64_t cells = batches_ * rows_ * columns_;
+  const Divisor rows = divisor(rows_);
+  const Divisor columns = divisor(columns_);
+  const Value count = index(cells);
+  dispatch({ceil_div(cells, tune::kCellThreads), tune::kCellThreads, static_cast<double>(repeats)}, [&] {
+    when(global_index() < count, [&] {
+      const auto [strip, row] = rows.divmod(global_index());
+      const auto [batch, column] = columns.divmod(strip);
+      formula(batch, row, column);
+    });
+  });
+}
+
+}  // namespace torch_vk

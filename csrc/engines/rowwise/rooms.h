@@ -1,0 +1,76 @@
+// Teams that each keep a job's data in a room of workgroup memory, and work on it in several rounds.
+// On a software renderer a team is one thread, and there are no barriers.
+#pragma once
+
+#include "engines/rowwise/reduce.h"
+
+namespace torch_vk {
+
+class Rooms {
+ public:
+  struct Demand {
+    int64_t slots;  // of one room
+    int64_t slot_bytes;
+    int64_t members;  // that it can keep busy
+  };
+
+  class Room {
+   public:
+    Room(const LocalArray& all, Value first) : all_(all), first_(first) {}
+    Value operator[](Value slot) const { return all_[first_ + slot]; }
+    void set(Value slot, Value value) const { all_.set(first_ + slot, value); }
+    Room from(Value slot) const { return {all_, first_ + slot}; }
+
+   private:
+    LocalArray all_;
+    Value first_;
+  };
+
+  // A power of two.
+  static int64_t most_slots(const Launch& launch, int64_t slot_bytes);
+
+  // With `interleaved`, neighbouring threads take neighbouring jobs.
+  Rooms(Launch& launch, int64_t jobs, const Demand& demand, bool interleaved = false);
+
+  Grid grid(int64_t steps_per_job) const;
+
+  // Within the kernel. Spare teams have the last job, but run no body.
+  Value job() const { return minimum(own_job(), jobs_ - 1); }
+  Room new_room(ScalarType type) const;
+  // The members share the range. All that they wrote to their room can be read afterwards.
+  void each(Value begin, Value end, c10::function_ref<void(Value)> body) const;
+  void once(Statements body) const {
+    each(0, 1, [&](Value /*only*/) { body(); });
+  }
+  // What the members have read may be overwritten afterwards.
+  void meet() const;
+
+ private:
+  Value own_team() const;
+  Value own_job() const { return (group_index() << log_teams_) + own_team(); }
+
+  bool solo_;
+  bool interleaved_;
+  int64_t capacity_;
+  int64_t groups_;
+  int64_t host_members_;
+  uint32_t threads_;
+  Value jobs_;
+  Value pitch_;
+  Value log_teams_, log_members_;
+};
+
+// A room for each row along one dim, or for each piece of one. The formula reaches rows through `reads` and
+// `writes`.
+class RowsInRooms : public RowIteration {
+ public:
+  RowsInRooms(const char* name, const at::TensorBase& like, int64_t dim)
+      : RowIteration(name, like, dim_set(dim, like.dim())) {
+    order_as(like);
+  }
+
+  void run(int64_t pieces, const Rooms::Demand& demand, int64_t steps,
+           Keyed<void(const Rooms&, Value piece)> formula);
+};
+
+}  // namespace torch_vk

@@ -1,0 +1,32 @@
+// The Vulkan instance and the physical devices that it finds.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "vulkan/base/api.h"
+#include "vulkan/base/capabilities.h"
+
+namespace torch_vk::vulkan {
+
+struct Adapter {
+  vk::PhysicalDevice handle;
+  uint32_t queue_family = 0;
+  std::vector<std::string> extensions;
+  Capabilities capabilities;
+
+  bool offers(std::string_view extension) const;
+};
+
+struct Adapters {
+  std::vector<Adapter> usable;  // the best first
+  std::string why_none;
+};
+
+// Starts Vulkan on the first call.
+const Adapters& adapters();
+
+// Sorts the best first, and drops software renderers when there is a GPU.
+void rank_adapters(std::vector<Adapter>& found);
+
+}  // namespace torch_vk::vulkan

@@ -1,0 +1,110 @@
+#include "vulkan/adapter/context.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "vulkan/adapter/float_modes.h"
+#include "vulkan/adapter/matrix_units.h"
+#include "vulkan/adapter/probe.h"
+#include "vulkan/base/disk_cache.h"
+#include "vulkan/base/errors.h"
+
+namespace torch_vk::vulkan {
+namespace {
+
+// A driver's cache of one pipeline, as its length in bytes and then its data. Each kernel has its own, so
+// that processes share them without merging.
+class SavedPipeline {
+ public:
+  SavedPipeline(const Context& context, const std::vector<uint32_t>& spirv) : device_(*context.device) {
+    const vk::PhysicalDeviceProperties properties = context.adapter.handle.getProperties();
+    key_ = context.capabilities.name + context.capabilities.driver + std::to_string(properties.driverVersion);
+    key_.append(properties.pipelineCacheUUID.begin(), properties.pipelineCacheUUID.end());
+    key_.append(reinterpret_cast<const char*>(spirv.data()), spirv.size() * 4);
+    const std::vector<uint32_t> words = DiskCache::standard().load(key_).value_or(std::vector<uint32_t>{0});
+    known_ = words.front() > 0;
+    cache_ = device_.createPipelineCacheUnique(
+        {.initialDataSize = words.front(), .pInitialData = words.data() + 1});
+  }
+
+  vk::PipelineCache handle() const { return *cache_; }
+
+  void save() const {
+    if (known_) return;
+    const std::vector<uint8_t> data = device_.getPipelineCacheData(*cache_);
+    if (data.size() <= sizeof(VkPipelineCacheHeaderVersionOne)) return;
+    std::vector<uint32_t> words(1 + (data.size() + 3) / 4, data.size());
+    std::memcpy(&words[1], data.data(), data.size());
+    DiskCache::standard().store(key_, words);
+  }
+
+ private:
+  vk::Device device_;
+  std::string key_;
+  bool known_;
+  vk::UniquePipelineCache cache_;
+};
+
+}  // namespace
+
+Context::Context(const Adapter& adapter, const Features& features)
+    : adapter(adapter), capabilities(adapter.capabilities), device(create_logical_device(adapter, features)) {
+  capabilities.features = features;
+  const vk::PushConstantRange range{vk::ShaderStageFlagBits::eCompute, 0, capabilities.max_push_bytes};
+  layout = device->createPipelineLayoutUnique({.pushConstantRangeCount = 1, .pPushConstantRanges = &range});
+}
+
+vk::UniquePipeline Context::create_pipeline(std::vector<uint32_t> spirv) const {
+  add_float_modes(spirv, capabilities);
+  const auto shader = device->createShaderModuleUnique({.codeSize = spirv.size() * 4, .pCode = spirv.data()});
+  vk::ComputePipelineCreateInfo info{
+      .stage = {.stage = vk::ShaderStageFlagBits::eCompute, .module = *shader, .pName = "main"},
+      .layout = *layout};
+  vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo lanes;
+  lanes.requiredSubgroupSize = capabilities.matrix_units.subgroup_size;
+  if (uses_matrix_units(spirv)) {
+    info.stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
+    if (capabilities.matrix_units.pinned) info.stage.pNext = &lanes;
+  }
+  const SavedPipeline saved(*this, spirv);
+  vk::UniquePipeline pipeline = std::move(device->createComputePipelineUnique(saved.handle(), info).value);
+  saved.save();
+  return pipeline;
+}
+
+Buffer::Buffer(const Context& context, uint64_t size, Placement placement) try : size_(size) {
+  using enum vk::BufferUsageFlagBits;
+  const vk::Device device = *context.device;
+  buffer_ = device.createBufferUnique(
+      {.size = size, .usage = eStorageBuffer | eShaderDeviceAddress | eTransferSrc | eTransferDst});
+  const vk::MemoryRequirements needs = device.getBufferMemoryRequirements(*buffer_);
+  const std::vector<MemoryChoice> choices =
+      memory_choices(context.adapter, context.capabilities.features, placement, needs.memoryTypeBits);
+  // Beyond its budget a heap may fail, or page. The queue's few buffers are needed even so.
+  const auto choice = std::ranges::find_if(choices, [&](const MemoryChoice& it) {
+    return (placement != Placement::kDevice || needs.size <= room_in_heap(context.adapter, it.heap)) &&
+           try_heap(context, it, needs.size);
+  });
+  if (choice == choices.end()) throw OutOfMemory("vk: the driver has no more memory");
+  device.bindBufferMemory(*buffer_, *memory_, 0);
+  address_ = device.getBufferAddress({.buffer = *buffer_});
+  if (placement != Placement::kDevice || context.capabilities.features.unified_memory) {
+    mapped_ = static_cast<std::byte*>(device.mapMemory(*memory_, 0, VK_WHOLE_SIZE));
+    host_cached_ = static_cast<bool>(choice->flags & vk::MemoryPropertyFlagBits::eHostCached);
+  }
+} catch (const vk::OutOfDeviceMemoryError& error) {
+  throw OutOfMemory(error.what());
+} catch (const vk::OutOfHostMemoryError& error) {
+  throw OutOfMemory(error.what());
+}
+
+bool Buffer::try_heap(const Context& context, const MemoryChoice& choice, uint64_t size) try {
+  const vk::MemoryAllocateFlagsInfo flags{.flags = vk::MemoryAllocateFlagBits::eDeviceAddress};
+  memory_ = context.device->allocateMemoryUnique(
+      {.pNext = &flags, .allocationSize = size, .memoryTypeIndex = choice.type});
+  return true;
+} catch (const vk::OutOfDeviceMemoryError&) {
+  return false;
+}
+
+}  // namespace torch_vk::vulkan

@@ -1,0 +1,53 @@
+// A logical device, and the buffers and pipelines made on it.
+#pragma once
+
+#include <vector>
+
+#include "vulkan/adapter/heaps.h"
+
+namespace torch_vk::vulkan {
+
+class Context {
+ public:
+  Context(const Adapter& adapter, const Features& features);
+
+  const Adapter& adapter;
+  Capabilities capabilities;
+  vk::UniqueDevice device;
+  vk::UniquePipelineLayout layout;  // push constants alone, shared by all kernels
+
+  vk::UniquePipeline create_pipeline(std::vector<uint32_t> spirv) const;
+};
+
+class Buffer {
+ public:
+  // Throws OutOfMemory.
+  Buffer(const Context& context, uint64_t size, Placement placement);
+
+  vk::Buffer handle() const { return *buffer_; }
+  uint64_t size() const { return size_; }
+  uint64_t address() const { return address_; }
+  std::byte* mapped() const { return mapped_; }
+  bool host_cached() const { return host_cached_; }
+
+ private:
+  bool try_heap(const Context& context, const MemoryChoice& choice, uint64_t size);
+
+  vk::UniqueDeviceMemory memory_;
+  vk::UniqueBuffer buffer_;
+  uint64_t size_;
+  uint64_t address_ = 0;
+  std::byte* mapped_ = nullptr;
+  bool host_cached_ = false;
+};
+
+// A place within a buffer.
+struct Location {
+  const Buffer* buffer;
+  uint64_t offset;
+
+  uint64_t address() const { return buffer->address() + offset; }
+  std::byte* mapped() const { return buffer->mapped() + offset; }
+};
+
+}  // namespace torch_vk::vulkan

@@ -1,0 +1,205 @@
+#include "vulkan/adapter/probe.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "vulkan/adapter/heaps.h"
+#include "vulkan/adapter/matrix_units.h"
+#include "vulkan/adapter/quirks.h"
+
+namespace torch_vk::vulkan {
+namespace {
+
+constexpr auto kFloatAtomics = "VK_EXT_shader_atomic_float";
+constexpr auto kCooperativeMatrix = "VK_KHR_cooperative_matrix";
+constexpr auto kBfloat16 = "VK_KHR_shader_bfloat16";
+constexpr auto kPortabilitySubset = "VK_KHR_portability_subset";
+
+// The feature structures that this project reads and enables, linked for one call.
+struct FeatureChain {
+  vk::PhysicalDeviceFeatures2 core;
+  vk::PhysicalDeviceVulkan11Features v11;
+  vk::PhysicalDeviceVulkan12Features v12;
+  vk::PhysicalDeviceVulkan13Features v13;
+  vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT atomics;
+#ifdef VK_KHR_cooperative_matrix
+  vk::PhysicalDeviceCooperativeMatrixFeaturesKHR matrix;
+#endif
+#ifdef VK_KHR_shader_bfloat16
+  vk::PhysicalDeviceShaderBfloat16FeaturesKHR bfloat16;
+#endif
+
+  FeatureChain(bool with_atomics, bool with_matrix, [[maybe_unused]] bool with_bfloat16) {
+    link(v11);
+    link(v12);
+    if (with_atomics) link(atomics);
+    if (with_matrix) link(v13);
+#ifdef VK_KHR_cooperative_matrix
+    if (with_matrix) link(matrix);
+#endif
+#ifdef VK_KHR_shader_bfloat16
+    if (with_bfloat16) link(bfloat16);
+#endif
+  }
+
+  bool has_bfloat16_matrices() const {
+#ifdef VK_KHR_shader_bfloat16
+    return bfloat16.shaderBFloat16Type && bfloat16.shaderBFloat16CooperativeMatrix;
+#else
+    return false;
+#endif
+  }
+
+  void link(auto& next) { next.pNext = std::exchange(core.pNext, &next); }
+};
+
+DeviceType type_of(vk::PhysicalDeviceType type) {
+  switch (type) {
+    case vk::PhysicalDeviceType::eDiscreteGpu:
+      return DeviceType::kDiscrete;
+    case vk::PhysicalDeviceType::eIntegratedGpu:
+      return DeviceType::kIntegrated;
+    case vk::PhysicalDeviceType::eVirtualGpu:
+      return DeviceType::kVirtual;
+    case vk::PhysicalDeviceType::eCpu:
+      return DeviceType::kSoftware;
+    default:
+      return DeviceType::kOther;
+  }
+}
+
+Features offered_features(const FeatureChain& chain) {
+  Features features;
+  features.float64 = chain.core.features.shaderFloat64;
+  features.int64 = chain.core.features.shaderInt64;
+  features.float16 = chain.v12.shaderFloat16;
+  features.narrow_storage = chain.v11.storageBuffer16BitAccess && chain.v12.storageBuffer8BitAccess;
+  features.float_atomics = chain.atomics.shaderBufferFloat32AtomicAdd;
+  features.atomic64 = chain.v12.shaderBufferInt64Atomics;
+#ifdef VK_KHR_cooperative_matrix
+  features.cooperative_matrix = chain.matrix.cooperativeMatrix && chain.v12.vulkanMemoryModel &&
+                                chain.v12.vulkanMemoryModelDeviceScope && chain.v12.shaderInt8 &&
+                                chain.v13.computeFullSubgroups && chain.v13.subgroupSizeControl;
+#endif
+  return features;
+}
+
+void read_float_modes(const vk::PhysicalDeviceVulkan12Properties& v12, Capabilities& out) {
+  // Where widths cannot be set apart, asking for a mode at one width only is invalid.
+  const bool subnormals_apart = v12.denormBehaviorIndependence == vk::ShaderFloatControlsIndependence::eAll;
+  const auto modes = [](vk::Bool32 special, bool subnormals, vk::Bool32 even) {
+    return FloatModes{special != 0, subnormals, even != 0};
+  };
+  out.modes16 = modes(v12.shaderSignedZeroInfNanPreserveFloat16,
+                      subnormals_apart && v12.shaderDenormPreserveFloat16, v12.shaderRoundingModeRTEFloat16);
+  out.modes32 = modes(v12.shaderSignedZeroInfNanPreserveFloat32, false, v12.shaderRoundingModeRTEFloat32);
+  out.modes64 = modes(v12.shaderSignedZeroInfNanPreserveFloat64,
+                      subnormals_apart && v12.shaderDenormPreserveFloat64, v12.shaderRoundingModeRTEFloat64);
+}
+
+void read_properties(Adapter& adapter) {
+  vk::PhysicalDeviceVulkan13Properties v13;
+  vk::PhysicalDeviceVulkan12Properties v12;
+  vk::PhysicalDeviceVulkan11Properties v11{.pNext = &v12};
+  vk::PhysicalDeviceProperties2 all{.pNext = &v11};
+  const bool has_v13 = adapter.handle.getProperties().apiVersion >= VK_API_VERSION_1_3;
+  if (has_v13) v12.pNext = &v13;
+  adapter.handle.getProperties2(&all);
+
+  Capabilities& out = adapter.capabilities;
+  const vk::PhysicalDeviceLimits& limits = all.properties.limits;
+  out.name = all.properties.deviceName.data();
+  out.driver = std::string(v12.driverName.data()) + " " + v12.driverInfo.data();
+  out.type = type_of(all.properties.deviceType);
+  out.api_version = all.properties.apiVersion;
+  out.driver_version = all.properties.driverVersion;
+  out.max_allocation = std::min(v11.maxMemoryAllocationSize, has_v13 ? v13.maxBufferSize : UINT64_MAX);
+  out.max_push_bytes = std::min(limits.maxPushConstantsSize, 256U);
+  out.max_shared_bytes = limits.maxComputeSharedMemorySize;
+  out.max_workgroup_size = std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]);
+  out.max_groups = std::min<uint32_t>(limits.maxComputeWorkGroupCount[0], INT32_MAX);
+  const uint32_t widest = has_v13 ? v13.maxSubgroupSize : v11.subgroupSize;
+  for (uint32_t size = std::max(has_v13 ? v13.minSubgroupSize : widest, 1U); size <= widest; size *= 2) {
+    out.subgroup_sizes.push_back(size);
+  }
+  constexpr auto kNeeded = vk::SubgroupFeatureFlagBits::eArithmetic | vk::SubgroupFeatureFlagBits::eShuffle;
+  out.features.subgroups = (v11.subgroupSupportedOperations & kNeeded) == kNeeded;
+  read_float_modes(v12, out);
+  read_heaps(adapter.handle, out);
+  out.matrix_units.pinned =
+      static_cast<bool>(v13.requiredSubgroupSizeStages & vk::ShaderStageFlagBits::eCompute);
+  const bool mixed_dots = v13.integerDotProduct4x8BitPackedMixedSignednessAccelerated != 0;
+  apply_device_quirks({all.properties.vendorID, v12.driverID, mixed_dots}, out);
+}
+
+}  // namespace
+
+Adapter probe(vk::PhysicalDevice handle) {
+  const auto require = [&](bool offered, const char* what) {
+    if (!offered)
+      throw std::runtime_error(std::string(handle.getProperties().deviceName.data()) + " lacks " + what);
+  };
+  require(handle.getProperties().apiVersion >= VK_API_VERSION_1_2, "Vulkan 1.2");
+  Adapter adapter{.handle = handle};
+  for (const auto& extension : handle.enumerateDeviceExtensionProperties()) {
+    adapter.extensions.emplace_back(extension.extensionName.data());
+  }
+  const bool with_matrix =
+      adapter.offers(kCooperativeMatrix) && handle.getProperties().apiVersion >= VK_API_VERSION_1_3;
+  FeatureChain chain(adapter.offers(kFloatAtomics), with_matrix, adapter.offers(kBfloat16));
+  handle.getFeatures2(&chain.core);
+  const auto families = handle.getQueueFamilyProperties();
+  const auto family = std::ranges::find_if(families, [](const auto& it) {
+    return static_cast<bool>(it.queueFlags & vk::QueueFlagBits::eCompute);
+  });
+  require(chain.v12.bufferDeviceAddress, "buffer device addresses");
+  require(chain.v12.timelineSemaphore, "timeline semaphores");
+  require(family != families.end(), "a compute queue");
+  adapter.queue_family = family - families.begin();
+  adapter.capabilities.has_timestamps = family->timestampValidBits > 0;
+  adapter.capabilities.features = offered_features(chain);
+  if (adapter.capabilities.features.cooperative_matrix) {
+    adapter.capabilities.matrix_units = probe_matrix_units(adapter, chain.has_bfloat16_matrices());
+  }
+  read_properties(adapter);
+  require(adapter.capabilities.max_workgroup_size >= 256, "workgroups of 256 threads");
+  return adapter;
+}
+
+vk::UniqueDevice create_logical_device(const Adapter& adapter, const Features& features) {
+  const bool with_bfloat16 =
+      features.cooperative_matrix && adapter.capabilities.matrix_units.bfloat16.rows > 0;
+  FeatureChain chain(features.float_atomics, features.cooperative_matrix, with_bfloat16);
+  chain.core.features.shaderFloat64 = features.float64;
+  chain.core.features.shaderInt64 = features.int64;
+  chain.v11.storageBuffer16BitAccess = chain.v12.storageBuffer8BitAccess = features.narrow_storage;
+  chain.v12.shaderFloat16 = features.float16;
+  chain.v12.shaderBufferInt64Atomics = features.atomic64;
+  chain.v12.bufferDeviceAddress = chain.v12.timelineSemaphore = true;
+  chain.v12.vulkanMemoryModel = chain.v12.vulkanMemoryModelDeviceScope = features.cooperative_matrix;
+  chain.v12.shaderInt8 = chain.v13.computeFullSubgroups = chain.v13.subgroupSizeControl =
+      features.cooperative_matrix;
+  chain.atomics.shaderBufferFloat32Atomics = chain.atomics.shaderBufferFloat32AtomicAdd = true;
+#ifdef VK_KHR_cooperative_matrix
+  chain.matrix.cooperativeMatrix = true;
+#endif
+#ifdef VK_KHR_shader_bfloat16
+  chain.bfloat16.shaderBFloat16Type = chain.bfloat16.shaderBFloat16CooperativeMatrix = true;
+#endif
+
+  std::vector<const char*> extensions;
+  if (features.float_atomics) extensions.push_back(kFloatAtomics);
+  if (features.cooperative_matrix) extensions.push_back(kCooperativeMatrix);
+  if (with_bfloat16) extensions.push_back(kBfloat16);
+  if (adapter.offers(kPortabilitySubset)) extensions.push_back(kPortabilitySubset);
+  const float priority = 1;
+  const vk::DeviceQueueCreateInfo queue{
+      .queueFamilyIndex = adapter.queue_family, .queueCount = 1, .pQueuePriorities = &priority};
+  return adapter.handle.createDeviceUnique({.pNext = &chain.core,
+                                            .queueCreateInfoCount = 1,
+                                            .pQueueCreateInfos = &queue,
+                                            .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
+                                            .ppEnabledExtensionNames = extensions.data()});
+}
+
+}  // namespace torch_vk::vulkan
