@@ -6,7 +6,7 @@
 #include "backend/runtime/allocator.h"
 #include "engines/rowwise/rows.h"
 #include "launch/interned.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::compile {
 namespace {
@@ -16,7 +16,7 @@ std::string fingerprint(const Program& program) {
   std::ostringstream text;
   text << program.rank << ' ' << program.along.to_ullong();
   for (const Instruction& it : program.instructions) {
-    text << '\n' << static_cast<int>(it.step) << ' ' << it.dtype << ' ' << it.dims.to_ullong();
+    text << '\n' << static_cast<int>(it.opcode) << ' ' << it.dtype << ' ' << it.dims.to_ullong();
     for (const size_t operand : it.operands) text << ' ' << operand;
     if (!it.formula) continue;
     text << ' ' << reinterpret_cast<uintptr_t>(it.formula->formula.identity()) << it.formula->common;
@@ -29,37 +29,39 @@ std::string fingerprint(const Program& program) {
 }
 
 bool takes_arguments(const Instruction& it) {
-  if (!it.formula) return it.step <= Step::kRemainder;
+  if (!it.formula) return it.opcode <= Opcode::kRemainder;
   return std::ranges::any_of(it.formula->parameters,
                              [](const auto& parameter) { return !parameter.operand; });
 }
 
-bool is_locating(const Instruction& it) { return it.step == Step::kArgmax || it.step == Step::kArgmin; }
+bool is_locating(const Instruction& it) {
+  return it.opcode == Opcode::kArgmax || it.opcode == Opcode::kArgmin;
+}
 
 // Sums that do not wait for each other share a pass.
-std::vector<Numbers> passes_of(const Program& program) {
+std::vector<Ids> passes_of(const Program& program) {
   std::vector<size_t> depth;  // how many folds lie one behind the other
-  std::map<std::pair<size_t, size_t>, Numbers> passes;
+  std::map<std::pair<size_t, size_t>, Ids> passes;
   for (const Instruction& it : program.instructions) {
     const size_t number = depth.size();
     size_t deepest = 0;
     for (const size_t operand : it.operands) deepest = std::max(deepest, depth.at(operand));
     depth.push_back(deepest + (it.is_fold() ? 1 : 0));
-    if (it.is_fold()) passes[{deepest, it.step == Step::kSum ? 0 : number}].push_back(number);
+    if (it.is_fold()) passes[{deepest, it.opcode == Opcode::kSum ? 0 : number}].push_back(number);
   }
-  std::vector<Numbers> in_order;
+  std::vector<Ids> in_order;
   in_order.reserve(passes.size());
   for (const auto& [rank, pass] : passes) in_order.push_back(pass);
   return in_order;
 }
 
-Values read_results(const Numbers& folds, const std::map<size_t, at::Tensor>& results, Iteration& launch) {
+Values read_results(const Ids& folds, const std::map<size_t, at::Tensor>& results, Iteration& launch) {
   Values handles;
   for (const size_t fold : folds) handles.push_back(launch.input(results.at(fold)));
   return handles;
 }
 
-void set_all(const Numbers& folds, const Values& values, Interpreter& run) {
+void set_all(const Ids& folds, const Values& values, Interpreter& run) {
   for (const size_t place : c10::irange(folds.size())) run.set(folds[place], values[place]);
 }
 
@@ -76,11 +78,11 @@ FusedKernel::FusedKernel(const std::string& name, Program program)
   for (const size_t store : c10::irange(program_.stores.size()))
     (program_.stores[store].per_row ? whole.row_stores : whole.element_stores).push_back(store);
 
-  for (const Numbers& pass : whole.passes) {
+  for (const Ids& pass : whole.passes) {
     const bool last = &pass == &whole.passes.back();
     stages_.push_back(completed({.passes = {pass},
-                                 .row_stores = last ? whole.row_stores : Numbers(),
-                                 .kept = last && whole.element_stores.empty() ? Numbers() : pass}));
+                                 .row_stores = last ? whole.row_stores : Ids(),
+                                 .kept = last && whole.element_stores.empty() ? Ids() : pass}));
   }
   if (!whole.element_stores.empty()) stages_.push_back(completed({.element_stores = whole.element_stores}));
   TORCH_CHECK(!whole.passes.empty() || whole.row_stores.empty(), name, ": a program has rows but no fold");
@@ -91,7 +93,7 @@ FusedKernel::Stage FusedKernel::completed(Stage stage) const {
   const std::vector<Instruction>& all = program_.instructions;
   std::vector<bool> needed(all.size());
   std::vector<bool> own(all.size());
-  for (const Numbers& pass : stage.passes) {
+  for (const Ids& pass : stage.passes) {
     for (const size_t fold : pass) needed[fold] = own[fold] = true;
   }
   std::ranges::merge(stage.row_stores, stage.element_stores, std::back_inserter(stage.stores));
@@ -130,23 +132,24 @@ Interpreter FusedKernel::begin(const Stage& stage, const Call& call, Iteration& 
   return {program_, call, launch, stage.with_arguments, stage.stores};
 }
 
-Fold FusedKernel::fold_of(const Numbers& pass, int64_t length) const {
+Fold FusedKernel::fold_of(const Ids& pass, int64_t length) const {
   Fold::Types dtypes;
   for (const size_t fold : pass)
     dtypes.push_back(program_.instructions[program_.instructions[fold].operands[0]].dtype);
-  const Step step = program_.instructions[pass[0]].step;
-  if (step == Step::kSum) return Fold::sum(dtypes);
-  if (step == Step::kProduct) return {dtypes[0], times};
-  if (step == Step::kMax || step == Step::kMin) return {dtypes[0], step == Step::kMax ? maximum : minimum};
-  return Fold::locating(dtypes[0], step == Step::kArgmax, length);
+  const Opcode opcode = program_.instructions[pass[0]].opcode;
+  if (opcode == Opcode::kSum) return Fold::sum(dtypes);
+  if (opcode == Opcode::kProduct) return {dtypes[0], times};
+  if (opcode == Opcode::kMax || opcode == Opcode::kMin)
+    return {dtypes[0], opcode == Opcode::kMax ? maximum : minimum};
+  return Fold::locating(dtypes[0], opcode == Opcode::kArgmax, length);
 }
 
 Value FusedKernel::position_for(const Stage& stage, RowIteration& launch) const {
-  const auto locates = [&](const Numbers& pass) { return is_locating(program_.instructions[pass[0]]); };
+  const auto locates = [&](const Ids& pass) { return is_locating(program_.instructions[pass[0]]); };
   return std::ranges::any_of(stage.passes, locates) ? launch.position_in_row() : Value();
 }
 
-Values FusedKernel::elements(const Numbers& pass, Interpreter& run, Value position) const {
+Values FusedKernel::elements(const Ids& pass, Interpreter& run, Value position) const {
   Values found;
   run.scope([&] {
     for (const size_t fold : pass) found.push_back(run.value(program_.instructions[fold].operands[0]));
@@ -155,12 +158,11 @@ Values FusedKernel::elements(const Numbers& pass, Interpreter& run, Value positi
   return found;
 }
 
-void FusedKernel::set_results(const Numbers& pass, const Values& results, bool empty,
-                              Interpreter& run) const {
+void FusedKernel::set_results(const Ids& pass, const Values& results, bool empty, Interpreter& run) const {
   for (const size_t place : c10::irange(pass.size())) {
     const Instruction& fold = program_.instructions[pass[place]];
     const Value result = is_locating(fold) ? results[1] : results[place];
-    run.set(pass[place], cast(empty && fold.step == Step::kProduct ? 1 : result, fold.dtype));
+    run.set(pass[place], cast(empty && fold.opcode == Opcode::kProduct ? 1 : result, fold.dtype));
   }
 }
 
@@ -171,11 +173,11 @@ bool FusedKernel::run_in_rows(const Call& call, c10::Device device) const {
   if (rows.needs_stages() || rows.length() == 0) return false;
   Interpreter run = begin(stage, call, rows);
   // A GPU's threads would read far apart, which costs more than further launches.
-  const bool large = c10::multiply_integers(shape) > tune::numbers(rows).threads_to_fill;
+  const bool large = c10::multiply_integers(shape) > tune::heuristics(rows).threads_to_fill;
   if (large && rows.plans_for_gpu() && !rows.runs_along_memory()) return false;
   const Value position = position_for(stage, rows);
   rows.run([&] {
-    for (const Numbers& pass : stage.passes) {
+    for (const Ids& pass : stage.passes) {
       for (const size_t fold : pass) run.hoist(program_.instructions[fold].operands[0], varies_);
       const Values results =
           rows.fold(fold_of(pass, rows.length()), [&] { return elements(pass, run, position); });
@@ -191,7 +193,7 @@ bool FusedKernel::run_in_rows(const Call& call, c10::Device device) const {
 
 void FusedKernel::run_reduce(const Stage& stage, const Call& call, c10::Device device,
                              Results& results) const {
-  const Numbers& pass = stage.passes[0];  // NOLINT(custom-unkeyed-choice): `begin` keys the stage
+  const Ids& pass = stage.passes[0];  // NOLINT(custom-unkeyed-choice): `begin` keys the stage
   c10::DimVector shape(call.integers.slice(0, program_.rank));
   Reduce reduce(name_, device, shape, program_.along);
   Interpreter run = begin(stage, call, reduce);

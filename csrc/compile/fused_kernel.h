@@ -15,25 +15,25 @@ class FusedKernel {
  private:
   // What one launch does.
   struct Stage {
-    std::vector<Numbers> passes;  // each holds the folds that share one walk along the row
-    Numbers row_stores;
-    Numbers element_stores;
-    Numbers kept;  // its folds that a later launch needs
+    std::vector<Ids> passes;  // each holds the folds that share one walk along the row
+    Ids row_stores;
+    Ids element_stores;
+    Ids kept;  // its folds that a later launch needs
 
     // These follow from the above.
-    Numbers stores;
-    Numbers with_arguments;  // the instructions that need any
-    Numbers earlier_folds;
+    Ids stores;
+    Ids with_arguments;  // the instructions that need any
+    Ids earlier_folds;
   };
 
   using Results = std::map<size_t, at::Tensor>;  // of folds, for each row
 
   Stage completed(Stage stage) const;
   Interpreter begin(const Stage& stage, const Call& call, Iteration& launch) const;
-  Fold fold_of(const Numbers& pass, int64_t length) const;
+  Fold fold_of(const Ids& pass, int64_t length) const;
   Value position_for(const Stage& stage, RowIteration& launch) const;
-  Values elements(const Numbers& pass, Interpreter& run, Value position) const;
-  void set_results(const Numbers& pass, const Values& results, bool empty, Interpreter& run) const;
+  Values elements(const Ids& pass, Interpreter& run, Value position) const;
+  void set_results(const Ids& pass, const Values& results, bool empty, Interpreter& run) const;
 
   bool run_in_rows(const Call& call, c10::Device device) const;
   void run_reduce(const Stage& stage, const Call& call, c10::Device device, Results& results) const;

@@ -5,7 +5,7 @@
 namespace torch_vk::compile {
 namespace {
 
-using enum Step;
+using enum Opcode;
 
 // An offset that the kernel computes may lie anywhere in the rest of the storage.
 Pointer anywhere_in(const at::Tensor& tensor, Launch& launch) {
@@ -30,8 +30,8 @@ Value apply(const SettledFormula& formula, const Values& operands, const Values&
   return cast(formula.formula(formula.common, arguments)[0], formula.result);
 }
 
-Interpreter::Interpreter(const Program& program, const Call& call, Iteration& launch,
-                         const Numbers& instructions, const Numbers& stores)
+Interpreter::Interpreter(const Program& program, const Call& call, Iteration& launch, const Ids& instructions,
+                         const Ids& stores)
     : program_(program) {
   for (const size_t number : instructions)
     handles_.emplace_back(number, add_arguments(program.instructions[number], call, launch));
@@ -61,30 +61,30 @@ Interpreter::Handles Interpreter::add_arguments(const Instruction& it, const Cal
                                                 Iteration& launch) const {
   Handles handles;
   Values& values = handles.values;
-  if (it.step == kInput && call.tensors[it.tensor].is_cpu()) {
+  if (it.opcode == kInput && call.tensors[it.tensor].is_cpu()) {
     const at::Tensor& host = call.tensors[it.tensor];
     values = {launch.input(host.as_strided({}, {}, host.storage_offset() + call.integers[it.at]), it.dtype)};
-  } else if (it.step == kInput) {
+  } else if (it.opcode == kInput) {
     c10::DimVector sizes;
     values = {launch.input(at_place(call, it.tensor, it.at, sizes), it.dtype)};
-  } else if (it.step == kLoad) {
+  } else if (it.opcode == kLoad) {
     handles.pointer = anywhere_in(call.tensors[it.tensor], launch);
-  } else if (it.step == kInteger) {
+  } else if (it.opcode == kInteger) {
     values = {launch.cast_scalar(call.integers[it.at], it.dtype)};
-  } else if (it.step == kReal) {
+  } else if (it.opcode == kReal) {
     values = {launch.cast_scalar(call.reals[it.at], it.dtype)};
-  } else if (it.step == kConstant) {
+  } else if (it.opcode == kConstant) {
     values = {launch.raw_scalar(it.number.data(), it.dtype)};
-  } else if (it.step == kIndex) {
+  } else if (it.opcode == kIndex) {
     values = {launch.index(call.integers[it.at])};
-  } else if (it.step == kAffine) {
+  } else if (it.opcode == kAffine) {
     const c10::IntArrayRef strides = call.integers.slice(it.at + 1, program_.rank);
     int64_t reach = std::abs(call.integers[it.at]);
     for (const size_t dim : c10::irange(program_.rank))
       reach += std::abs(strides[dim]) * (call.integers[dim] - 1);
     launch.will_reach(reach);
     values = {launch.index(call.integers[it.at]), launch.offset(strides)};
-  } else if (it.step == kQuotient || it.step == kRemainder) {
+  } else if (it.opcode == kQuotient || it.opcode == kRemainder) {
     handles.divisor = launch.divisor(call.integers[it.at]);
   } else if (it.formula) {
     for (const SettledFormula::Parameter& parameter : it.formula->parameters) {
@@ -102,7 +102,7 @@ Value Interpreter::value(size_t instruction) {
 
 Value Interpreter::compute(const Instruction& it, const Handles& handles) {
   TORCH_INTERNAL_ASSERT(!it.is_fold(), "a fold is used before its pass");
-  if (it.step == kMasked) {
+  if (it.opcode == kMasked) {
     const Value mask = value(it.operands[0]);
     const auto guarded = [&] {
       Value inside;
@@ -113,7 +113,7 @@ Value Interpreter::compute(const Instruction& it, const Handles& handles) {
   }
   Values x;
   for (const size_t operand : it.operands) x.push_back(value(operand));
-  switch (it.step) {
+  switch (it.opcode) {
     case kLoad:
       return convert(handles.pointer.load(x[0]), compute_type(it.dtype));
     case kFormula:
@@ -126,7 +126,7 @@ Value Interpreter::compute(const Instruction& it, const Handles& handles) {
       return handles.divisor.divmod(x[0]).second;
     case kChecked:
     case kWrapped:
-      return check_index(x[0], x[1], it.step == kWrapped ? Negatives::kWrap : Negatives::kRefuse).index;
+      return check_index(x[0], x[1], it.opcode == kWrapped ? Negatives::kWrap : Negatives::kRefuse).index;
     case kPlus:
       return x[0] + x[1];
     case kTimes:
@@ -155,7 +155,7 @@ void Interpreter::hoist(size_t instruction, const std::vector<bool>& varies) {
     const Instruction& it = program_.instructions[number];
     if (!needed[number] || !varies[number]) continue;
     for (const size_t place : c10::irange(it.operands.size())) {
-      if (it.step != kMasked || place != 1) needed[it.operands[place]] = true;
+      if (it.opcode != kMasked || place != 1) needed[it.operands[place]] = true;
     }
   }
   for (const size_t number : c10::irange(needed.size())) {
@@ -164,14 +164,14 @@ void Interpreter::hoist(size_t instruction, const std::vector<bool>& varies) {
 }
 
 // All loads come first, as a store may replace what the program reads.
-void Interpreter::store(const Numbers& stores) {
+void Interpreter::store(const Ids& stores) {
   for (const size_t number : stores) value(program_.stores[number].value);
   for (const size_t number : stores) {
     const Store& store = program_.stores[number];
     const Handles& target = handles_of(targets_, number);
     // A store rounds to its dtype, so a last cast to that dtype would round twice over.
     const Instruction& last = program_.instructions[store.value];
-    const bool rounds = last.step == kCast && last.dtype == target.dtype &&
+    const bool rounds = last.opcode == kCast && last.dtype == target.dtype &&
                         c10::isReducedFloatingType(last.dtype) && known_.contains(last.operands[0]);
     const Value stored = value(rounds ? last.operands[0] : store.value);
     if (store.offset) {

@@ -6,7 +6,7 @@
 
 namespace torch_vk::compile {
 
-using Numbers = std::vector<size_t>;  // of instructions or of stores
+using Ids = std::vector<size_t>;  // of instructions or of stores
 
 // Gives the formula's result for these operands. `numbers` are its other parameters.
 Value apply(const SettledFormula& formula, const Values& operands, const Values& numbers);
@@ -14,8 +14,8 @@ Value apply(const SettledFormula& formula, const Values& operands, const Values&
 class Interpreter {
  public:
   // Adds the arguments of these instructions and stores to the launch.
-  Interpreter(const Program& program, const Call& call, Iteration& launch, const Numbers& instructions,
-              const Numbers& stores);
+  Interpreter(const Program& program, const Call& call, Iteration& launch, const Ids& instructions,
+              const Ids& stores);
 
   // The rest is for the kernel's formula.
 
@@ -26,7 +26,7 @@ class Interpreter {
   void scope(Statements body);
   // Computes now what the instruction needs and a loop along the row would only repeat.
   void hoist(size_t instruction, const std::vector<bool>& varies);
-  void store(const Numbers& stores);
+  void store(const Ids& stores);
 
  private:
   struct Handles {

@@ -4,11 +4,11 @@
 // An affine place is a run of that list: an offset, then a stride for each dim.
 #pragma once
 
-#include "engines/elementwise/rehearsal.h"
+#include "engines/elementwise/formula_tracer.h"
 
 namespace torch_vk::compile {
 
-enum class Step : uint8_t {
+enum class Opcode : uint8_t {
   // These take arguments of the launch.
   kInput,     // of `tensor`, at the affine place `at`
   kLoad,      // of `tensor`, at the offset that is its operand
@@ -40,7 +40,7 @@ enum class Step : uint8_t {
 };
 
 struct Instruction {
-  Step step;
+  Opcode opcode;
   ScalarType dtype;              // of the result; undefined for an index
   std::vector<size_t> operands;  // earlier instructions
   size_t tensor;
@@ -49,7 +49,7 @@ struct Instruction {
   RawElement number;
   std::optional<SettledFormula> formula;
 
-  bool is_fold() const { return step >= Step::kSum; }
+  bool is_fold() const { return opcode >= Opcode::kSum; }
 };
 
 struct Store {

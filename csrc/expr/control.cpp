@@ -103,7 +103,7 @@ void unroll(int count, c10::function_ref<void(Value)> body) {
   code().add_cost((code().cost() - before) * (count - 1));
 }
 
-void seldom(Statements body) {
+void outside_main_loop(Statements body) {
   constexpr double kShare = 1.0 / 32;
   const double before = code().cost();
   body();

@@ -60,7 +60,7 @@ void end_thread();
 // From 0 to `count`, which the driver writes out, so that a LocalArray indexed by it stays in registers.
 void unroll(int count, c10::function_ref<void(Value)> body);
 // For what lies outside a kernel's main loop, so that the watchdog does not count it for each round.
-void seldom(Statements body);
+void outside_main_loop(Statements body);
 
 // By bisection, the first position from `begin` that is not `too_early`, or else `end`.
 Value bisect(Value begin, Value end, c10::function_ref<Value(Value position)> too_early);

@@ -18,9 +18,9 @@ struct Choices {
   // These let tests reach, with small tensors, the paths that they otherwise could not.
   bool verify_keys = false;  // generate each kernel again on a cache hit, and raise if its text differs
   bool wide_indices = false;
-  int candidate = -1;        // takes this one of those that fit, counting round and round
-  bool short_legs = false;   // long loops are cut as often as they can be
-  bool as_if_large = false;  // small tensors get the kernels of large ones
+  int candidate = -1;           // takes this one of those that fit, counting round and round
+  bool short_segments = false;  // long loops are cut as often as they can be
+  bool as_if_large = false;     // small tensors get the kernels of large ones
 };
 
 Choices& choices();

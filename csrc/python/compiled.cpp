@@ -15,23 +15,23 @@ namespace {
 
 namespace py = pybind11;
 
-using compile::Step;
+using compile::Opcode;
 
-Step step_named(const std::string& name) {
+Opcode opcode_named(const std::string& name) {
   constexpr auto kNames = std::to_array<std::string_view>(
       {"input",    "load",      "integer", "real",    "constant", "formula", "index",  "affine",
        "quotient", "remainder", "checked", "wrapped", "plus",     "times",   "cast",   "select",
        "masked",   "after",     "sum",     "prod",    "max",      "min",     "argmax", "argmin"});
-  static_assert(kNames.size() == static_cast<size_t>(Step::kArgmin) + 1);
+  static_assert(kNames.size() == static_cast<size_t>(Opcode::kArgmin) + 1);
   const auto place = static_cast<size_t>(std::ranges::find(kNames, name) - kNames.begin());
   TORCH_CHECK_VALUE(place < kNames.size(), "vk: a program has the unknown step ", name);
-  return static_cast<Step>(place);
+  return static_cast<Opcode>(place);
 }
 
 // From the named tuples of torch_vk/compile/program.py.
 compile::Instruction instruction_from(const py::handle given, const py::function& find_formula) {
   const auto field = [&](const char* name) { return given.attr(name); };
-  compile::Instruction it{step_named(field("step").cast<std::string>()),
+  compile::Instruction it{opcode_named(field("step").cast<std::string>()),
                           field("dtype").cast<std::optional<ScalarType>>().value_or(ScalarType::Undefined),
                           field("operands").cast<std::vector<size_t>>(),
                           field("tensor").cast<size_t>(),
@@ -39,11 +39,11 @@ compile::Instruction instruction_from(const py::handle given, const py::function
                           field("dims").cast<uint64_t>(),
                           {},
                           std::nullopt};
-  if (it.step == Step::kConstant)
+  if (it.opcode == Opcode::kConstant)
     it.number = cast_element(std::visit([](auto number) { return c10::Scalar(number); },
                                         field("number").cast<std::variant<int64_t, uint64_t, double>>()),
                              it.dtype);
-  if (it.step == Step::kFormula) it.formula = find_formula(field("call")).cast<SettledFormula>();
+  if (it.opcode == Opcode::kFormula) it.formula = find_formula(field("call")).cast<SettledFormula>();
   return it;
 }
 
@@ -60,9 +60,10 @@ compile::FusedKernel make_kernel(const std::string& name, size_t rank, uint64_t 
   return {name, std::move(program)};
 }
 
-std::optional<SettledFormula> rehearse(const py::function& call, const std::vector<at::Tensor>& operands) {
+std::optional<SettledFormula> trace_formula(const py::function& call,
+                                            const std::vector<at::Tensor>& operands) {
   const Uncaptured now;
-  return Rehearsal::find([&] { return call().cast<at::Tensor>(); }, operands);
+  return FormulaTracer::find([&] { return call().cast<at::Tensor>(); }, operands);
 }
 
 // Roughly how many simple operations it takes on the current device.
@@ -89,7 +90,7 @@ void bind_fusion(py::module_& module) {
       .def_readonly("result", &SettledFormula::result)
       .def_property_readonly("operand_dtypes", operand_dtypes)
       .def_property_readonly("cost", wrap_pybind_function(cost_of));
-  module.def("rehearse", wrap_pybind_function(rehearse));
+  module.def("trace_formula", wrap_pybind_function(trace_formula));
   py::class_<compile::FusedKernel>(module, "FusedKernel")
       .def(py::init(&make_kernel))
       .def("__call__", torch::wrap_pybind_function_no_gil(

@@ -40,14 +40,14 @@ constexpr auto kUnitTilings = std::to_array<Tiling>({
 });
 
 // A product with a few vectors.
-struct Thinning {
+struct GemvConfig {
   int threads;
   int lines;  // that share each load of a vector, where the matrix lies along k
 };
 
-constexpr auto kThinnings = std::to_array<Thinning>({{128, 4}, {256, 4}, {64, 4}, {128, 2}, {128, 8}});
+constexpr auto kGemvConfigs = std::to_array<GemvConfig>({{128, 4}, {256, 4}, {64, 4}, {128, 2}, {128, 8}});
 
-struct Sweeping {
+struct AttentionConfig {
   int rows;     // queries or keys that a workgroup owns; they divide kSweepBlock
   int columns;  // the most of each row's sums that it holds
   bool keeps;   // on matrix units: its own vectors stay in registers
@@ -55,9 +55,10 @@ struct Sweeping {
 
 constexpr int kSweepBlock = 64;
 
-constexpr auto kSweepings = std::to_array<Sweeping>({{32, 128, false}, {64, 128, false}, {32, 64, false}});
+constexpr auto kAttentionConfigs =
+    std::to_array<AttentionConfig>({{32, 128, false}, {64, 128, false}, {32, 64, false}});
 
-constexpr auto kUnitSweepings =
-    std::to_array<Sweeping>({{64, 128, true}, {64, 128, false}, {32, 128, true}, {64, 256, false}});
+constexpr auto kUnitAttentionConfigs =
+    std::to_array<AttentionConfig>({{64, 128, true}, {64, 128, false}, {32, 128, true}, {64, 256, false}});
 
 }  // namespace torch_vk::tune

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "backend/runtime/devices.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::tune {
 namespace {
@@ -16,26 +16,26 @@ constexpr double kMargin = 0.97;
 std::mutex timings_mutex;
 Timings timings;
 
-// The least of each entrant's runs, for as many entrants as there is time for.
-std::vector<double> race(const Launch& launch, const Entrants& entrants,
+// The least of each candidate's runs, for as many candidates as there is time for.
+std::vector<double> race(const Launch& launch, const Candidates& candidates,
                          c10::function_ref<void(uint32_t)> trial) {
   using Clock = std::chrono::steady_clock;
   vulkan::Device& device = vulkan_device(launch.device());
   device.wait(device.flush());
   const Trial uncounted;
-  const auto deadline = Clock::now() + std::chrono::duration<double>(numbers(launch).tuning_seconds);
+  const auto deadline = Clock::now() + std::chrono::duration<double>(heuristics(launch).tuning_seconds);
   std::vector<double> seconds;
   Clock::duration slowest{};
-  for (const uint32_t entrant : entrants) {
+  for (const uint32_t candidate : candidates) {
     const auto began = Clock::now();
     if (began + slowest > deadline && !choices().tunes_in_full) break;
-    trial(entrant);  // compiles it
+    trial(candidate);  // compiles it
     device.wait(device.flush());
     double least = kInfinity;
     for (int run = 0; run < kTimedRuns && (run == 0 || Clock::now() < deadline || choices().tunes_in_full);
          ++run) {
       const vulkan::Timestamp start = device.timestamp();
-      trial(entrant);
+      trial(candidate);
       least = std::min(least, 1e-9 * device.nanoseconds_between(start, device.timestamp()));
     }
     seconds.push_back(least);
@@ -44,34 +44,34 @@ std::vector<double> race(const Launch& launch, const Entrants& entrants,
   return seconds;
 }
 
-uint32_t find_winner(const Launch& launch, const Topic& shapes, const Entrants& entrants,
+uint32_t find_winner(const Launch& launch, const TuningKey& shapes, const Candidates& candidates,
                      c10::function_ref<void(uint32_t)> trial) try {
-  const std::vector<double> seconds = race(launch, entrants, trial);
+  const std::vector<double> seconds = race(launch, candidates, trial);
   const auto best = std::ranges::min_element(seconds);
   const bool clock_runs = *best > 0;
-  const uint32_t winner = entrants[clock_runs && *best < kMargin * seconds[0] ? best - seconds.begin() : 0];
+  const uint32_t winner = candidates[clock_runs && *best < kMargin * seconds[0] ? best - seconds.begin() : 0];
   (clock_runs ? save : remember)(launch, shapes, winner);
   const std::scoped_lock lock(timings_mutex);
   timings.emplace_back(shapes.name, seconds);
   return winner;
 } catch (const c10::OutOfMemoryError&) {
-  remember(launch, shapes, entrants[0]);
-  return entrants[0];
+  remember(launch, shapes, candidates[0]);
+  return candidates[0];
 }
 
 }  // namespace
 
-uint32_t choose(const Launch& launch, const Topic& shapes, const Entrants& entrants, double work,
+uint32_t choose(const Launch& launch, const TuningKey& shapes, const Candidates& candidates, double work,
                 c10::function_ref<void(uint32_t)> trial) {
   const Choices& given = choices();
-  if (given.candidate >= 0) return entrants[given.candidate % entrants.size()];
-  if (!given.tunes || work < numbers(launch).heavy_work || entrants.size() == 1 ||
+  if (given.candidate >= 0) return candidates[given.candidate % candidates.size()];
+  if (!given.tunes || work < heuristics(launch).heavy_work || candidates.size() == 1 ||
       !launch.capabilities().has_timestamps) {
-    return entrants[0];
+    return candidates[0];
   }
   const auto known = given.tunes_in_full ? std::nullopt : recall(launch, shapes);
-  const uint32_t winner = known ? *known : find_winner(launch, shapes, entrants, trial);
-  return std::ranges::count(entrants, winner) > 0 ? winner : entrants[0];
+  const uint32_t winner = known ? *known : find_winner(launch, shapes, candidates, trial);
+  return std::ranges::count(candidates, winner) > 0 ? winner : candidates[0];
 }
 
 Timings take_timings() {

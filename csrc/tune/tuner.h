@@ -1,19 +1,19 @@
 // Chooses among a kernel's candidates by timing them on the device.
 #pragma once
 
-#include "tune/ledger.h"
+#include "tune/tuning_cache.h"
 
 namespace torch_vk::tune {
 
 // Places in a list of candidates, the default first.
-using Entrants = c10::SmallVector<uint32_t, 12>;
+using Candidates = c10::SmallVector<uint32_t, 12>;
 
-// The winner for a class of shapes. On its first heavy use, `trial` is timed with each entrant; it must write
-// only to spare tensors. `work` counts multiply-adds.
-uint32_t choose(const Launch& launch, const Topic& shapes, const Entrants& entrants, double work,
+// The winner for a class of shapes. On its first heavy use, `trial` is timed with each candidate; it must
+// write only to spare tensors. `work` counts multiply-adds.
+uint32_t choose(const Launch& launch, const TuningKey& shapes, const Candidates& candidates, double work,
                 c10::function_ref<void(uint32_t)> trial);
 
-// For each class timed since the last call: the kernel's name, and seconds for its entrants in order.
+// For each class timed since the last call: the kernel's name, and seconds for its candidates in order.
 using Timings = std::vector<std::pair<std::string, std::vector<double>>>;
 Timings take_timings();
 

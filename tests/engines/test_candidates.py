@@ -75,12 +75,12 @@ def test_all_candidates_agree_exactly(configure, candidates, work):
         pytest.param(partial(attention, F32, 8, True, 32, 600, 600), id="causal", marks=slow),
     ],
 )
-def test_a_loop_that_is_cut_into_legs_gives_the_same_bits(configure, work):
+def test_a_loop_that_is_cut_into_segments_gives_the_same_bits(configure, work):
     function, *tensors = work()
     moved = [tensor.to("vk") for tensor in tensors]
     results, launches = [], []
-    for short_legs in (False, True):
-        configure(PLAN="gpu", short_legs=short_legs)
+    for short_segments in (False, True):
+        configure(PLAN="gpu", short_segments=short_segments)
         before = torch.vk.launch_count()
         results.append(function(*moved))
         launches.append(torch.vk.launch_count() - before)

@@ -44,6 +44,6 @@ def find_formula(call: str) -> _C.Formula | None:
         name, args, kwargs = json.loads(call, object_hook=make_operand)
         operator = functools.reduce(getattr, name.split("."), torch.ops.aten)
         try:
-            return _C.rehearse(lambda: operator(*args, **kwargs), operands)
+            return _C.trace_formula(lambda: operator(*args, **kwargs), operands)
         except RuntimeError:  # if the arguments are at fault, the unfused operator will say so
             return None

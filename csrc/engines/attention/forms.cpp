@@ -2,9 +2,9 @@
 
 #include <bit>
 
-#include "tune/numbers.h"
-#include "tune/trust.h"
+#include "tune/heuristics.h"
 #include "tune/tuner.h"
+#include "tune/validation.h"
 
 namespace torch_vk::attention {
 namespace {
@@ -19,28 +19,30 @@ double work_of(const Problem& problem) {
          static_cast<double>(std::max<int64_t>(rows_of(problem), 32));
 }
 
-c10::ArrayRef<tune::Sweeping> candidates_of(Form::Kind kind) {
-  return kind == Form::kOnUnits ? c10::ArrayRef<tune::Sweeping>(tune::kUnitSweepings) : tune::kSweepings;
+c10::ArrayRef<tune::AttentionConfig> candidates_of(Form::Kind kind) {
+  return kind == Form::kOnUnits ? c10::ArrayRef<tune::AttentionConfig>(tune::kUnitAttentionConfigs)
+                                : tune::kAttentionConfigs;
 }
 
 // Those that fit and differ. With few queries, the lowest tiles come first.
-tune::Entrants entrants_for(const Launch& launch, const Problem& problem, Form::Kind kind) {
-  const c10::ArrayRef<tune::Sweeping> all = candidates_of(kind);
+tune::Candidates candidates_for(const Launch& launch, const Problem& problem, Form::Kind kind) {
+  const c10::ArrayRef<tune::AttentionConfig> all = candidates_of(kind);
   const bool roomy = launch.capabilities().max_shared_bytes >= 1 << 15;
-  tune::Entrants entrants;
+  tune::Candidates candidates;
   for (uint32_t candidate = 0; candidate < all.size(); ++candidate) {
-    const tune::Sweeping& it = all[candidate];
+    const tune::AttentionConfig& it = all[candidate];
     const bool repeats =
         it.columns != all[0].columns && widest_of(problem) <= std::min(it.columns, all[0].columns);
-    if (!repeats && (roomy || it.rows <= all[0].rows)) entrants.push_back(candidate);
+    if (!repeats && (roomy || it.rows <= all[0].rows)) candidates.push_back(candidate);
   }
-  std::ranges::stable_partition(entrants, [&](uint32_t candidate) {
+  std::ranges::stable_partition(candidates, [&](uint32_t candidate) {
     return all[candidate].rows < 2 * std::max<int64_t>(rows_of(problem), 32);
   });
-  return entrants;
+  return candidates;
 }
 
-tune::Topic topic_of(const char* name, const Problem& problem, Form::Kind kind, int64_t rows, int64_t last) {
+tune::TuningKey key_of(const char* name, const Problem& problem, Form::Kind kind, int64_t rows,
+                       int64_t last) {
   return {
       name,
       {kind, static_cast<int64_t>(problem.query.scalar_type()), problem.query.size(3), problem.value.size(3),
@@ -113,7 +115,7 @@ Form choose_form(const char* name, const Problem& problem, const Saved& saved, P
   const ScalarType dtype = problem.query.scalar_type();
   if (!launch.plans_for_gpu()) return {};
   // Emulated arithmetic dwarfs all that candidates differ in, and takes long to compile.
-  if (launch.emulates(dtype)) return {Form::kStaged, tune::kSweepings[0]};
+  if (launch.emulates(dtype)) return {Form::kStaged, tune::kAttentionConfigs[0]};
 
   const Form::Kind kind = fits_units(launch, dtype, widest_of(problem)) ? Form::kOnUnits : Form::kStaged;
   const tune::FastPath path =
@@ -121,13 +123,13 @@ Form choose_form(const char* name, const Problem& problem, const Saved& saved, P
   if (tune::is_switched_off(launch, path)) return {};
   const int64_t rows = rows_of(problem);
   const uint32_t candidate = tune::choose(
-      launch, topic_of(name, problem, kind, rows > tune::kSweepBlock ? 1 : 0, problem.causal ? 1 : 0),
-      entrants_for(launch, problem, kind), work_of(problem), [&](uint32_t entrant) {
-        const auto [shorter, its_saved] = beginning_of(problem, saved, tune::numbers(launch).trial_work);
-        pass(shorter, its_saved, {kind, candidates_of(kind)[entrant]});
+      launch, key_of(name, problem, kind, rows > tune::kSweepBlock ? 1 : 0, problem.causal ? 1 : 0),
+      candidates_for(launch, problem, kind), work_of(problem), [&](uint32_t candidate) {
+        const auto [shorter, its_saved] = beginning_of(problem, saved, tune::heuristics(launch).trial_work);
+        pass(shorter, its_saved, {kind, candidates_of(kind)[candidate]});
       });
   const Form form{kind, candidates_of(kind)[candidate]};
-  tune::Topic checked = topic_of(name, problem, kind, rows > 8 ? 1 : 0, candidate);
+  tune::TuningKey checked = key_of(name, problem, kind, rows > 8 ? 1 : 0, candidate);
   checked.name = saved.grad.defined() ? "check of attention's gradients" : "check of attention";
   const bool trusted =
       tune::is_trusted(launch, path, checked, [&] { return agrees_with_floor(problem, saved, form, pass); });

@@ -1,8 +1,8 @@
 // Chooses the form of attention's kernels, by timing and checking them on spare tensors.
 #pragma once
 
+#include "engines/attention/mma.h"
 #include "engines/attention/problem.h"
-#include "engines/attention/tiles.h"
 
 namespace torch_vk::attention {
 

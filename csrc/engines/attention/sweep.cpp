@@ -1,7 +1,7 @@
 #include "engines/attention/sweep.h"
 
 #include "backend/runtime/allocator.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::attention {
 namespace {
@@ -18,12 +18,13 @@ int64_t length_of(const Problem& problem, Sweep::Side side) {
 // of sums, so it must not depend on the candidate.
 int64_t choose_sweep_length(const Launch& launch, const Spans& spans, const Problem& problem, int64_t rows,
                             int64_t others) {
-  const tune::Numbers& numbers = tune::numbers(launch);
+  const tune::Heuristics& heuristics = tune::heuristics(launch);
   const int64_t budget = launch.capabilities().cuts_long_loops ? 1 << 16 : spans.rolled ? 1 << 19 : 1 << 24;
   const int64_t blocks = problem.key.size(0) * problem.key.size(1) * ceil_div(rows, kSweepBlock);
-  const int64_t least = rows <= kSweepBlock && others > numbers.least_sweep ? numbers.least_decoding_sweep
-                                                                            : numbers.least_sweep;
-  const int64_t length = std::min(std::max(others / ceil_div(numbers.sweeps_to_fill, blocks), least),
+  const int64_t least = rows <= kSweepBlock && others > heuristics.least_sweep
+                            ? heuristics.least_decoding_sweep
+                            : heuristics.least_sweep;
+  const int64_t length = std::min(std::max(others / ceil_div(heuristics.sweeps_to_fill, blocks), least),
                                   budget / (problem.query.size(3) + problem.value.size(3) + 64) + 1);
   return ceil_div(length, kSweepBlock) * kSweepBlock;
 }
@@ -95,7 +96,7 @@ Sweep::Sweep(const char* name, const Problem& problem, const Form& form, Side ow
       problem.key.size(0) * problem.key.size(1) * own_tiles * column_tiles * parts_,
       static_cast<uint32_t>(spans_.threads()), 1,
       static_cast<double>(steps) * spans_.step_cost(*this, problem.query.size(3) + problem.value.size(3))};
-  legs_ = Legs(*this, grid, steps, spans_.type, spans_.own * (spans_.column + kMostRunningLanes + 1));
+  legs_ = LoopSegments(*this, grid, steps, spans_.type, spans_.own * (spans_.column + kMostRunningLanes + 1));
   const int64_t sums = grid.groups * spans_.tile_rows() * spans_.tile_columns();
   earlier_runs_ = pointer(
       spans_.in_runs(part_length, length) ? new_tensor(sums, spans_.type, device()) : at::Tensor(), true);
@@ -104,7 +105,7 @@ Sweep::Sweep(const char* name, const Problem& problem, const Form& form, Side ow
 Features Sweep::features(const at::Tensor& tensor) {
   Features found{reads(tensor)};
   if (spans_.kind == Form::kSolo) return found;
-  const auto digit = [&](int64_t dim) { return Digit{tensor.size(dim), tensor.stride(dim)}; };
+  const auto digit = [&](int64_t dim) { return IndexDim{tensor.size(dim), tensor.stride(dim)}; };
   const Packing packing = Matrices(tensor, {digit(0), digit(1)}, {digit(2)}, {digit(3)})
                               .packing(static_cast<int>(16 / tensor.itemsize()));
   found.packing = {specialize(packing.possible && !packing.ragged), specialize(packing.aligned)};
@@ -119,7 +120,7 @@ at::Tensor Sweep::share_of(const at::Tensor& result) const {
                     device());
 }
 
-void Sweep::run(Keyed<void(const Tiles&)> formula) {
+void Sweep::run(Keyed<void(const AttentionMma&)> formula) {
   specialize(formula.identity());
   legs_.dispatch(*this, [&] {
     const auto [strip, column_tile] = column_tiles_.divmod(group_index());
@@ -155,10 +156,10 @@ void Sweep::each_tile(Statements body) {
     begin = maximum(begin, ((first_row - reach_) * group_.size) & literal(-spans_.tile_others()));
   }
   std::tie(begin, end) = legs_.share(origin, begin, end);
-  const auto carry = [&](Carrier& carrier) {
-    tiles_->carry(carrier);
+  const auto carry = [&](SavedSums& saved) {
+    tiles_->carry(saved);
     for (const LocalArray& lanes : running_lanes_)
-      tiles_->each_row([&](const Row& row) { carrier.move(lanes, row.lane); });
+      tiles_->each_row([&](const Row& row) { saved.move(lanes, row.lane); });
   };
   const auto tile = [&](Value first) {
     first_other_ = first;

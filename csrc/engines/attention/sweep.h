@@ -4,8 +4,8 @@
 // share its tiles. Long or few sweeps are cut into parts, whose results the caller merges.
 #pragma once
 
+#include "engines/attention/mma.h"
 #include "engines/attention/problem.h"
-#include "engines/attention/tiles.h"
 #include "engines/core/random.h"
 
 namespace torch_vk::attention {
@@ -35,7 +35,7 @@ struct Features {
 class Sweep : public Launch {
  public:
   enum Side : uint8_t { kQueries, kKeys };
-  using Row = Tiles::Row;
+  using Row = AttentionMma::Row;
 
   // One number for each query of the current tiles.
   class PerQuery {
@@ -64,7 +64,7 @@ class Sweep : public Launch {
   // For a result of four dims: a view of it with the part in front, or new room for each part's share.
   at::Tensor share_of(const at::Tensor& result) const;
 
-  void run(Keyed<void(const Tiles&)> formula);
+  void run(Keyed<void(const AttentionMma&)> formula);
 
   // All below is for the formula. Rows and others count from the start of the current tiles.
   // Lanes that keep their numbers from tile to tile; up to three.
@@ -110,11 +110,11 @@ class Sweep : public Launch {
   Value query_count_, part_length_;
   bool grouped_;  // NOLINT(custom-unkeyed-choice): the constructor keys it
   Divisor group_, column_tiles_, own_tiles_, heads_, samples_;
-  Legs legs_;
+  LoopSegments legs_;
   int64_t parts_;
 
   // While the kernel is generated.
-  std::unique_ptr<Tiles> tiles_;
+  std::unique_ptr<AttentionMma> tiles_;
   std::vector<const PerQuery*> per_query_;
   std::vector<LocalArray> running_lanes_;
   Value part_, sample_, head_, first_row_, first_column_, first_other_;

@@ -1,6 +1,6 @@
 #include "engines/core/cells.h"
 
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk {
 

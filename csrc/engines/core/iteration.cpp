@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk {
 
@@ -19,22 +19,22 @@ Iteration::Iteration(const char* name, c10::Device device, c10::IntArrayRef shap
   TORCH_CHECK(shape.size() <= DimSet().size(), name, ": tensors on vk have at most 64 dimensions");
 }
 
-Iteration::Track& Iteration::add_track(const Operand& operand, DimSet skipped) {
-  Track& track = tracks_.emplace_back();
-  track.strides.resize(shape_.size());
+Iteration::StridedOperand& Iteration::add_operand(const Operand& operand, DimSet skipped) {
+  StridedOperand& strided = operands_.emplace_back();
+  strided.strides.resize(shape_.size());
   const auto missing = static_cast<int64_t>(shape_.size() - operand.sizes.size());
   for (size_t own = 0; own < operand.sizes.size(); ++own) {
     const int64_t dim = static_cast<int64_t>(own) + missing;
     if (operand.sizes[own] == 1 || (dim >= 0 && skipped[dim])) continue;
     TORCH_CHECK(dim >= 0 && operand.sizes[own] == shape_[dim], name(), ": a tensor of shape ", operand.sizes,
                 " does not broadcast to ", c10::IntArrayRef(shape_));
-    track.strides[dim] = operand.strides[own];
+    strided.strides[dim] = operand.strides[own];
   }
-  return track;
+  return strided;
 }
 
 Value Iteration::handle(bool element, ScalarType type) const {
-  return {Value::Source::kBound, 2 * (static_cast<int64_t>(tracks_.size()) - 1) + (element ? 1 : 0), type};
+  return {Value::Source::kBound, 2 * (static_cast<int64_t>(operands_.size()) - 1) + (element ? 1 : 0), type};
 }
 
 Value Iteration::input(const Operand& operand, ScalarType cast_to) {
@@ -46,28 +46,28 @@ Value Iteration::input(const Operand& operand, ScalarType cast_to) {
   }
   const Pointer start = pointer(operand, false);
   if (!start.defined()) return {};
-  Track& track = add_track(operand, {});
-  track.pointer = start;
-  track.address = last_address();
-  track.cast_to = specialize(cast_to);
+  StridedOperand& strided = add_operand(operand, {});
+  strided.pointer = start;
+  strided.address = last_address();
+  strided.cast_to = specialize(cast_to);
   return handle(true, cast_to);
 }
 
 Output Iteration::output(const Operand& operand) {
   const Pointer start = pointer(operand, true);
   if (!start.defined()) return {};
-  Track& track = add_track(operand, {});
-  track.pointer = start;
-  track.address = last_address();
-  track.is_output = true;
-  return Output(static_cast<int64_t>(tracks_.size()) - 1);
+  StridedOperand& strided = add_operand(operand, {});
+  strided.pointer = start;
+  strided.address = last_address();
+  strided.is_output = true;
+  return Output(static_cast<int64_t>(operands_.size()) - 1);
 }
 
 Array Iteration::slice(const Operand& operand, c10::IntArrayRef free_dims, bool writes) {
   const Pointer start = pointer(operand, writes);
   if (!start.defined()) return {};
   TORCH_INTERNAL_ASSERT(operand.sizes.size() == shape_.size());
-  add_track(operand, dim_set(free_dims, shape_.size()));
+  add_operand(operand, dim_set(free_dims, shape_.size()));
   Values sizes;
   Values strides;
   specialize(free_dims.size());
@@ -95,18 +95,18 @@ Value Iteration::offset(c10::IntArrayRef strides) {
   int64_t reach = 0;
   for (size_t dim = 0; dim < shape_.size(); ++dim) reach += std::abs(strides[dim]) * (shape_[dim] - 1);
   will_reach(reach);
-  tracks_.emplace_back().strides = c10::DimVector(strides);
-  specialize(tracks_.size());
+  operands_.emplace_back().strides = c10::DimVector(strides);
+  specialize(operands_.size());
   return handle(false, ScalarType::Undefined);
 }
 
 void Iteration::order_as(const Operand& operand) {
-  add_track(operand, {}).leads = true;
-  specialize(tracks_.size());
+  add_operand(operand, {}).leads = true;
+  specialize(operands_.size());
 }
 
 bool Iteration::is_small() const {
-  return c10::multiply_integers(shape_) < tune::numbers(*this).least_specialized;
+  return c10::multiply_integers(shape_) < tune::heuristics(*this).least_specialized;
 }
 
 Iteration::Dims Iteration::coalesce(DimSet dims, bool by_output) const {
@@ -114,10 +114,10 @@ Iteration::Dims Iteration::coalesce(DimSet dims, bool by_output) const {
   for (auto dim = static_cast<int64_t>(shape_.size()); dim-- > 0;) {
     if (dims[dim] && shape_[dim] != 1) order.push_back(dim);
   }
-  const auto* const leader = std::ranges::find_if(tracks_, [&](const Track& it) {
+  const auto* const leader = std::ranges::find_if(operands_, [&](const StridedOperand& it) {
     return it.leads || (it.pointer.defined() && it.is_output == by_output);
   });
-  if (leader != tracks_.end()) {
+  if (leader != operands_.end()) {
     // Broadcast dims go last.
     std::ranges::sort(order, {},
                       [&](int64_t dim) { return std::pair(leader->strides[dim] - uint64_t{1}, -dim); });
@@ -126,9 +126,10 @@ Iteration::Dims Iteration::coalesce(DimSet dims, bool by_output) const {
   Dims merged;
   for (const int64_t dim : order) {
     merged.count *= shape_[dim];
-    const bool continues = !merged.sizes.empty() && std::ranges::all_of(tracks_, [&](const Track& it) {
-      return it.strides[dim] == it.strides[merged.origins.back()] * merged.sizes.back();
-    });
+    const bool continues =
+        !merged.sizes.empty() && std::ranges::all_of(operands_, [&](const StridedOperand& it) {
+          return it.strides[dim] == it.strides[merged.origins.back()] * merged.sizes.back();
+        });
     if (continues) {
       merged.sizes.back() *= shape_[dim];
     } else {
@@ -152,9 +153,9 @@ Iteration::Walk::Walk(Iteration& iteration, const Dims& dims, size_t least_rank)
   for (size_t dim = 0; dim + 1 < rank_; ++dim)
     divisors_.push_back(iteration.divisor(dim < given ? dims.sizes[dim] : 1));
   first_stride_ = iteration.index_count();
-  for (const Track& track : iteration.tracks_) {
+  for (const StridedOperand& strided : iteration.operands_) {
     for (size_t dim = 0; dim < rank_; ++dim)
-      iteration.index(dim < given ? track.strides[dims.origins[dim]] : 0);
+      iteration.index(dim < given ? strided.strides[dims.origins[dim]] : 0);
   }
 }
 
@@ -169,40 +170,42 @@ Values Iteration::Walk::coordinates(Value position) const {
   return found;
 }
 
-Value Iteration::Walk::stride(size_t track, size_t dim) const {
-  return {Value::Source::kIndex, static_cast<int64_t>(first_stride_ + track * rank_ + dim),
+Value Iteration::Walk::stride(size_t strided, size_t dim) const {
+  return {Value::Source::kIndex, static_cast<int64_t>(first_stride_ + strided * rank_ + dim),
           ScalarType::Undefined};
 }
 
-Value Iteration::Walk::offset(size_t track, const Values& coordinates) const {
-  Value sum = coordinates[0] * stride(track, 0);
-  for (size_t dim = 1; dim < rank_; ++dim) sum = sum + coordinates[dim] * stride(track, dim);
+Value Iteration::Walk::offset(size_t strided, const Values& coordinates) const {
+  Value sum = coordinates[0] * stride(strided, 0);
+  for (size_t dim = 1; dim < rank_; ++dim) sum = sum + coordinates[dim] * stride(strided, dim);
   return sum;
 }
 
-Value Iteration::rounded(const Track& track, Value loaded) const {
-  return track.cast_to == track.pointer.dtype() ? loaded : cast(loaded, track.cast_to);
+Value Iteration::rounded(const StridedOperand& strided, Value loaded) const {
+  return strided.cast_to == strided.pointer.dtype() ? loaded : cast(loaded, strided.cast_to);
 }
 
-Value Iteration::resolve(int64_t slot, c10::function_ref<Value(size_t track)> offset_of) const {
-  const Track& track = tracks_[slot / 2];
+Value Iteration::resolve(int64_t slot, c10::function_ref<Value(size_t strided)> offset_of) const {
+  const StridedOperand& strided = operands_[slot / 2];
   const Value offset = offset_of(slot / 2);
-  return slot % 2 == 0 ? offset : rounded(track, track.pointer.load(offset));
+  return slot % 2 == 0 ? offset : rounded(strided, strided.pointer.load(offset));
 }
 
-Value Iteration::offset_at(const std::vector<Place>& places, size_t track) {
+Value Iteration::offset_at(const std::vector<Place>& places, size_t strided) {
   Value sum = convert(0, code().index_type());
-  for (const auto& [walk, coordinates] : places) sum = sum + walk->offset(track, coordinates);
+  for (const auto& [walk, coordinates] : places) sum = sum + walk->offset(strided, coordinates);
   return sum;
 }
 
 Binding Iteration::bind(std::vector<Place> places, std::function<Value(size_t)> staged) const {
-  const auto offset_of = [places = std::move(places)](size_t track) { return offset_at(places, track); };
+  const auto offset_of = [places = std::move(places)](size_t strided) { return offset_at(places, strided); };
   return {[=, this, staged = std::move(staged)](int64_t slot) {
             const Value element = staged && slot % 2 == 1 ? staged(slot / 2) : Value();
-            return element.defined() ? rounded(tracks_[slot / 2], element) : resolve(slot, offset_of);
+            return element.defined() ? rounded(operands_[slot / 2], element) : resolve(slot, offset_of);
           },
-          [=, this](int64_t track, Value value) { tracks_[track].pointer.store(offset_of(track), value); }};
+          [=, this](int64_t strided, Value value) {
+            operands_[strided].pointer.store(offset_of(strided), value);
+          }};
 }
 
 }  // namespace torch_vk

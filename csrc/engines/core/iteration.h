@@ -17,17 +17,17 @@ DimSet dim_set(c10::IntArrayRef dims, size_t rank);
 class Output {
  public:
   Output() = default;
-  explicit Output(int64_t track) : track_(track) {}
+  explicit Output(int64_t strided) : operand_(strided) {}
 
-  bool defined() const { return track_ >= 0; }
+  bool defined() const { return operand_ >= 0; }
 
   // Does nothing for an absent tensor.
   void store(Value value) const {
-    if (defined()) Binding::innermost().store(track_, value);
+    if (defined()) Binding::innermost().store(operand_, value);
   }
 
  private:
-  int64_t track_ = -1;
+  int64_t operand_ = -1;
 };
 
 class Iteration : public Launch {
@@ -59,7 +59,7 @@ class Iteration : public Launch {
   Iteration(const char* name, c10::Device device, c10::IntArrayRef shape);
 
   // Anything that moves by a stride in each dim.
-  struct Track {
+  struct StridedOperand {
     c10::DimVector strides;
     Pointer pointer;  // undefined for a bare offset
     uint64_t address = 0;
@@ -70,7 +70,7 @@ class Iteration : public Launch {
     bool moves_along(int64_t dim) const { return pointer.defined() && strides[dim] != 0; }
   };
 
-  // Some dims, innermost first, merged wherever all tracks allow.
+  // Some dims, innermost first, merged wherever all operands allow.
   struct Dims {
     c10::DimVector sizes;
     c10::DimVector origins;  // the dim of the shape whose strides each one has
@@ -80,15 +80,15 @@ class Iteration : public Launch {
     Dims in_blocks(c10::IntArrayRef sides) const;
   };
 
-  // Turns a position within some dims into each track's offset.
+  // Turns a position within some dims into each operand's offset.
   class Walk {
    public:
     // Ranks are padded to a power of two, so that few kernels serve all shapes.
     Walk(Iteration& iteration, const Dims& dims, size_t least_rank);
 
     Values coordinates(Value position) const;
-    Value stride(size_t track, size_t dim) const;
-    Value offset(size_t track, const Values& coordinates) const;
+    Value stride(size_t strided, size_t dim) const;
+    Value offset(size_t strided, const Values& coordinates) const;
 
    private:
     size_t rank_;
@@ -99,15 +99,15 @@ class Iteration : public Launch {
   // Ordered by the memory of the first output, or else of the first input.
   Dims coalesce(DimSet dims, bool by_output) const;
 
-  // Handles have even slots for a track's offset, and odd ones for its element.
-  Value resolve(int64_t slot, c10::function_ref<Value(size_t track)> offset_of) const;
-  Value rounded(const Track& track, Value loaded) const;
+  // Handles have even slots for an operand's offset, and odd ones for its element.
+  Value resolve(int64_t slot, c10::function_ref<Value(size_t strided)> offset_of) const;
+  Value rounded(const StridedOperand& strided, Value loaded) const;
 
   // Binds the handles to the element at the sum of these places, for as long as the result lives.
   using Place = std::pair<const Walk*, Values>;
-  // `staged` may give a track's element from somewhere nearer than memory.
-  Binding bind(std::vector<Place> places, std::function<Value(size_t track)> staged = {}) const;
-  static Value offset_at(const std::vector<Place>& places, size_t track);
+  // `staged` may give an operand's element from somewhere nearer than memory.
+  Binding bind(std::vector<Place> places, std::function<Value(size_t strided)> staged = {}) const;
+  static Value offset_at(const std::vector<Place>& places, size_t strided);
 
   // A walk in steps of several neighbours, a pack, which one thread moves in accesses of up to 16 bytes.
   class Packs {
@@ -118,12 +118,12 @@ class Iteration : public Launch {
     int width() const { return width_; }
     int64_t count() const { return count_; }
 
-    // Gives the pack that a thread already holds of a track, if any.
-    using Held = c10::function_ref<std::optional<Pack>(size_t track)>;
+    // Gives the pack that a thread already holds of an operand, if any.
+    using Held = c10::function_ref<std::optional<Pack>(size_t strided)>;
 
     // Runs `body` with the handles bound to each element of a step. It stores to an output once or never.
     void visit(Value step, std::vector<Place> outer, Statements body, Held held = {}) const;
-    std::string load(Value step, std::vector<Place> outer, size_t track) const;
+    std::string load(Value step, std::vector<Place> outer, size_t strided) const;
 
    private:
     static int width_for(const Iteration& iteration, const Dims& dims, const Dims& outer);
@@ -136,17 +136,17 @@ class Iteration : public Launch {
     Walk walk_;
     Value elements_;
     double most_unrolled_cost_;
-    c10::SmallVector<bool, 8> packed_;  // for each track
+    c10::SmallVector<bool, 8> packed_;  // for each operand
   };
 
   // Then one general kernel serves all layouts, since compiling costs more than it saves.
   bool is_small() const;
 
   c10::DimVector shape_;
-  c10::SmallVector<Track, 5> tracks_;
+  c10::SmallVector<StridedOperand, 5> operands_;
 
  private:
-  Track& add_track(const Operand& operand, DimSet skipped);
+  StridedOperand& add_operand(const Operand& operand, DimSet skipped);
   Array slice(const Operand& operand, c10::IntArrayRef free_dims, bool writes);
   Value handle(bool element, ScalarType type) const;
 };

@@ -1,6 +1,6 @@
 // Iteration::Packs: contiguous elements travel in packs, while a formula still sees one at a time.
 #include "engines/core/iteration.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk {
 namespace {
@@ -23,31 +23,31 @@ Iteration::Packs::Packs(Iteration& iteration, const Dims& dims, const Dims& oute
       width_(iteration.specialize(packed ? width_for(iteration, dims, outer) : 1)),
       count_(ceil_div(dims.count, width_)),
       walk_(iteration, width_ > 1 ? dims.in_blocks({width_}) : dims, least_rank),
-      most_unrolled_cost_(tune::numbers(iteration).most_unrolled_cost) {
+      most_unrolled_cost_(tune::heuristics(iteration).most_unrolled_cost) {
   if (width_ == 1) return;
   elements_ = iteration.index(dims.count);
-  for (const Track& track : iteration.tracks_)
-    packed_.push_back(iteration.specialize(track.moves_along(dims.origins[0])));
+  for (const StridedOperand& strided : iteration.operands_)
+    packed_.push_back(iteration.specialize(strided.moves_along(dims.origins[0])));
 }
 
 int Iteration::Packs::width_for(const Iteration& iteration, const Dims& dims, const Dims& outer) {
   if (dims.sizes.empty()) return 1;
   size_t widest = 0;
-  for (const Track& track : iteration.tracks_) {
-    if (track.moves_along(dims.origins[0]))
-      widest = std::max(widest, c10::elementSize(track.pointer.dtype()));
+  for (const StridedOperand& strided : iteration.operands_) {
+    if (strided.moves_along(dims.origins[0]))
+      widest = std::max(widest, c10::elementSize(strided.pointer.dtype()));
   }
   const int width = widest == 0 ? 1 : static_cast<int>(16 / widest);
-  const auto in_packs = [&](const Track& track) {
-    if (!track.moves_along(dims.origins[0])) return true;
-    const auto keeps_alignment = [&](int64_t dim) { return track.strides[dim] % width == 0; };
-    return track.strides[dims.origins[0]] == 1 &&
-           track.address % (width * c10::elementSize(track.pointer.dtype())) == 0 &&
+  const auto in_packs = [&](const StridedOperand& strided) {
+    if (!strided.moves_along(dims.origins[0])) return true;
+    const auto keeps_alignment = [&](int64_t dim) { return strided.strides[dim] % width == 0; };
+    return strided.strides[dims.origins[0]] == 1 &&
+           strided.address % (width * c10::elementSize(strided.pointer.dtype())) == 0 &&
            std::all_of(dims.origins.begin() + 1, dims.origins.end(), keeps_alignment) &&
            std::ranges::all_of(outer.origins, keeps_alignment);
   };
   const bool whole_packs = dims.sizes.size() == 1 ? dims.count >= width : dims.sizes[0] % width == 0;
-  return whole_packs && std::ranges::all_of(iteration.tracks_, in_packs) ? width : 1;
+  return whole_packs && std::ranges::all_of(iteration.operands_, in_packs) ? width : 1;
 }
 
 std::vector<Iteration::Place> Iteration::Packs::places_of(Value step, std::vector<Place> outer) const {
@@ -56,23 +56,23 @@ std::vector<Iteration::Place> Iteration::Packs::places_of(Value step, std::vecto
   return outer;
 }
 
-std::string Iteration::Packs::load(Value step, std::vector<Place> outer, size_t track) const {
-  return iteration_.tracks_[track].pointer.load_raw(offset_at(places_of(step, std::move(outer)), track),
-                                                    width_);
+std::string Iteration::Packs::load(Value step, std::vector<Place> outer, size_t strided) const {
+  return iteration_.operands_[strided].pointer.load_raw(offset_at(places_of(step, std::move(outer)), strided),
+                                                        width_);
 }
 
 void Iteration::Packs::visit(Value step, std::vector<Place> outer, Statements body, Held held) const {
   std::vector<Place> places = places_of(step, std::move(outer));
   if (width_ == 1) {
-    const Binding binding = iteration_.bind(std::move(places), [&](size_t track) {
-      const std::optional<Pack> pack = held ? held(track) : std::nullopt;
+    const Binding binding = iteration_.bind(std::move(places), [&](size_t strided) {
+      const std::optional<Pack> pack = held ? held(strided) : std::nullopt;
       return pack ? (*pack)[0] : Value();
     });
     body();
     return;
   }
   Values starts;
-  for (size_t track = 0; track < packed_.size(); ++track) starts.push_back(offset_at(places, track));
+  for (size_t strided = 0; strided < packed_.size(); ++strided) starts.push_back(offset_at(places, strided));
   visit_lanes(step, starts, body, held);
 }
 
@@ -86,23 +86,23 @@ void Iteration::Packs::visit_lanes(Value step, const Values& starts, Statements 
   std::map<size_t, Pack> packs;
   const auto before_lanes = code().line("");
   const auto pack_of = [&](size_t k) {
-    const Track& track = iteration_.tracks_[k];
+    const StridedOperand& strided = iteration_.operands_[k];
     if (!packs.contains(k)) {
       code().insert_before(before_lanes, [&] {
         const std::optional<Pack> kept = held ? held(k) : std::nullopt;
-        const Pack& pack = packs.emplace(k, kept ? *kept : Pack(track.pointer)).first->second;
-        if (!kept && !track.is_output) pack.assign(track.pointer.load_raw(starts[k], width_));
+        const Pack& pack = packs.emplace(k, kept ? *kept : Pack(strided.pointer)).first->second;
+        if (!kept && !strided.is_output) pack.assign(strided.pointer.load_raw(starts[k], width_));
       });
     }
     return packs.at(k);
   };
   const auto resolver = [&](int64_t slot) {
     const size_t k = slot / 2;
-    return packed_[k] ? iteration_.rounded(iteration_.tracks_[k], pack_of(k)[lane])
+    return packed_[k] ? iteration_.rounded(iteration_.operands_[k], pack_of(k)[lane])
                       : iteration_.resolve(slot, offset_of);
   };
   const auto storer = [&](int64_t k, Value value) {
-    packed_[k] ? pack_of(k).insert(lane, value) : iteration_.tracks_[k].pointer.store(offset_of(k), value);
+    packed_[k] ? pack_of(k).insert(lane, value) : iteration_.operands_[k].pointer.store(offset_of(k), value);
   };
 
   const double cost_before = code().cost();
@@ -118,8 +118,8 @@ void Iteration::Packs::visit_lanes(Value step, const Values& starts, Statements 
   opening->insert(0, bulky ? "[[dont_unroll]] " : "[[unroll]] ");
 
   for (const auto& [k, pack] : packs) {
-    const Track& track = iteration_.tracks_[k];
-    if (track.is_output) store_pack(track.pointer, starts[k], pack, width_, left, /*loops=*/!held);
+    const StridedOperand& strided = iteration_.operands_[k];
+    if (strided.is_output) store_pack(strided.pointer, starts[k], pack, width_, left, /*loops=*/!held);
   }
 }
 

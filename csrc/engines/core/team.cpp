@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "expr/code.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk {
 namespace {
@@ -39,15 +39,16 @@ Values swapped(const Values& own, Value distance) {
 
 int64_t Teams::size_for(const Launch& launch, int64_t length) {
   if (!launch.plans_for_gpu()) return 1;
-  const tune::Numbers& numbers = tune::numbers(launch);
-  return std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(length)) / numbers.steps_per_member,
-                             2, numbers.team_threads);
+  const tune::Heuristics& heuristics = tune::heuristics(launch);
+  return std::clamp<int64_t>(
+      static_cast<int64_t>(std::bit_ceil<uint64_t>(length)) / heuristics.steps_per_member, 2,
+      heuristics.team_threads);
 }
 
 Teams::Teams(Launch& launch, int64_t jobs, int64_t size)
     : host_jobs_(jobs),
       host_size_(size),
-      workgroup_size_(tune::numbers(launch).team_threads),
+      workgroup_size_(tune::heuristics(launch).team_threads),
       solo_(launch.specialize(size == 1)),
       jobs_(launch.index(jobs)),
       log_size_(launch.scalar(std::countr_zero<uint64_t>(size), c10::kInt)) {}

@@ -1,6 +1,6 @@
 #include "engines/elementwise/map.h"
 
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk {
 namespace {
@@ -24,9 +24,9 @@ void Map::run(Keyed<void()> formula, int64_t repeats) {
   }
   // A thread that stored a pack's elements one by one would keep its neighbours' stores far from its own.
   const bool stores_singly =
-      plans_for_gpu() && written_count() > std::ranges::count_if(tracks_, &Track::is_output);
+      plans_for_gpu() && written_count() > std::ranges::count_if(operands_, &StridedOperand::is_output);
   const Packs steps(*this, dims, {}, bound_by_memory && !stores_singly, small ? 4 : 1);
-  const uint32_t threads = tune::numbers(*this).map_threads;
+  const uint32_t threads = tune::heuristics(*this).map_threads;
   const Value count = index(steps.count());
   const auto rounds = static_cast<double>(std::max<int64_t>(repeats, steps.width()));
   dispatch({ceil_div(steps.count(), threads), threads, rounds}, [&] {
@@ -37,12 +37,14 @@ void Map::run(Keyed<void()> formula, int64_t repeats) {
 
 std::optional<Map::Crossing> Map::find_crossing(const Dims& dims) const {
   if (!plans_for_gpu() || dims.sizes[0] < kTileSide / 2) return std::nullopt;
-  for (size_t k = 0; k < tracks_.size(); ++k) {
-    const Track& track = tracks_[k];
+  for (size_t k = 0; k < operands_.size(); ++k) {
+    const StridedOperand& strided = operands_[k];
     // A tile of 16-byte elements would not fit in 16 KiB.
-    if (!track.pointer.defined() || track.is_output || c10::elementSize(track.pointer.dtype()) > 8) continue;
-    for (size_t dim = 1; dim < dims.sizes.size() && track.strides[dims.origins[0]] > 1; ++dim) {
-      if (track.strides[dims.origins[dim]] == 1 && dims.sizes[dim] >= kTileSide / 2) return Crossing{k, dim};
+    if (!strided.pointer.defined() || strided.is_output || c10::elementSize(strided.pointer.dtype()) > 8)
+      continue;
+    for (size_t dim = 1; dim < dims.sizes.size() && strided.strides[dims.origins[0]] > 1; ++dim) {
+      if (strided.strides[dims.origins[dim]] == 1 && dims.sizes[dim] >= kTileSide / 2)
+        return Crossing{k, dim};
     }
   }
   return std::nullopt;
@@ -56,7 +58,7 @@ void Map::run_in_tiles(Dims dims, Crossing crossing, Keyed<void()> formula) {
   const Walk walk(*this, tiles, 2);
   const Value width = index(dims.sizes[0]);
   const Value height = index(dims.sizes[1]);
-  const Track& turned = tracks_[specialize(crossing.track)];
+  const StridedOperand& turned = operands_[specialize(crossing.strided)];
 
   dispatch({tiles.count, kTileThreads, kTileRounds}, [&] {
     const Values tile_at = walk.coordinates(group_index());
@@ -75,12 +77,12 @@ void Map::run_in_tiles(Dims dims, Crossing crossing, Keyed<void()> formula) {
     };
 
     sweep(/*along_x=*/false, [&](const Values& at, Value cell) {
-      tile.set(cell, turned.pointer.load(walk.offset(crossing.track, at)));
+      tile.set(cell, turned.pointer.load(walk.offset(crossing.strided, at)));
     });
     barrier();
     sweep(/*along_x=*/true, [&](const Values& at, Value cell) {
-      const Binding binding =
-          bind({{&walk, at}}, [&](size_t track) { return track == crossing.track ? tile[cell] : Value(); });
+      const Binding binding = bind(
+          {{&walk, at}}, [&](size_t strided) { return strided == crossing.strided ? tile[cell] : Value(); });
       formula();
     });
   });

@@ -24,7 +24,7 @@ class Map : public Iteration {
  private:
   // An input whose memory runs along `dim`, while the output's runs along the innermost one.
   struct Crossing {
-    size_t track;
+    size_t strided;
     size_t dim;
   };
 

@@ -3,7 +3,7 @@
 #include "backend/runtime/allocator.h"
 #include "engines/core/team.h"
 #include "expr/code.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk {
 namespace {
@@ -183,14 +183,14 @@ void MultiTensor::each(Statements body) {
 }
 
 int64_t MultiTensor::longest_reduction() const {
-  return tune::numbers(*this).list_job_length * tune::numbers(*this).list_team * kMergedPerMember;
+  return tune::heuristics(*this).list_job_length * tune::heuristics(*this).list_team * kMergedPerMember;
 }
 
 void MultiTensor::reduce(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish) {
   fold.add_to_key(*this);
   specialize(element.identity());
   specialize(finish.identity());
-  const int64_t job_length = tune::numbers(*this).list_job_length;
+  const int64_t job_length = tune::heuristics(*this).list_job_length;
   int64_t most_jobs = 0;
   for (const at::Tensor& tensor : like_)
     most_jobs = std::max(most_jobs, ceil_div(tensor.numel(), job_length));
@@ -201,7 +201,7 @@ void MultiTensor::reduce(const Fold& fold, Keyed<Values()> element, Keyed<void(c
     const StateArray states(first, partial, true);
     Launch second = first;
 
-    const Teams readers(first, table.jobs, tune::numbers(*this).list_team);
+    const Teams readers(first, table.jobs, tune::heuristics(*this).list_team);
     const Value rows = first.index(table.rows);
     const Value length = first.index(job_length);
     first.dispatch(readers.grid(job_length), table.words, [&] {
@@ -213,7 +213,7 @@ void MultiTensor::reduce(const Fold& fold, Keyed<Values()> element, Keyed<void(c
       when(readers.is_leader(), [&] { states.store(readers.job(), state); });
     });
 
-    const Teams mergers(second, table.rows, tune::numbers(*this).list_team);
+    const Teams mergers(second, table.rows, tune::heuristics(*this).list_team);
     second.dispatch(mergers.grid(most_jobs), table.words, [&] {
       enter_row(mergers.job());
       const Value begin = convert(word(kFirstJob), c10::kInt);

@@ -1,7 +1,7 @@
 #include "engines/elementwise/pointwise.h"
 
+#include "engines/elementwise/formula_tracer.h"
 #include "engines/elementwise/pointwise_batch.h"
-#include "engines/elementwise/rehearsal.h"
 
 namespace torch_vk {
 namespace {
@@ -39,7 +39,7 @@ void Pointwise::operator()(at::TensorIteratorBase& iter, c10::ArrayRef<c10::Scal
     const bool unrounded = scalars == kSecondUnrounded && i == 1 && iter.is_scalar(iter.noutputs() + i);
     input_dtypes.push_back(unrounded ? precise : common);
   }
-  if (Rehearsal::try_note(*this, iter, input_dtypes, arguments, precise)) return;
+  if (FormulaTracer::try_note(*this, iter, input_dtypes, arguments, precise)) return;
   if (PointwiseBatch::try_add(*this, iter, input_dtypes, arguments, precise)) return;
 
   Map map(name, iter.output_base(0));

@@ -3,7 +3,7 @@
 
 #include "engines/core/team.h"
 #include "engines/matmul/kernels.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::matmul {
 namespace {
@@ -41,10 +41,10 @@ void multiply_by_dots(Launch& launch, const Product& product) {
   const int64_t team_size = teams_pay ? Teams::size_for(launch, shape.depth) : 1;
   // Teams that read the same line of it run side by side, so that it stays in the cache.
   const bool rows_first = team_size > 1 ? !tall : tall;
-  const int64_t to_fill = launch.plans_for_gpu() ? tune::numbers(launch).threads_to_fill : 256;
+  const int64_t to_fill = launch.plans_for_gpu() ? tune::heuristics(launch).threads_to_fill : 256;
   const int64_t longest =
       team_size > 1 ? std::min(team_size * kRunLength, longest_sum(launch)) : longest_sum(launch);
-  const Parts parts(launch, product, ceil_div(to_fill, shape.results() * team_size), longest);
+  const SplitK parts(launch, product, ceil_div(to_fill, shape.results() * team_size), longest);
 
   Launch stage = launch;
   const Teams teams(stage, product.shape.results() * parts.count(), team_size);
@@ -88,8 +88,8 @@ void multiply_by_strips(Launch& launch, const Product& product) {
   const int width = kStripThreads * span;
   const int64_t strips =
       product.shape.batches * ceil_div(product.shape.rows, height) * ceil_div(product.shape.columns, width);
-  const Parts parts(launch, product, ceil_div(tune::numbers(launch).tiles_to_fill, strips),
-                    longest_sum(launch));
+  const SplitK parts(launch, product, ceil_div(tune::heuristics(launch).tiles_to_fill, strips),
+                     longest_sum(launch));
   Tiles tiles(launch, product, height, width, parts);
   const bool in_runs = launch.specialize(sums_in_runs(product.dtype, product.shape.depth));
   tiles.run(kStripThreads, 1, [&](const Tiles::Place& place) {

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "engines/matmul/product.h"
-#include "tune/trust.h"
 #include "tune/tuner.h"
+#include "tune/validation.h"
 
 namespace torch_vk::matmul {
 
-// The floor kernels read one element at a time, straight from memory.
+// The reference kernels read one element at a time, straight from memory.
 
 // The sum over a range of k, in runs so that its error grows no faster than in a blocked CPU kernel.
 Value dot_in_runs(const Product& product, Value batch, Value row, Value column, Value begin, Value end);
@@ -26,7 +26,7 @@ void multiply_by_residues(Launch& launch, const Product& product);
 struct Family {
   const char* name;
   tune::FastPath path;
-  tune::Entrants (*entrants)(const Launch& launch, const Operands& operands);
+  tune::Candidates (*candidates)(const Launch& launch, const Operands& operands);
   void (*run)(Launch& launch, const Product& product, uint32_t candidate);
 
   void launch(Launch& begun, const Product& product, uint32_t candidate) const {

@@ -1,7 +1,7 @@
 // Chooses the kernel for a product, and its form.
 #include "engines/matmul/trials.h"
-#include "tune/numbers.h"
-#include "tune/trust.h"
+#include "tune/heuristics.h"
+#include "tune/validation.h"
 
 namespace torch_vk {
 namespace matmul {
@@ -11,14 +11,14 @@ const Family* choose_family(const Launch& launch, const Operands& it) {
   const Shape& shape = it.shape;
   // Emulated arithmetic dwarfs the loads, so it gains nothing from their reuse.
   if (!launch.plans_for_gpu() || launch.emulates(it.dtype) || shape.depth == 0) return nullptr;
-  const tune::Numbers& numbers = tune::numbers(launch);
+  const tune::Heuristics& heuristics = tune::heuristics(launch);
   const auto [shorter, longer] = std::minmax(shape.rows, shape.columns);
   const auto unless_off = [&](const Family& family) {
     return tune::is_switched_off(launch, family.path) ? nullptr : &family;
   };
-  if (longer <= numbers.most_tiny_side) return nullptr;
-  if (shorter <= numbers.most_vectors && longer * shape.depth >= numbers.least_thin_matrix &&
-      Grain(it.left).stepped && Grain(it.right).stepped) {
+  if (longer <= heuristics.most_tiny_side) return nullptr;
+  if (shorter <= heuristics.most_vectors && longer * shape.depth >= heuristics.least_thin_matrix &&
+      FactorLayout(it.left).stepped && FactorLayout(it.right).stepped) {
     return unless_off(kThin);
   }
   if (shorter <= 4) return nullptr;

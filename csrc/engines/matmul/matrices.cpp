@@ -3,33 +3,33 @@
 namespace torch_vk {
 namespace {
 
-void merge_digits(Digits& digits) {
-  Digits merged;
-  for (const Digit& digit : digits) {
-    if (digit.size == 1) continue;
-    if (!merged.empty() && digit.axis < 0 && merged.back().axis < 0 &&
-        merged.back().stride == digit.stride * digit.size) {
-      merged.back() = {merged.back().size * digit.size, digit.stride};
+void merge_dims(IndexDims& dims) {
+  IndexDims merged;
+  for (const IndexDim& dim : dims) {
+    if (dim.size == 1) continue;
+    if (!merged.empty() && dim.axis < 0 && merged.back().axis < 0 &&
+        merged.back().stride == dim.stride * dim.size) {
+      merged.back() = {merged.back().size * dim.size, dim.stride};
     } else {
-      merged.push_back(digit);
+      merged.push_back(dim);
     }
   }
-  digits = merged.empty() ? Digits{{1, 0}} : merged;
+  dims = merged.empty() ? IndexDims{{1, 0}} : merged;
 }
 
 }  // namespace
 
-int64_t count_of(const Digits& digits) {
+int64_t count_of(const IndexDims& dims) {
   int64_t count = 1;
-  for (const Digit& digit : digits) count *= digit.size;
+  for (const IndexDim& dim : dims) count *= dim.size;
   return count;
 }
 
 Matrices::Matrices(const at::Tensor& plain)
     : tensor(plain),
-      batch{plain.dim() == 3 ? Digit{plain.size(0), plain.stride(0)} : Digit{1, 0}},
-      rows{Digit{plain.size(-2), plain.stride(-2)}},
-      columns{Digit{plain.size(-1), plain.stride(-1)}} {}
+      batch{plain.dim() == 3 ? IndexDim{plain.size(0), plain.stride(0)} : IndexDim{1, 0}},
+      rows{IndexDim{plain.size(-2), plain.stride(-2)}},
+      columns{IndexDim{plain.size(-1), plain.stride(-1)}} {}
 
 Matrices Matrices::coded(at::Tensor codes, int64_t depth, int64_t group, at::Tensor scales_and_zeros) {
   Matrices factor(std::move(scales_and_zeros), {{1, 0}}, {{depth, 1}}, {{codes.size(0), depth}});
@@ -45,24 +45,24 @@ Matrices Matrices::transposed() const {
 }
 
 void Matrices::simplify() {
-  const auto each_digit = [&](const auto& visit) {
-    for (Digits* digits : {&batch, &rows, &columns}) std::ranges::for_each(*digits, visit);
+  const auto each_dim = [&](const auto& visit) {
+    for (IndexDims* dims : {&batch, &rows, &columns}) std::ranges::for_each(*dims, visit);
   };
   for (auto axis = static_cast<int>(axes.size()); axis-- > 0;) {
     int64_t lowest = axes[axis].start;
     int64_t highest = lowest;
-    each_digit([&](const Digit& it) {
+    each_dim([&](const IndexDim& it) {
       if (it.axis == axis) (it.step < 0 ? lowest : highest) += (it.size - 1) * it.step;
     });
     if (lowest < 0 || highest >= axes[axis].size) continue;
     axes.erase(axes.begin() + axis);
-    each_digit([&](Digit& it) { it.axis = it.axis == axis ? -1 : it.axis - (it.axis > axis ? 1 : 0); });
+    each_dim([&](IndexDim& it) { it.axis = it.axis == axis ? -1 : it.axis - (it.axis > axis ? 1 : 0); });
   }
-  for (Digits* digits : {&batch, &rows, &columns}) merge_digits(*digits);
+  for (IndexDims* dims : {&batch, &rows, &columns}) merge_dims(*dims);
 }
 
 bool Matrices::lies_along_rows() const {
-  const auto distance = [](const Digit& it) {
+  const auto distance = [](const IndexDim& it) {
     return it.size == 1 || it.stride == 0 ? INT64_MAX : std::abs(it.stride);
   };
   return distance(columns.back()) <= distance(rows.back());
@@ -70,7 +70,7 @@ bool Matrices::lies_along_rows() const {
 
 Packing Matrices::packing(int width) const {
   if (codes.defined()) return {.possible = true, .aligned = true};
-  const Digit& fastest = columns.back();
+  const IndexDim& fastest = columns.back();
   const bool ragged = fastest.size % width != 0;
   if (fastest.stride != 1 || fastest.axis >= 0 || fastest.size < width) return {};
   // What a ragged pack reads past its row must be the next row's, at the latest.
@@ -80,9 +80,8 @@ Packing Matrices::packing(int width) const {
 
   const auto size = static_cast<int64_t>(tensor.itemsize());
   int64_t offsets = reinterpret_cast<intptr_t>(tensor.const_data_ptr()) + origin * size;
-  for (const Digits* digits : {&batch, &rows, &columns}) {
-    for (const Digit& digit : *digits)
-      offsets |= &digit == &fastest || digit.size == 1 ? 0 : digit.stride * size;
+  for (const IndexDims* dims : {&batch, &rows, &columns}) {
+    for (const IndexDim& dim : *dims) offsets |= &dim == &fastest || dim.size == 1 ? 0 : dim.stride * size;
   }
   const bool aligned = offsets % (width * size) == 0;
   return aligned || offsets % 4 == 0 ? Packing{true, aligned, ragged} : Packing();

@@ -1,4 +1,4 @@
-// A tensor seen as a batch of matrices. Each of the three indices is a number whose digits move through the
+// A tensor seen as a batch of matrices. Each of the three indices is a number whose dims move through the
 // tensor, so transposes, groups and the patches of a convolution need no copy.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 namespace torch_vk {
 
-struct Digit {
+struct IndexDim {
   int64_t size;
   int64_t stride;
   int axis = -1;  // if any, the one that it moves along by `step`
@@ -14,9 +14,9 @@ struct Digit {
 };
 
 // The slowest first, and at least one.
-using Digits = c10::SmallVector<Digit, 4>;
+using IndexDims = c10::SmallVector<IndexDim, 4>;
 
-int64_t count_of(const Digits& digits);
+int64_t count_of(const IndexDims& dims);
 
 // An element exists only if its coordinate along each axis is within the size. Others read as zero, and are
 // not stored.
@@ -35,7 +35,7 @@ struct Packing {
 struct Matrices {
   // Of two or three dims.
   Matrices(const at::Tensor& plain);
-  Matrices(at::Tensor tensor, Digits batch, Digits rows, Digits columns)
+  Matrices(at::Tensor tensor, IndexDims batch, IndexDims rows, IndexDims columns)
       : tensor(std::move(tensor)),
         batch(std::move(batch)),
         rows(std::move(rows)),
@@ -47,7 +47,7 @@ struct Matrices {
   static Matrices coded(at::Tensor codes, int64_t depth, int64_t group, at::Tensor scales_and_zeros);
 
   Matrices transposed() const;
-  // Drops the axes that nothing leaves, and merges digits where it can.
+  // Drops the axes that nothing leaves, and merges dims where it can.
   void simplify();
 
   // Whether neighbouring columns are nearer in memory than neighbouring rows.
@@ -55,8 +55,8 @@ struct Matrices {
   Packing packing(int width) const;
 
   at::Tensor tensor;
-  Digits batch, rows, columns;
-  int64_t origin = 0;  // the offset where all digits are zero
+  IndexDims batch, rows, columns;
+  int64_t origin = 0;  // the offset where all dims are zero
   c10::SmallVector<Axis, 3> axes = {};
   at::Tensor codes = {};  // if there are any, `tensor` holds their scales and zeros
   int64_t group = 0;

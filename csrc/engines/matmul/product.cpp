@@ -3,7 +3,7 @@
 #include "backend/runtime/allocator.h"
 #include "engines/core/cells.h"
 #include "engines/core/fold.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::matmul {
 namespace {
@@ -57,10 +57,10 @@ void with_product(Launch& launch, const Operands& operands, Matmul::Epilogue fin
        &left, &right});
 }
 
-Parts::Parts(Launch& launch, const Product& product, int64_t wanted, int64_t longest)
+SplitK::SplitK(Launch& launch, const Product& product, int64_t wanted, int64_t longest)
     : product_(product),
       length_(std::clamp(ceil_div(product.shape.depth, wanted * kPartUnit) * kPartUnit,
-                         std::min(tune::numbers(launch).least_part, longest), longest)),
+                         std::min(tune::heuristics(launch).least_part, longest), longest)),
       count_(std::max<int64_t>(ceil_div(product.shape.depth, length_), 1)),
       step_(launch.index(length_)),
       depth_(launch.index(product.shape.depth)) {
@@ -71,13 +71,13 @@ Parts::Parts(Launch& launch, const Product& product, int64_t wanted, int64_t lon
   length_ = std::min(length_, shape.depth);
 }
 
-void Parts::store(Value part, Value batch, Value row, Value column, const Values& sums) const {
+void SplitK::store(Value part, Value batch, Value row, Value column, const Values& sums) const {
   if (!partial_.defined()) return product_.store(batch, row, column, sums);
   const Value first = partial_.offset({part, batch, row, column});
   for (size_t j = 0; j < sums.size(); ++j) partial_.pointer().store(first + literal(j), sums[j]);
 }
 
-void Parts::merge(Launch& launch) const {
+void SplitK::merge(Launch& launch) const {
   if (count_ == 1) return;
   const Shape& shape = product_.shape;
   Cells cells(launch, shape.batches, shape.columns, shape.rows);
@@ -93,17 +93,17 @@ void Parts::merge(Launch& launch) const {
       count_);
 }
 
-Parts parts_for_tiles(Launch& launch, const Product& product) {
+SplitK split_for_tiles(Launch& launch, const Product& product) {
   const Shape& shape = product.shape;
-  const tune::Numbers& numbers = tune::numbers(launch);
+  const tune::Heuristics& heuristics = tune::heuristics(launch);
   const int64_t tiles =
       shape.batches * ceil_div(shape.rows, kNominalTile) * ceil_div(shape.columns, kNominalTile);
   const int64_t wanted =
-      shape.depth < numbers.least_split_depth ? 1 : std::max<int64_t>(numbers.tiles_to_fill / tiles, 1);
+      shape.depth < heuristics.least_split_depth ? 1 : std::max<int64_t>(heuristics.tiles_to_fill / tiles, 1);
   return {launch, product, wanted, longest_sum(launch)};
 }
 
-Tiles::Tiles(Launch& launch, const Product& product, int height, int width, const Parts& parts)
+Tiles::Tiles(Launch& launch, const Product& product, int height, int width, const SplitK& parts)
     : launch_(launch),
       product_(product),
       height_(launch.specialize(height)),
@@ -115,12 +115,12 @@ Tiles::Tiles(Launch& launch, const Product& product, int height, int width, cons
       columns_(launch.index(product.shape.columns)) {}
 
 void Tiles::run(int threads, int depth, Keyed<void(const Place&)> formula) {
-  Legs one({groups(), static_cast<uint32_t>(threads),
-            static_cast<double>(parts_.length()) / launch_.specialize(depth)});
+  LoopSegments one({groups(), static_cast<uint32_t>(threads),
+                    static_cast<double>(parts_.length()) / launch_.specialize(depth)});
   run(one, formula);
 }
 
-Legs Tiles::legs(int threads, bool on_units, int carried) const {
+LoopSegments Tiles::segments(int threads, bool on_units, int carried) const {
   constexpr double kLoadCost = 8;
   constexpr int64_t kEpilogueTerms = 64;
   const double step =
@@ -133,14 +133,14 @@ Legs Tiles::legs(int threads, bool on_units, int carried) const {
           carried};
 }
 
-void Tiles::run(Legs& legs, Keyed<void(const Place&)> formula) {
+void Tiles::run(LoopSegments& segments, Keyed<void(const Place&)> formula) {
   Launch stage = launch_;
   const Divisor across = stage.divisor(ceil_div(product_.shape.columns, width_));
   const Divisor down = stage.divisor(ceil_div(product_.shape.rows, height_));
   const Divisor batches = stage.divisor(product_.shape.batches);
   stage.specialize(formula.identity());
   stage.specialize(product_.store_width);
-  legs.dispatch(stage, [&] {
+  segments.dispatch(stage, [&] {
     const auto [strip, tile_column] = across.divmod(group_index());
     const auto [matrix, tile_row] = down.divmod(strip);
     const auto [part, batch] = batches.divmod(matrix);

@@ -1,7 +1,7 @@
 // What the kernels of the matrix product engine share. For that engine only.
 #pragma once
 
-#include "engines/core/legs.h"
+#include "engines/core/loop_segments.h"
 #include "engines/matmul/matmul.h"
 #include "engines/matmul/view.h"
 
@@ -54,9 +54,9 @@ void with_product(Launch& launch, const Operands& operands, Matmul::Epilogue fin
                   c10::function_ref<void(const Product&)> use);
 
 // Cuts long sums into parts, to bound a thread's time, and to occupy the device when there are few jobs.
-class Parts {
+class SplitK {
  public:
-  Parts(Launch& launch, const Product& product, int64_t wanted, int64_t longest);
+  SplitK(Launch& launch, const Product& product, int64_t wanted, int64_t longest);
 
   int64_t count() const { return count_; }
   int64_t length() const { return length_; }
@@ -86,20 +86,20 @@ class Tiles {
     Value part, batch, row, column;
   };
 
-  Tiles(Launch& launch, const Product& product, int height, int width, const Parts& parts);
+  Tiles(Launch& launch, const Product& product, int height, int width, const SplitK& parts);
 
   int64_t groups() const { return count_ * parts_.count(); }
 
   // Runs `formula` with each workgroup's place; `depth` steps of k make one round of its loop.
   void run(int threads, int depth, Keyed<void(const Place&)> formula);
-  // For a lean loop, whose threads carry `carried` sums from leg to leg.
-  Legs legs(int threads, bool on_units, int carried) const;
-  void run(Legs& legs, Keyed<void(const Place&)> formula);
+  // For a lean loop, whose threads carry `carried` sums from segment to segment.
+  LoopSegments segments(int threads, bool on_units, int carried) const;
+  void run(LoopSegments& segments, Keyed<void(const Place&)> formula);
 
   // Within the formula.
   Value rows() const { return rows_; }
   Value columns() const { return columns_; }
-  const Parts& parts() const { return parts_; }
+  const SplitK& parts() const { return parts_; }
   // The sums of neighbouring columns, from a place within the tile. Skips those past the edge.
   void store(const Place& place, Value i, Value j, const Values& sums) const;
 
@@ -109,12 +109,12 @@ class Tiles {
   int height_;
   int width_;
   int64_t count_;
-  const Parts& parts_;
+  const SplitK& parts_;
   Value rows_;
   Value columns_;
 };
 
 // For kernels of tiles. How a sum is cut must not depend on their size, which timing may choose.
-Parts parts_for_tiles(Launch& launch, const Product& product);
+SplitK split_for_tiles(Launch& launch, const Product& product);
 
 }  // namespace torch_vk::matmul

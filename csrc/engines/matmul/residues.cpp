@@ -3,7 +3,7 @@
 #include "engines/core/cells.h"
 #include "engines/matmul/residue_lines.h"
 #include "expr/code.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::matmul {
 namespace {
@@ -79,9 +79,9 @@ void finish_block(const Launch& launch, const Product& product, const Lines& lef
           sum = complex ? make_complex(imag(sum), rebuilt.number) : rebuilt.number;
           trusted = trusted && rebuilt.trusted;
         };
-        seldom([&] { loop(0, parts, add_part); });
+        outside_main_loop([&] { loop(0, parts, add_part); });
         when(!trusted, [&] { sum = dot_in_runs(product, batch, row, column, 0, depth); });
-        seldom([&] { product.store(batch, row, column, {sum}); });
+        outside_main_loop([&] { product.store(batch, row, column, {sum}); });
       },
       product.shape.depth);
 }
@@ -126,8 +126,8 @@ void multiply_in_blocks(Launch& launch, const Product& product) {
 bool residues_pay(const Launch& launch, const Product& product) {
   const Shape& shape = product.shape;
   return c10::toRealValueType(product.dtype) == c10::kDouble && launch.emulates(product.dtype) &&
-         std::min({shape.rows, shape.columns, shape.depth}) >= tune::numbers(launch).least_residue_side &&
-         shape.results() * shape.depth >= tune::numbers(launch).least_residue_terms;
+         std::min({shape.rows, shape.columns, shape.depth}) >= tune::heuristics(launch).least_residue_side &&
+         shape.results() * shape.depth >= tune::heuristics(launch).least_residue_terms;
 }
 
 void multiply_by_residues(Launch& launch, const Product& product) {
@@ -136,7 +136,7 @@ void multiply_by_residues(Launch& launch, const Product& product) {
   if (launch.specialize(least_parts == 1)) return multiply_in_blocks(launch, product);
 
   // A sum too long for the moduli is cut into parts, which pass as further batches, padded with zeros.
-  const Parts parts(launch, product, least_parts, longest);
+  const SplitK parts(launch, product, least_parts, longest);
   const Divisor batches = launch.divisor(product.shape.batches);
   const auto padded = [&](Value matrix, Value k, c10::function_ref<Value(Value batch, Value k)> element) {
     const std::pair<Value, Value> place = batches.divmod(matrix);

@@ -3,26 +3,26 @@
 #include <bit>
 
 #include "engines/matmul/kernels.h"
-#include "engines/matmul/reader.h"
+#include "engines/matmul/tile_loader.h"
 #include "tune/candidates.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::matmul {
 namespace {
 
 struct ThinPlan {
   ThinPlan(const Launch& launch, const Shape& shape, const Matrices& left, const Matrices& right,
-           const tune::Thinning& thinning)
+           const tune::GemvConfig& config)
       : tall(shape.rows > shape.columns),
         along_k((tall ? left : right).lies_along_rows()),
         vectors(static_cast<int>(std::bit_ceil<uint64_t>(std::min(shape.rows, shape.columns)))),
         width(std::min(8, static_cast<int>(16 / std::max(left.tensor.itemsize(), right.tensor.itemsize())))),
-        lines(along_k ? thinning.lines : width),
+        lines(along_k ? config.lines : width),
         terms(along_k ? width : std::min(width, 4)),
         members(static_cast<int>(std::clamp<int64_t>(
             static_cast<int64_t>(std::bit_floor<uint64_t>(shape.depth / terms)), 4,
-            along_k ? tune::numbers(launch).members_along_k : tune::numbers(launch).members_across_k))),
-        teams(thinning.threads / members) {}
+            along_k ? tune::heuristics(launch).members_along_k : tune::heuristics(launch).members_across_k))),
+        teams(config.threads / members) {}
 
   int threads() const { return teams * members; }
   // Of one vector's sums, in workgroup memory. The padding spreads them over the banks.
@@ -66,7 +66,7 @@ class ThinSums {
     const Value whole_until = minimum(end, minimum(matrix_.whole_until(depth), vectors_.whole_until(depth)));
     const Value rest = begin + ((whole_until - begin) & -span);
     loop(begin, rest, span, [&](Value first_k) { add_block(first_k, {}); });
-    seldom([&] { loop(rest, end, span, [&](Value first_k) { add_block(first_k, end); }); });
+    outside_main_loop([&] { loop(rest, end, span, [&](Value first_k) { add_block(first_k, end); }); });
   }
 
   void store(const Tiles& tiles, const Tiles::Place& place) const {
@@ -92,11 +92,11 @@ class ThinSums {
   }
 
  private:
-  static std::vector<Elements> load(const Reader& reader, const std::vector<Reader::Cell>& cells,
+  static std::vector<Elements> load(const TileLoader& loader, const std::vector<TileLoader::Cell>& cells,
                                     Value first_k, Value end) {
     std::vector<Elements> loaded;
     loaded.reserve(cells.size());
-    for (const Reader::Cell& cell : cells) loaded.push_back(reader.load(cell, first_k, end));
+    for (const TileLoader::Cell& cell : cells) loaded.push_back(loader.load(cell, first_k, end));
     return loaded;
   }
 
@@ -119,56 +119,56 @@ class ThinSums {
 
   const ThinPlan& plan_;
   ScalarType type_;
-  Reader matrix_, vectors_;
+  TileLoader matrix_, vectors_;
   LocalArray sums_;
   Value member_, team_;
-  std::vector<Reader::Cell> matrix_cells_, vector_cells_;
+  std::vector<TileLoader::Cell> matrix_cells_, vector_cells_;
 };
 
-tune::Entrants thin_entrants(const Launch& launch, const Operands& operands) {
+tune::Candidates thin_candidates(const Launch& launch, const Operands& operands) {
   constexpr size_t kMostThinSumBytes = 256;
   const size_t size = c10::elementSize(compute_type(operands.dtype));
-  tune::Entrants entrants;
-  for (uint32_t candidate = 0; candidate < tune::kThinnings.size(); ++candidate) {
-    const tune::Thinning& thinning = tune::kThinnings.at(candidate);
-    const ThinPlan plan(launch, operands.shape, operands.left, operands.right, thinning);
-    const bool repeats = !plan.along_k && thinning.lines != tune::kThinnings[0].lines;
+  tune::Candidates candidates;
+  for (uint32_t candidate = 0; candidate < tune::kGemvConfigs.size(); ++candidate) {
+    const tune::GemvConfig& config = tune::kGemvConfigs.at(candidate);
+    const ThinPlan plan(launch, operands.shape, operands.left, operands.right, config);
+    const bool repeats = !plan.along_k && config.lines != tune::kGemvConfigs[0].lines;
     if (!repeats && plan.vectors * plan.lines * size <= kMostThinSumBytes &&
         plan.gathered() * size <= launch.capabilities().max_shared_bytes &&
         std::cmp_less_equal(plan.threads(), launch.capabilities().max_workgroup_size)) {
-      entrants.push_back(candidate);
+      candidates.push_back(candidate);
     }
   }
-  return entrants;
+  return candidates;
 }
 
 void multiply_thin(Launch& launch, const Product& product, uint32_t candidate) {
   const Shape& shape = product.shape;
   const Matrices& left = product.left_view->matrices();
   const Matrices& right = product.right_view->matrices();
-  const ThinPlan plan(launch, shape, left, right, tune::kThinnings.at(launch.specialize(candidate)));
-  launch.specialize_all({Grain(left).key(), Grain(right).key(), plan.tall, plan.members});
+  const ThinPlan plan(launch, shape, left, right, tune::kGemvConfigs.at(launch.specialize(candidate)));
+  launch.specialize_all({FactorLayout(left).key(), FactorLayout(right).key(), plan.tall, plan.members});
 
   // No member adds up more than a run.
   const int64_t threads = shape.batches *
                           ceil_div(std::max(shape.rows, shape.columns), plan.along_k ? 1 : plan.width) *
                           plan.members;
-  const int64_t wanted = shape.depth < tune::numbers(launch).least_split_depth
+  const int64_t wanted = shape.depth < tune::heuristics(launch).least_split_depth
                              ? 1
-                             : std::max<int64_t>(tune::numbers(launch).threads_to_fill / threads, 1);
-  const Parts parts(launch, product, wanted,
-                    std::min<int64_t>(plan.members * kRunLength, longest_sum(launch)));
+                             : std::max<int64_t>(tune::heuristics(launch).threads_to_fill / threads, 1);
+  const SplitK parts(launch, product, wanted,
+                     std::min<int64_t>(plan.members * kRunLength, longest_sum(launch)));
   const int lines = plan.teams * plan.lines;
   Tiles tiles(launch, product, plan.tall ? lines : plan.vectors, plan.tall ? plan.vectors : lines, parts);
   tiles.run(plan.threads(), plan.members * plan.terms, [&](const Tiles::Place& place) {
     const ThinSums sums(plan, product, tiles, place);
     sums.sweep(parts.begin(place.part), parts.end(place.part), parts.depth());
-    seldom([&] { sums.store(tiles, place); });
+    outside_main_loop([&] { sums.store(tiles, place); });
   });
 }
 
 }  // namespace
 
-const Family kThin{"thin_matmul", tune::FastPath::kThin, thin_entrants, multiply_thin};
+const Family kThin{"thin_matmul", tune::FastPath::kThin, thin_candidates, multiply_thin};
 
 }  // namespace torch_vk::matmul

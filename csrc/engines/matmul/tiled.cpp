@@ -1,8 +1,8 @@
 // Tiles in ordinary arithmetic: each thread holds a block of sums.
 #include "backend/runtime/allocator.h"
 #include "engines/matmul/kernels.h"
-#include "engines/matmul/slices.h"
-#include "tune/numbers.h"
+#include "engines/matmul/main_loop.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::matmul {
 namespace {
@@ -19,7 +19,7 @@ TileSize size_of_tiling(const tune::Tiling& it, ScalarType type) {
 }
 
 // Slices lie as [k][line]. A thread's lines come in runs of neighbours, which it reads in one access.
-class BlockSums final : public Multiplier {
+class BlockSums final : public BlockMma {
  public:
   BlockSums(const Product& product, const tune::Tiling& tiling, const TileSize& size)
       : type_(product.sum_type()),
@@ -34,10 +34,10 @@ class BlockSums final : public Multiplier {
 
   Intake intake(Side side) const override {
     const Matrices& factor = views_[side]->matrices();
-    const Grain grain(factor);
+    const FactorLayout layout(factor);
     const int share = std::max(size_.lines[side] * size_.depth / size_.threads, 1);
     const int widest = std::min({static_cast<int>(16 / factor.tensor.itemsize()), share, size_.depth});
-    return {grain.packing.possible ? widest : 1, grain.along_k, grain.along_k};
+    return {layout.packing.possible ? widest : 1, layout.along_k, layout.along_k};
   }
 
   void put(Side side, Value buffer, Value line, Value k, c10::ArrayRef<Pack> packs) const override {
@@ -111,65 +111,67 @@ class BlockSums final : public Multiplier {
   LocalArray sums_;
 };
 
-tune::Entrants tiled_entrants(const Launch& launch, const Operands& operands) {
+tune::Candidates tiled_candidates(const Launch& launch, const Operands& operands) {
   const ScalarType type = compute_type(operands.dtype);
-  return tile_entrants(launch, operands, tune::kTilings.size(), tune::numbers(launch).sum_bytes,
-                       [&](size_t candidate) -> std::optional<TileSize> {
-                         const tune::Tiling tiling = oriented(tune::kTilings.at(candidate), operands.shape);
-                         if (tiling.rows * tiling.columns * c10::elementSize(type) > kMostSumBytes) return {};
-                         return size_of_tiling(tiling, type);
-                       });
+  return tile_candidates(launch, operands, tune::kTilings.size(), tune::heuristics(launch).sum_bytes,
+                         [&](size_t candidate) -> std::optional<TileSize> {
+                           const tune::Tiling tiling = oriented(tune::kTilings.at(candidate), operands.shape);
+                           if (tiling.rows * tiling.columns * c10::elementSize(type) > kMostSumBytes)
+                             return {};
+                           return size_of_tiling(tiling, type);
+                         });
 }
 
 void multiply_by_tiles(Launch& launch, const Product& product, uint32_t candidate) {
   const tune::Tiling tiling = oriented(tune::kTilings.at(launch.specialize(candidate)), product.shape);
   const TileSize size = size_of_tiling(tiling, product.sum_type());
-  const Parts parts = parts_for_tiles(launch, product);
+  const SplitK parts = split_for_tiles(launch, product);
   Tiles tiles(launch, product, size.lines[kLeft], size.lines[kRight], parts);
-  Slices::add_to_key(launch, product);
+  MainLoop::add_to_key(launch, product);
   // The total of the runs so far waits in memory, since more registers would halve the occupancy.
   const bool in_runs =
       launch.specialize(sums_in_runs(product.dtype, product.shape.depth) && parts.length() > kRunLength);
   const int64_t tile = launch.specialize(size.lines[kLeft] * size.lines[kRight]);
   const Pointer totals = launch.pointer(
       in_runs ? new_tensor(tiles.groups() * tile, product.sum_type(), launch.device()) : at::Tensor(), true);
-  Legs legs = tiles.legs(size.threads, /*on_units=*/false, in_runs ? 0 : tiling.rows * tiling.columns);
+  LoopSegments segments =
+      tiles.segments(size.threads, /*on_units=*/false, in_runs ? 0 : tiling.rows * tiling.columns);
 
-  tiles.run(legs, [&](const Tiles::Place& place) {
+  tiles.run(segments, [&](const Tiles::Place& place) {
     const BlockSums block(product, tiling, size);
     const LocalArray& sums = block.sums();
-    const Slices slices(product, tiles, place, size, block);
+    const MainLoop main_loop(product, tiles, place, size, block);
     const auto each_sum = [&](c10::function_ref<void(Value)> body) {
-      seldom([&] { unroll(block.count(), body); });
+      outside_main_loop([&] { unroll(block.count(), body); });
     };
     const auto clear = [&] { each_sum([&](Value slot) { sums.set(slot, 0); }); };
     const Value begin = parts.begin(place.part);
     const Value end = parts.end(place.part);
-    const std::pair<Value, Value> leg = legs.share(begin, begin, end);
+    const std::pair<Value, Value> segment = segments.share(begin, begin, end);
     if (in_runs) {
-      loop(leg.first, leg.second, literal(kRunLength), [&](Value first) {
+      loop(segment.first, segment.second, literal(kRunLength), [&](Value first) {
         const Value next = first + literal(kRunLength);
         clear();
-        slices.sweep(first, minimum(next, end));
+        main_loop.sweep(first, minimum(next, end));
         const Pointer own = totals.advanced(group_index() * literal(tile) + thread_index() * 4);
         const auto offset = [&](Value slot) { return (slot & -4) * literal(size.threads) + (slot & 3); };
         when(first > begin,
              [&] { each_sum([&](Value slot) { sums.set(slot, own.load(offset(slot)) + sums[slot]); }); });
         when(next < end, [&] { each_sum([&](Value slot) { own.store(offset(slot), sums[slot]); }); });
       });
-      // The totals carry themselves, and the leg that holds the last run stores them.
-      if (legs.are_several()) when(leg.first >= end || leg.second < end, end_thread);
+      // The totals carry themselves, and the segment that holds the last run stores them.
+      if (segments.are_several()) when(segment.first >= end || segment.second < end, end_thread);
     } else {
       clear();
-      legs.carry_through([&](Carrier& carrier) { each_sum([&](Value slot) { carrier.move(sums, slot); }); },
-                         [&] { slices.sweep(leg.first, leg.second); });
+      segments.carry_through([&](SavedSums& saved) { each_sum([&](Value slot) { saved.move(sums, slot); }); },
+                             [&] { main_loop.sweep(segment.first, segment.second); });
     }
-    seldom([&] { block.store(tiles, place); });
+    outside_main_loop([&] { block.store(tiles, place); });
   });
 }
 
 }  // namespace
 
-const Family kTiled{"tiled_matmul", tune::FastPath::kTiles, tiled_entrants, multiply_by_tiles};
+const Family kTiled{"tiled_matmul", tune::FastPath::kTiles, tiled_candidates, multiply_by_tiles};
 
 }  // namespace torch_vk::matmul

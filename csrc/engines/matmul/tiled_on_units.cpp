@@ -1,25 +1,25 @@
 // Tiles on the matrix units: each subgroup holds a block of matrices of sums.
 #include "engines/matmul/kernels.h"
-#include "engines/matmul/slices.h"
+#include "engines/matmul/main_loop.h"
 #include "engines/matmul/units.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::matmul {
 namespace {
 
 // A factor moves as raw packs, and keeps its direction, unless it is turned or has to be gathered.
-Multiplier::Intake unit_intake(const UnitShape& unit, const tune::Tiling& tiling, const Matrices& factor) {
-  const Grain grain(factor);
-  if (!grain.packing.possible || grain.along_k) return {unit.width, true, grain.along_k};
+BlockMma::Intake unit_intake(const UnitShape& unit, const tune::Tiling& tiling, const Matrices& factor) {
+  const FactorLayout layout(factor);
+  if (!layout.packing.possible || layout.along_k) return {unit.width, true, layout.along_k};
   const int stack = tiling.turned ? static_cast<int>(4 / c10::elementSize(unit.dtype)) : 1;
   return {unit.width, false, tiling.turned, stack};
 }
 
-bool shelved_along_k(const Multiplier::Intake& intake) { return intake.along_k || intake.stack > 1; }
+bool shared_along_k(const BlockMma::Intake& intake) { return intake.along_k || intake.stack > 1; }
 
 // Rows, and their length.
-std::pair<int, int> shelf_sizes(const Multiplier::Intake& intake, int lines, int depth) {
-  return shelved_along_k(intake) ? std::pair(lines, depth) : std::pair(depth, lines);
+std::pair<int, int> shared_sizes(const BlockMma::Intake& intake, int lines, int depth) {
+  return shared_along_k(intake) ? std::pair(lines, depth) : std::pair(depth, lines);
 }
 
 struct UnitTile {
@@ -34,27 +34,27 @@ struct UnitTile {
              1,
              tiling.down * tiling.across * unit.rows * unit.columns * 4} {
     for (const Side side : {kLeft, kRight}) {
-      const auto [rows, length] = shelf_sizes(intakes[side], size.lines[side], size.depth);
-      size.shared_bytes += Shelf::bytes(unit, rows, length);
+      const auto [rows, length] = shared_sizes(intakes[side], size.lines[side], size.depth);
+      size.shared_bytes += SharedTile::bytes(unit, rows, length);
     }
   }
 
   UnitShape unit;
   tune::Tiling tiling;
-  std::array<Multiplier::Intake, 2> intakes;
+  std::array<BlockMma::Intake, 2> intakes;
   TileSize size;
 };
 
-class UnitSums final : public Multiplier {
+class UnitSums final : public BlockMma {
  public:
   explicit UnitSums(const UnitTile& tile)
       : tile_(tile),
-        shelves_{new_shelf(kLeft), new_shelf(kRight)},
+        shared_{new_shared(kLeft), new_shared(kRight)},
         first_{(subgroup_index() >> literal(std::countr_zero<unsigned>(tile.tiling.across))) *
                    literal(tile.tiling.rows * tile.unit.rows),
                (subgroup_index() & literal(tile.tiling.across - 1)) *
                    literal(tile.tiling.columns * tile.unit.columns)},
-        sums_(UnitMatrices::kSum, tile.tiling.rows * tile.tiling.columns),
+        sums_(Fragments::kSum, tile.tiling.rows * tile.tiling.columns),
         corners_(LocalArray::kWorkgroup, tile.unit.dtype, tile.size.threads / tile.unit.threads * area()) {
     sums_.clear();
   }
@@ -62,15 +62,15 @@ class UnitSums final : public Multiplier {
   Intake intake(Side side) const override { return tile_.intakes[side]; }
 
   void put(Side side, Value /*buffer*/, Value line, Value k, c10::ArrayRef<Pack> packs) const override {
-    if (intake(side).along_k) return shelves_[side].put(line, k, packs[0]);
-    if (packs.size() == 1) return shelves_[side].put(k, line, packs[0]);
+    if (intake(side).along_k) return shared_[side].put(line, k, packs[0]);
+    if (packs.size() == 1) return shared_[side].put(k, line, packs[0]);
     std::vector<Pack> layers;
     for (const Pack& pack : packs) layers.push_back(pack.converted(tile_.unit.dtype, tile_.unit.width));
     unroll(tile_.unit.width, [&](Value lane) {
       const Pack word(tile_.unit.dtype);
       for (size_t layer = 0; layer < layers.size(); ++layer)
         word.insert_raw(literal(layer), layers[layer].raw(lane));
-      shelves_[side].put_word(line + lane, k, word);
+      shared_[side].put_word(line + lane, k, word);
     });
   }
 
@@ -78,21 +78,21 @@ class UnitSums final : public Multiplier {
     const tune::Tiling& tiling = tile_.tiling;
     each_step(tile_.size.depth / tile_.unit.depth, [&](Value step) {
       const Value k = step * literal(tile_.unit.depth);
-      const UnitMatrices rights(UnitMatrices::kRightFactor, tiling.columns);
+      const Fragments rights(Fragments::kRightFactor, tiling.columns);
       unroll(tiling.columns, [&](Value j) {
-        rights.load(j, shelves_[kRight], line_at(kRight, j), k, shelved_along_k(intake(kRight)));
+        rights.load(j, shared_[kRight], line_at(kRight, j), k, shared_along_k(intake(kRight)));
       });
       unroll(tiling.rows, [&](Value i) {
-        const UnitMatrices left(UnitMatrices::kLeftFactor, 1);
-        left.load(0, shelves_[kLeft], line_at(kLeft, i), k, shelved_along_k(intake(kLeft)));
+        const Fragments left(Fragments::kLeftFactor, 1);
+        left.load(0, shared_[kLeft], line_at(kLeft, i), k, shared_along_k(intake(kLeft)));
         unroll(tiling.columns,
                [&](Value j) { sums_.add_product(i * literal(tiling.columns) + j, left, 0, rights, j); });
       });
     });
   }
 
-  void carry(Carrier& carrier) const {
-    sums_.carry(carrier, tile_.unit, corners_, corner(), tile_.unit.columns);
+  void carry(SavedSums& saved) const {
+    sums_.carry(saved, tile_.unit, corners_, corner(), tile_.unit.columns);
   }
 
   void store(const Tiles& tiles, const Tiles::Place& place) const {
@@ -123,8 +123,8 @@ class UnitSums final : public Multiplier {
   int area() const { return tile_.unit.rows * tile_.unit.columns; }
   Value corner() const { return subgroup_index() * literal(area()); }
 
-  Shelf new_shelf(Side side) const {
-    const auto [rows, length] = shelf_sizes(intake(side), tile_.size.lines[side], tile_.size.depth);
+  SharedTile new_shared(Side side) const {
+    const auto [rows, length] = shared_sizes(intake(side), tile_.size.lines[side], tile_.size.depth);
     return {tile_.unit, rows, length};
   }
 
@@ -133,15 +133,15 @@ class UnitSums final : public Multiplier {
   }
 
   const UnitTile& tile_;
-  std::array<Shelf, 2> shelves_;
+  std::array<SharedTile, 2> shared_;
   std::array<Value, 2> first_;
-  UnitMatrices sums_;
+  Fragments sums_;
   LocalArray corners_;  // room for one matrix of sums from each subgroup
 };
 
-tune::Entrants unit_entrants(const Launch& launch, const Operands& operands) {
-  return tile_entrants(
-      launch, operands, tune::kUnitTilings.size(), tune::numbers(launch).unit_sum_bytes,
+tune::Candidates unit_candidates(const Launch& launch, const Operands& operands) {
+  return tile_candidates(
+      launch, operands, tune::kUnitTilings.size(), tune::heuristics(launch).unit_sum_bytes,
       [&](size_t candidate) -> std::optional<TileSize> {
         const UnitTile tile(launch, operands.dtype,
                             oriented(tune::kUnitTilings.at(candidate), operands.shape), operands.left,
@@ -155,27 +155,28 @@ void multiply_on_units(Launch& launch, const Product& product, uint32_t candidat
   const tune::Tiling tiling = oriented(tune::kUnitTilings.at(launch.specialize(candidate)), product.shape);
   const UnitTile tile(launch, product.dtype, tiling, product.left_view->matrices(),
                       product.right_view->matrices());
-  const Parts parts = parts_for_tiles(launch, product);
+  const SplitK parts = split_for_tiles(launch, product);
   Tiles tiles(launch, product, tile.size.lines[kLeft], tile.size.lines[kRight], parts);
   launch.specialize(tiling.down);
-  Slices::add_to_key(launch, product);
+  MainLoop::add_to_key(launch, product);
   launch.specialize(product.dtype);
-  Legs legs = tiles.legs(tile.size.threads, /*on_units=*/true,
-                         tile.size.lines[kLeft] * tile.size.lines[kRight] / tile.size.threads);
-  tiles.run(legs, [&](const Tiles::Place& place) {
+  LoopSegments segments =
+      tiles.segments(tile.size.threads, /*on_units=*/true,
+                     tile.size.lines[kLeft] * tile.size.lines[kRight] / tile.size.threads);
+  tiles.run(segments, [&](const Tiles::Place& place) {
     declare_units(tile.unit);
     const UnitSums sums(tile);
-    const Slices slices(product, tiles, place, tile.size, sums);
+    const MainLoop main_loop(product, tiles, place, tile.size, sums);
     const Value begin = parts.begin(place.part);
-    const std::pair<Value, Value> leg = legs.share(begin, begin, parts.end(place.part));
-    legs.carry_through([&](Carrier& carrier) { sums.carry(carrier); },
-                       [&] { slices.sweep(leg.first, leg.second); });
-    seldom([&] { sums.store(tiles, place); });
+    const std::pair<Value, Value> segment = segments.share(begin, begin, parts.end(place.part));
+    segments.carry_through([&](SavedSums& saved) { sums.carry(saved); },
+                           [&] { main_loop.sweep(segment.first, segment.second); });
+    outside_main_loop([&] { sums.store(tiles, place); });
   });
 }
 
 }  // namespace
 
-const Family kOnUnits{"matmul_on_units", tune::FastPath::kMatrixUnits, unit_entrants, multiply_on_units};
+const Family kOnUnits{"matmul_on_units", tune::FastPath::kMatrixUnits, unit_candidates, multiply_on_units};
 
 }  // namespace torch_vk::matmul

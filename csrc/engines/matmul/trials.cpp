@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "backend/runtime/allocator.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::matmul {
 namespace {
@@ -20,15 +20,15 @@ double work_of(const Operands& it) {
 
 // All that a kernel's form depends on, beside the candidate. Sizes count up to `most_lines`, by powers of
 // two.
-tune::Topic topic_of(const Operands& it, const Family& family, int64_t most_lines, int64_t last) {
+tune::TuningKey key_of(const Operands& it, const Family& family, int64_t most_lines, int64_t last) {
   const auto [shorter, longer] = std::minmax(it.shape.rows, it.shape.columns);
   const auto dtype_of = [](const Matrices& matrices) {
     return static_cast<int64_t>(matrices.codes.defined() ? c10::ScalarType::Int4
                                                          : matrices.tensor.scalar_type());
   };
   return {family.name,
-          {static_cast<int64_t>(it.dtype), dtype_of(it.left), dtype_of(it.right), Grain(it.left).key(),
-           Grain(it.right).key(),
+          {static_cast<int64_t>(it.dtype), dtype_of(it.left), dtype_of(it.right), FactorLayout(it.left).key(),
+           FactorLayout(it.right).key(),
            static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min(shorter, most_lines))), last}};
 }
 
@@ -69,14 +69,14 @@ Matrices coded_like(const at::Tensor& scales, int64_t lines, int64_t depth, int6
 Matrices lying_like(const Matrices& factor, int64_t lines, int64_t depth, int64_t seed, double unit) {
   if (factor.codes.defined()) return coded_like(factor.tensor, lines, depth, seed, unit);
   constexpr int64_t kDigit = 16;
-  const Grain grain(factor);
-  const int64_t gap = grain.packing.possible ? 1 : 2;
-  const auto [outer, inner] = grain.along_k ? std::pair(lines, depth) : std::pair(depth, lines);
+  const FactorLayout layout(factor);
+  const int64_t gap = layout.packing.possible ? 1 : 2;
+  const auto [outer, inner] = layout.along_k ? std::pair(lines, depth) : std::pair(depth, lines);
   const at::Tensor data =
       tune::check_data({outer, inner, gap}, factor.tensor.scalar_type(), factor.tensor.device(), seed, unit)
           .select(2, 0);
-  Matrices sample(grain.along_k ? data : data.mT());
-  if (!grain.stepped) {
+  Matrices sample(layout.along_k ? data : data.mT());
+  if (!layout.stepped) {
     // The first terms are padding.
     const int64_t stride = sample.columns[0].stride;
     sample.columns = {{depth / kDigit, stride * kDigit, 0, 1}, {kDigit, stride}};
@@ -111,11 +111,11 @@ bool agrees_with_floor(const Launch& launch, const Operands& real, const Family&
 }  // namespace
 
 uint32_t choose_candidate(const Launch& launch, const Operands& operands, const Family& family) {
-  const tune::Numbers& numbers = tune::numbers(launch);
-  const bool fills = operands.shape.results() >= numbers.tiles_to_fill * 128 * 128;
-  return tune::choose(launch, topic_of(operands, family, 128, fills ? 1 : 0),
-                      family.entrants(launch, operands), work_of(operands), [&](uint32_t candidate) {
-                        multiply_aside(launch, beginning_of(operands, numbers.trial_work),
+  const tune::Heuristics& heuristics = tune::heuristics(launch);
+  const bool fills = operands.shape.results() >= heuristics.tiles_to_fill * 128 * 128;
+  return tune::choose(launch, key_of(operands, family, 128, fills ? 1 : 0),
+                      family.candidates(launch, operands), work_of(operands), [&](uint32_t candidate) {
+                        multiply_aside(launch, beginning_of(operands, heuristics.trial_work),
                                        [&](Launch& aside, const Product& product) {
                                          family.launch(aside, product, candidate);
                                        });
@@ -123,7 +123,7 @@ uint32_t choose_candidate(const Launch& launch, const Operands& operands, const 
 }
 
 bool is_trusted(const Launch& launch, const Operands& operands, const Family& family, uint32_t candidate) {
-  tune::Topic form = topic_of(operands, family, tune::numbers(launch).most_vectors, candidate);
+  tune::TuningKey form = key_of(operands, family, tune::heuristics(launch).most_vectors, candidate);
   form.traits.push_back(operands.shape.rows > operands.shape.columns ? 1 : 0);
   return tune::is_trusted(launch, family.path, form,
                           [&] { return agrees_with_floor(launch, operands, family, candidate); });

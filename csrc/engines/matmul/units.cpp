@@ -4,14 +4,14 @@
 
 #include "engines/matmul/matmul.h"
 #include "expr/code.h"
-#include "tune/trust.h"
+#include "tune/validation.h"
 
 namespace torch_vk {
 namespace matmul {
 namespace {
 
 // Spreads a shelf's rows over the banks.
-constexpr int kShelfPadding = 16;
+constexpr int kRowPadding = 16;
 constexpr double kProductCost = 32;
 
 int element_bytes(const UnitShape& shape) { return static_cast<int>(c10::elementSize(shape.dtype)); }
@@ -39,7 +39,7 @@ UnitShape::UnitShape(const vulkan::Capabilities& device, ScalarType dtype) : dty
   width = static_cast<int>(std::min(least, 16 / size));
 }
 
-Shelf::Shelf(const UnitShape& shape, int rows, int length)
+SharedTile::SharedTile(const UnitShape& shape, int rows, int length)
     : shape_(shape),
       pitch_(bytes(shape, 1, length) / element_bytes(shape) / shape.width),
       name_(code().fresh(c10::kInt).glsl()) {
@@ -47,75 +47,75 @@ Shelf::Shelf(const UnitShape& shape, int rows, int length)
                          "[", std::to_string(rows * pitch_), "];"));
 }
 
-int Shelf::bytes(const UnitShape& shape, int rows, int length) {
-  return rows * (length * element_bytes(shape) + kShelfPadding);
+int SharedTile::bytes(const UnitShape& shape, int rows, int length) {
+  return rows * (length * element_bytes(shape) + kRowPadding);
 }
 
-Value Shelf::slot(Value row, Value position) const {
+Value SharedTile::slot(Value row, Value position) const {
   return row * literal(pitch_) + (position >> literal(std::countr_zero<unsigned>(shape_.width)));
 }
 
-void Shelf::put(Value row, Value position, const Pack& pack) const {
+void SharedTile::put(Value row, Value position, const Pack& pack) const {
   const std::string raw = pack.converted(shape_.dtype, shape_.width).glsl();
   code().line(name_ + "[" + in_int(slot(row, position)) + "] = " + raw +
               (shape_.width * element_bytes(shape_) == 16 ? ";" : ".xy;"));
 }
 
-void Shelf::put_word(Value row, Value position, const Pack& pack) const {
+void SharedTile::put_word(Value row, Value position, const Pack& pack) const {
   const Value word = (position & literal(shape_.width - 1)) * literal(element_bytes(shape_)) >> 2;
   code().line(name_ + "[" + in_int(slot(row, position)) + "][" + in_int(word) + "] = " + pack.glsl() + ".x;");
 }
 
-UnitMatrices::UnitMatrices(Role role, int count)
+Fragments::Fragments(Role role, int count)
     : role_(role), count_(count), name_(code().fresh(c10::kInt).glsl()) {
   constexpr std::array kTypes{"LeftMatrix ", "RightMatrix ", "SumMatrix "};
   code().line(kTypes.at(role) + at(literal(count)) + ";");
 }
 
-void UnitMatrices::load(Value number, const Shelf& shelf, Value line, Value k, bool along_k) const {
-  const std::string first = in_int(along_k ? shelf.slot(line, k) : shelf.slot(k, line));
-  code().line(c10::str("coopMatLoad(", at(number), ", ", shelf.name_, ", ", first, ", ",
-                       std::to_string(shelf.pitch_),
+void Fragments::load(Value number, const SharedTile& shared, Value line, Value k, bool along_k) const {
+  const std::string first = in_int(along_k ? shared.slot(line, k) : shared.slot(k, line));
+  code().line(c10::str("coopMatLoad(", at(number), ", ", shared.name_, ", ", first, ", ",
+                       std::to_string(shared.pitch_),
                        along_k == (role_ == kLeftFactor) ? ", BY_ROWS);" : ", BY_COLUMNS);"));
 }
 
-void UnitMatrices::clear() const {
+void Fragments::clear() const {
   unroll(count_, [&](Value number) { code().line(at(number) + " = SumMatrix(Sum(0));"); });
 }
 
-void UnitMatrices::add_product(Value number, const UnitMatrices& lefts, Value left,
-                               const UnitMatrices& rights, Value right) const {
+void Fragments::add_product(Value number, const Fragments& lefts, Value left, const Fragments& rights,
+                            Value right) const {
   code().line(at(number) + " = coopMatMulAdd(" + lefts.at(left) + ", " + rights.at(right) + ", " +
               at(number) + ");");
   code().add_cost(kProductCost);
 }
 
-void UnitMatrices::scale(Value number, const UnitMatrices& factors) const {
+void Fragments::scale(Value number, const Fragments& factors) const {
   code().line(at(number) + " *= " + factors.at(0) + ";");
 }
 
-void UnitMatrices::load(Value number, const LocalArray& from, Value first, int pitch) const {
+void Fragments::load(Value number, const LocalArray& from, Value first, int pitch) const {
   code().line(c10::str("coopMatLoad(", at(number), ", ", from.glsl(), ", ", in_int(first), ", ",
                        std::to_string(pitch), ", BY_ROWS);"));
 }
 
-void UnitMatrices::store(Value number, const LocalArray& to, Value first, int pitch) const {
+void Fragments::store(Value number, const LocalArray& to, Value first, int pitch) const {
   code().line(c10::str("coopMatStore(", at(number), ", ", to.glsl(), ", ", in_int(first), ", ",
                        std::to_string(pitch), ", BY_ROWS);"));
 }
 
-void UnitMatrices::carry(Carrier& carrier, const UnitShape& shape, const LocalArray& through, Value first,
-                         int pitch) const {
+void Fragments::carry(SavedSums& saved, const UnitShape& shape, const LocalArray& through, Value first,
+                      int pitch) const {
   unroll(count_, [&](Value number) {
-    if (carrier.saves()) store(number, through, first, pitch);
+    if (saved.saves()) store(number, through, first, pitch);
     subgroup_barrier();
     unroll(shape.rows * shape.columns / shape.threads, [&](Value turn) {
       const Value element = turn * literal(shape.threads) + lane_index();
       const Value row = element >> literal(std::countr_zero<unsigned>(shape.columns));
-      carrier.move(through, first + row * literal(pitch) + (element & literal(shape.columns - 1)));
+      saved.move(through, first + row * literal(pitch) + (element & literal(shape.columns - 1)));
     });
     subgroup_barrier();
-    if (!carrier.saves()) load(number, through, first, pitch);
+    if (!saved.saves()) load(number, through, first, pitch);
   });
   subgroup_barrier();
 }

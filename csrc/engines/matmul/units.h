@@ -2,7 +2,7 @@
 // which element is the driver's secret, so elements come and go through workgroup memory.
 #pragma once
 
-#include "engines/core/legs.h"
+#include "engines/core/loop_segments.h"
 
 namespace torch_vk::matmul {
 
@@ -14,13 +14,13 @@ struct UnitShape {
   ScalarType dtype;
   int rows = 0, columns = 0, depth = 0;
   int threads = 0;  // of a subgroup
-  int width = 0;    // of the packs that a Shelf holds
+  int width = 0;    // of the packs that a SharedTile holds
 };
 
 // Rows of a factor in workgroup memory, as raw packs.
-class Shelf {
+class SharedTile {
  public:
-  Shelf(const UnitShape& shape, int rows, int length);
+  SharedTile(const UnitShape& shape, int rows, int length);
   static int bytes(const UnitShape& shape, int rows, int length);
 
   // `position` counts elements along the row, and is a multiple of what is put there.
@@ -28,7 +28,7 @@ class Shelf {
   void put_word(Value row, Value position, const Pack& pack) const;
 
  private:
-  friend class UnitMatrices;
+  friend class Fragments;
   Value slot(Value row, Value position) const;
 
   UnitShape shape_;
@@ -36,24 +36,24 @@ class Shelf {
   std::string name_;
 };
 
-class UnitMatrices {
+class Fragments {
  public:
   enum Role : uint8_t { kLeftFactor, kRightFactor, kSum };
 
-  UnitMatrices(Role role, int count);
+  Fragments(Role role, int count);
 
   // A factor's matrix, from a shelf whose rows run along k, or else across it.
-  void load(Value number, const Shelf& shelf, Value line, Value k, bool along_k) const;
+  void load(Value number, const SharedTile& shared, Value line, Value k, bool along_k) const;
 
   // For sums. In workgroup memory they lie by rows.
   void clear() const;
-  void add_product(Value number, const UnitMatrices& lefts, Value left, const UnitMatrices& rights,
+  void add_product(Value number, const Fragments& lefts, Value left, const Fragments& rights,
                    Value right) const;
-  void scale(Value number, const UnitMatrices& factors) const;
+  void scale(Value number, const Fragments& factors) const;
   void load(Value number, const LocalArray& from, Value first, int pitch) const;
   void store(Value number, const LocalArray& to, Value first, int pitch) const;
   // All of them, through such a place.
-  void carry(Carrier& carrier, const UnitShape& shape, const LocalArray& through, Value first,
+  void carry(SavedSums& saved, const UnitShape& shape, const LocalArray& through, Value first,
              int pitch) const;
 
  private:

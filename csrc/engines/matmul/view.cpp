@@ -12,9 +12,9 @@ View::Place View::Place::operator+(const Place& other) const {
 View::View(Launch& launch, const Matrices& matrices, bool writes)
     : matrices_(&matrices),
       pointer_(launch.pointer(matrices.tensor, writes)),
-      batch_(wheels(launch, matrices.batch)),
-      rows_(wheels(launch, matrices.rows)),
-      columns_(wheels(launch, matrices.columns)),
+      batch_(kernel_dims(launch, matrices.batch)),
+      rows_(kernel_dims(launch, matrices.rows)),
+      columns_(kernel_dims(launch, matrices.columns)),
       start_{launch.specialize(matrices.origin != 0) ? launch.index(matrices.origin) : 0, {}} {
   launch.specialize(matrices.axes.size());
   for (const Axis& axis : matrices.axes) {
@@ -24,17 +24,18 @@ View::View(Launch& launch, const Matrices& matrices, bool writes)
   if (launch.specialize(matrices.codes.defined())) decoder_.emplace(launch, matrices);
 }
 
-View::Wheels View::wheels(Launch& launch, const Digits& digits) {
-  Wheels wheels;
+View::KernelDims View::kernel_dims(Launch& launch, const IndexDims& digits) {
+  KernelDims kernel_dims;
   launch.specialize(digits.size());
-  for (const Digit& digit : digits) {
+  for (const IndexDim& digit : digits) {
     const bool on_axis = launch.specialize(digit.axis) >= 0;
     // A start and two digits make a coordinate. Offsets may wrap, since those that exist come out right.
     launch.will_reach(4 * digit.size * digit.step);
-    wheels.push_back({wheels.empty() ? Divisor() : launch.divisor(digit.size), launch.index(digit.stride),
-                      digit.axis, on_axis ? launch.index(digit.step) : Value()});
+    kernel_dims.push_back({kernel_dims.empty() ? Divisor() : launch.divisor(digit.size),
+                           launch.index(digit.stride), digit.axis,
+                           on_axis ? launch.index(digit.step) : Value()});
   }
-  return wheels;
+  return kernel_dims;
 }
 
 View View::pinned() const {
@@ -42,22 +43,22 @@ View View::pinned() const {
   const auto pin = [](Value& handle) {
     if (handle.defined()) handle = torch_vk::pinned(handle);
   };
-  for (Wheel& wheel : copy.columns_) {
-    for (Value* handle : {&wheel.size.size, &wheel.size.multiplier, &wheel.stride, &wheel.step}) pin(*handle);
+  for (KernelDim& dim : copy.columns_) {
+    for (Value* handle : {&dim.size.size, &dim.size.multiplier, &dim.stride, &dim.step}) pin(*handle);
   }
   std::ranges::for_each(copy.sizes_, pin);
   copy.pointer_ = pointer_.advanced({});
   return copy;
 }
 
-View::Place View::share(const Wheels& wheels, Value number) const {
+View::Place View::share(const KernelDims& kernel_dims, Value number) const {
   Place place{0, Values(sizes_.size(), 0)};
-  for (size_t i = wheels.size(); i-- > 0;) {
-    const Wheel& wheel = wheels[i];
+  for (size_t i = kernel_dims.size(); i-- > 0;) {
+    const KernelDim& dim = kernel_dims[i];
     Value digit = number;
-    if (i > 0) std::tie(number, digit) = wheel.size.divmod(number);
-    place.offset = place.offset + digit * wheel.stride;
-    if (wheel.axis >= 0) place.coordinates[wheel.axis] = place.coordinates[wheel.axis] + digit * wheel.step;
+    if (i > 0) std::tie(number, digit) = dim.size.divmod(number);
+    place.offset = place.offset + digit * dim.stride;
+    if (dim.axis >= 0) place.coordinates[dim.axis] = place.coordinates[dim.axis] + digit * dim.step;
   }
   return place;
 }

@@ -33,20 +33,20 @@ class View {
   Value load(Value matrix, Value line, Value k) const;
 
  private:
-  struct Wheel {
+  struct KernelDim {
     Divisor size;  // absent for the slowest digit
     Value stride;
     int axis;
     Value step;
   };
-  using Wheels = c10::SmallVector<Wheel, 2>;
+  using KernelDims = c10::SmallVector<KernelDim, 2>;
 
-  static Wheels wheels(Launch& launch, const Digits& digits);
-  Place share(const Wheels& wheels, Value number) const;
+  static KernelDims kernel_dims(Launch& launch, const IndexDims& digits);
+  Place share(const KernelDims& kernel_dims, Value number) const;
 
   const Matrices* matrices_;
   Pointer pointer_;
-  Wheels batch_, rows_, columns_;
+  KernelDims batch_, rows_, columns_;
   Place start_;
   Values sizes_;
   std::optional<Decoder> decoder_;

@@ -3,8 +3,8 @@
 #include "backend/operators/overlap.h"
 #include "backend/runtime/allocator.h"
 #include "engines/elementwise/map.h"
-#include "engines/rowwise/rooms.h"
-#include "tune/numbers.h"
+#include "engines/rowwise/team_scratch.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk {
 namespace {
@@ -56,11 +56,11 @@ int64_t slot_bytes_for(const at::Tensor& keys) {
 
 // Batcher's bitonic network, on runs of up to `run` keys in workgroup memory. Each key carries its first
 // slot, which breaks ties. `from` has no origins if it is the input.
-void sort_runs_in_rooms(const char* name, const SortedRows& from, const SortedRows& to, int64_t dim,
-                        int64_t run, int64_t wanted, bool descending) {
+void sort_runs_in_scratch(const char* name, const SortedRows& from, const SortedRows& to, int64_t dim,
+                          int64_t run, int64_t wanted, bool descending) {
   const int64_t length = from.keys.dim() == 0 ? 1 : from.keys.size(dim);
   const int64_t slots = std::min<int64_t>(run, std::bit_ceil<uint64_t>(length));
-  RowsInRooms rows(name, from.keys, dim);
+  RowsInScratch rows(name, from.keys, dim);
   const Array row = rows.reads(from.keys, dim);
   const Array earlier_origins = rows.reads(from.origins, dim);
   const Array sorted = rows.writes(to.keys, dim);
@@ -70,9 +70,9 @@ void sort_runs_in_rooms(const char* name, const SortedRows& from, const SortedRo
   const Order before{rows.scalar(descending, c10::kBool)};
   const int64_t levels = std::bit_width<uint64_t>(slots);
   rows.run(ceil_div(length, run), {slots, slot_bytes_for(from.keys), slots / 4}, slots * levels * levels / 8,
-           [&](const Rooms& team, Value piece) {
-             const Rooms::Room keys = team.new_room(row.pointer().dtype());
-             const Rooms::Room places = team.new_room(c10::kInt);
+           [&](const TeamScratch& team, Value piece) {
+             const TeamScratch::ScratchArray keys = team.new_array(row.pointer().dtype());
+             const TeamScratch::ScratchArray places = team.new_array(c10::kInt);
              const Value first = piece * size;
              const Value count = convert(minimum(row.size(0) - first, size), c10::kInt);
              team.each(0, count, [&](Value i) {
@@ -178,8 +178,9 @@ void sort_rows(const char* name, const at::Tensor& keys, int64_t dim, bool desce
   const int64_t wanted = keys.dim() == 0 ? 1 : sorted.size(dim);
   const ScalarType counter = wanted < length && length <= INT32_MAX ? c10::kInt : origins.scalar_type();
   const Launch launch(name, keys.device());
-  const bool in_rooms = launch.plans_for_gpu();
-  const int64_t first_run = in_rooms ? Rooms::most_slots(launch, slot_bytes_for(keys)) : tune::kFirstRun;
+  const bool in_scratch = launch.plans_for_gpu();
+  const int64_t first_run =
+      in_scratch ? TeamScratch::most_slots(launch, slot_bytes_for(keys)) : tune::kFirstRun;
   const auto room_for_runs_of = [&](int64_t run) {
     c10::DimVector sizes(keys.sizes());
     sizes[dim] = kept_length(length, run, wanted);
@@ -188,9 +189,9 @@ void sort_rows(const char* name, const at::Tensor& keys, int64_t dim, bool desce
 
   // Where few are wanted, sorting the best of each run again shortens a row faster than merging pairs.
   SortedRows from{keys, {}};
-  while (in_rooms && length > first_run && wanted * 4 <= first_run) {
+  while (in_scratch && length > first_run && wanted * 4 <= first_run) {
     const SortedRows best = room_for_runs_of(first_run);
-    sort_runs_in_rooms(name, from, best, dim, first_run, wanted, descending);
+    sort_runs_in_scratch(name, from, best, dim, first_run, wanted, descending);
     from = best;
     length = best.keys.size(dim);
   }
@@ -204,8 +205,8 @@ void sort_rows(const char* name, const at::Tensor& keys, int64_t dim, bool desce
   };
   SortedRows runs = room_for(0);
   from.keys = *apart_from(runs.keys, from.keys);
-  if (in_rooms) {
-    sort_runs_in_rooms(name, from, runs, dim, first_run, wanted, descending);
+  if (in_scratch) {
+    sort_runs_in_scratch(name, from, runs, dim, first_run, wanted, descending);
   } else {
     sort_short_runs(name, from.keys, runs, dim, wanted, descending);
   }

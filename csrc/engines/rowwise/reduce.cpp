@@ -1,6 +1,6 @@
 #include "engines/rowwise/reduce.h"
 
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk {
 
@@ -36,9 +36,9 @@ RowIteration::Layout RowIteration::lay_out(bool packed) {
   packed &= !is_small() && !capabilities().cuts_long_loops;
   const Walk across_walk(*this, across, least_rank);
   std::bitset<64> own;
-  for (size_t k = 0; k < std::min(tracks_.size(), own.size()) && !along.origins.empty(); ++k) {
-    const auto moves = [&](int64_t dim) { return tracks_[k].moves_along(dim); };
-    own[k] = !tracks_[k].is_output && moves(along.origins[0]) &&
+  for (size_t k = 0; k < std::min(operands_.size(), own.size()) && !along.origins.empty(); ++k) {
+    const auto moves = [&](int64_t dim) { return operands_[k].moves_along(dim); };
+    own[k] = !operands_[k].is_output && moves(along.origins[0]) &&
              (across.origins.empty() || std::ranges::any_of(across.origins, moves));
   }
   return {across.count, along.count, runs_along_memory(),
@@ -55,13 +55,13 @@ void Reduce::run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Val
   // Each stage cuts what is left of a row into parts, and leaves one state for each, as [part][row].
   c10::SmallVector<at::Tensor, 4> earlier;
   int64_t left = layout.along.count();
-  const tune::Numbers& numbers = tune::numbers(*this);
+  const tune::Heuristics& heuristics = tune::heuristics(*this);
   do {
-    const bool teams_pay = earlier.empty() ? layout.along_memory : layout.rows < numbers.threads_to_fill;
+    const bool teams_pay = earlier.empty() ? layout.along_memory : layout.rows < heuristics.threads_to_fill;
     const int64_t team_size = teams_pay ? Teams::size_for(*this, left) : 1;
     const int width = earlier.empty() ? layout.along.width() : 1;
-    const int64_t per_thread = std::clamp<int64_t>(layout.rows * left * width / numbers.threads_to_fill,
-                                                   numbers.least_per_thread, numbers.most_per_thread);
+    const int64_t per_thread = std::clamp<int64_t>(layout.rows * left * width / heuristics.threads_to_fill,
+                                                   heuristics.least_per_thread, heuristics.most_per_thread);
     const int64_t part_length = team_size * (per_thread / width);
     const int64_t parts = std::max<int64_t>(ceil_div(left, part_length), 1);
     auto partial = parts > 1 ? state_tensors(fold, parts * layout.rows, device()) : decltype(earlier)();

@@ -4,16 +4,16 @@
 
 #include <bit>
 
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk {
 
 bool Rows::needs_stages() const {
-  const tune::Numbers& numbers = tune::numbers(*this);
-  if (length() <= numbers.longest_row) return false;
+  const tune::Heuristics& heuristics = tune::heuristics(*this);
+  if (length() <= heuristics.longest_row) return false;
   const bool fills =
-      c10::multiply_integers(shape_) / length() * numbers.team_threads >= numbers.threads_to_fill;
-  return !fills || length() > numbers.longest_of_many_rows || capabilities().cuts_long_loops;
+      c10::multiply_integers(shape_) / length() * heuristics.team_threads >= heuristics.threads_to_fill;
+  return !fills || length() > heuristics.longest_of_many_rows || capabilities().cuts_long_loops;
 }
 
 // 0 if the row stays in memory. Each pass is written out for every round, so emulated arithmetic never holds
@@ -21,19 +21,19 @@ bool Rows::needs_stages() const {
 int Rows::rounds_to_hold(const Layout& layout, int64_t team_size) const {
   constexpr int64_t kMostRounds = 32;
   if (team_size == 1 || layout.length == 0 || is_small()) return 0;
-  const tune::Numbers& numbers = tune::numbers(*this);
-  const auto rounds = static_cast<int64_t>(
-      std::bit_ceil<uint64_t>(std::max(ceil_div(layout.along.count(), team_size), numbers.steps_per_member)));
+  const tune::Heuristics& heuristics = tune::heuristics(*this);
+  const auto rounds = static_cast<int64_t>(std::bit_ceil<uint64_t>(
+      std::max(ceil_div(layout.along.count(), team_size), heuristics.steps_per_member)));
   int64_t bytes = 0;
-  if (tracks_.size() > layout.own.size()) return 0;
-  for (size_t k = 0; k < tracks_.size(); ++k) {
+  if (operands_.size() > layout.own.size()) return 0;
+  for (size_t k = 0; k < operands_.size(); ++k) {
     if (!layout.own[k]) continue;
-    const ScalarType dtype = tracks_[k].pointer.dtype();
+    const ScalarType dtype = operands_[k].pointer.dtype();
     if (emulates(dtype)) return 0;
     bytes +=
         rounds * std::max<int64_t>(layout.along.width() * static_cast<int64_t>(c10::elementSize(dtype)), 4);
   }
-  return rounds <= kMostRounds && bytes <= numbers.held_bytes ? static_cast<int>(rounds) : 0;
+  return rounds <= kMostRounds && bytes <= heuristics.held_bytes ? static_cast<int>(rounds) : 0;
 }
 
 // Steps past the end repeat the last, so that no branch keeps a load from starting early.
@@ -41,9 +41,9 @@ void Rows::hold(int rounds) {
   held_rounds_ = rounds;
   held_.clear();
   // NOLINTNEXTLINE(custom-unkeyed-choice): within the formula
-  for (size_t k = 0; k < tracks_.size() && rounds > 0; ++k) {
+  for (size_t k = 0; k < operands_.size() && rounds > 0; ++k) {
     if (!layout_->own[k]) continue;
-    const PackArray& packs = held_.try_emplace(k, tracks_[k].pointer, rounds).first->second;
+    const PackArray& packs = held_.try_emplace(k, operands_[k].pointer, rounds).first->second;
     unroll(rounds, [&](Value round) {
       packs[round].assign(
           layout_->along.load(minimum(teams_->position(round), steps_ - 1), {{&layout_->across, row_}}, k));
@@ -53,7 +53,7 @@ void Rows::hold(int rounds) {
 
 void Rows::run(Keyed<void()> formula) {
   const Layout layout = lay_out(/*packed=*/true);
-  const bool teams_pay = layout.along_memory || layout.rows < tune::numbers(*this).rows_to_fill;
+  const bool teams_pay = layout.along_memory || layout.rows < tune::heuristics(*this).rows_to_fill;
   const int64_t team_size = teams_pay ? Teams::size_for(*this, layout.along.count()) : 1;
   const Teams teams(*this, layout.rows, team_size);
   const int rounds = specialize(rounds_to_hold(layout, team_size));
@@ -85,8 +85,8 @@ void Rows::each(Statements body) const {
   if (held_rounds_ == 0)
     return teams_->each(0, steps_, [&](Value step) { visit(*layout_, row_, step, body); });
   unroll(held_rounds_, [&](Value round) {
-    const auto held = [&](size_t track) {
-      return held_.contains(track) ? std::optional(held_.at(track)[round]) : std::nullopt;
+    const auto held = [&](size_t strided) {
+      return held_.contains(strided) ? std::optional(held_.at(strided)[round]) : std::nullopt;
     };
     const Value step = teams_->position(round);
     when(teams_->has_job() && step < steps_, [&] { visit(*layout_, row_, step, body, held); });

@@ -31,7 +31,7 @@ class Rows : public RowIteration {
   Value steps_;
   Values row_;
   int held_rounds_ = 0;
-  std::map<size_t, PackArray> held_;  // by track
+  std::map<size_t, PackArray> held_;  // by operand
 };
 
 }  // namespace torch_vk

@@ -1,6 +1,6 @@
 #include "engines/rowwise/scan.h"
 
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk {
 namespace {
@@ -29,8 +29,8 @@ class TeamSweep {
  public:
   TeamSweep(Launch& launch, const Teams& team, int64_t team_size, int64_t length)
       : team_(team),
-        run_(launch.index(tune::numbers(launch).scan_run)),
-        span_(launch.index(team_size * tune::numbers(launch).scan_run)),
+        run_(launch.index(tune::heuristics(launch).scan_run)),
+        span_(launch.index(team_size * tune::heuristics(launch).scan_run)),
         length_(launch.index(length)) {}
 
   void operator()(const Fold& fold, Variables& carried, Value carries, Value begin, Value end, bool finishes,
@@ -63,14 +63,14 @@ struct Cut {
 };
 
 Cut cut_rows(const Launch& launch, int64_t rows, int64_t length, bool along_memory) {
-  const tune::Numbers& numbers = tune::numbers(launch);
-  const bool teams_pay = length > numbers.scan_length && (along_memory || rows < numbers.scan_length);
-  if (!launch.plans_for_gpu() || !teams_pay) return {1, numbers.scan_length};
+  const tune::Heuristics& heuristics = tune::heuristics(launch);
+  const bool teams_pay = length > heuristics.scan_length && (along_memory || rows < heuristics.scan_length);
+  if (!launch.plans_for_gpu() || !teams_pay) return {1, heuristics.scan_length};
   const int64_t team_size =
-      Teams::size_for(launch, ceil_div(length, numbers.scan_run) * numbers.steps_per_member);
-  const int64_t span = team_size * numbers.scan_run;
+      Teams::size_for(launch, ceil_div(length, heuristics.scan_run) * heuristics.steps_per_member);
+  const int64_t span = team_size * heuristics.scan_run;
   // One team can then scan the parts' totals.
-  const int64_t longest = numbers.longest_row;
+  const int64_t longest = heuristics.longest_row;
   const int64_t parts = length <= longest ? 1 : std::min(ceil_div(length, longest / 4), longest);
   return {team_size, ceil_div(length, parts * span) * span};
 }

@@ -1,6 +1,6 @@
 #include "engines/rowwise/stencil.h"
 
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 #include <c10/util/accumulate.h>
 

@@ -5,8 +5,8 @@
 #include "backend/operators/registration.h"
 #include "backend/runtime/allocator.h"
 #include "engines/elementwise/map.h"
+#include "ops/fft/fft_in_scratch.h"
 #include "ops/fft/fft_passes.h"
-#include "ops/fft/fft_rooms.h"
 
 namespace torch_vk::fft_ops {
 namespace {
@@ -69,7 +69,7 @@ at::Tensor hermitian(const at::Tensor& spectrum, int64_t dim, int64_t length, in
 // Along one dim, with its scale.
 at::Tensor transform_one(const at::Tensor& x, const fft::Transform& it) {
   using enum fft::Kind;
-  at::Tensor result = fft::transform_in_rooms(x, it);
+  at::Tensor result = fft::transform_in_scratch(x, it);
   if (result.defined()) return result;
   const ScalarType part = c10::toRealValueType(x.scalar_type());
   if (it.kind == kFromReal) {

@@ -7,9 +7,9 @@
 
 #include "backend/runtime/allocator.h"
 #include "engines/elementwise/map.h"
-#include "ops/fft/fft_rooms.h"
+#include "ops/fft/fft_in_scratch.h"
 #include "ops/fft/fft_tables.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::fft {
 namespace {
@@ -169,7 +169,7 @@ at::Tensor transform(const at::Tensor& x, int64_t dim, bool forward) {
   if (x.numel() == 0) return at::empty(x.sizes(), x.options());
   const int64_t length = x.size(dim);
   at::Tensor at_once =
-      transform_in_rooms(x, {forward ? Kind::kForward : Kind::kBackward, dim, length, length});
+      transform_in_scratch(x, {forward ? Kind::kForward : Kind::kBackward, dim, length, length});
   if (at_once.defined()) return at_once;
   at::Tensor signals = x.contiguous().view({c10::multiply_integers(x.sizes().slice(0, dim)), length, -1});
   const c10::DimVector radices = radices_of(length);

@@ -7,7 +7,7 @@
 #include "engines/ordering/scatter.h"
 #include "engines/ordering/sort.h"
 #include "ops/index/indexing.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::search_ops {
 namespace {

@@ -11,7 +11,7 @@
 namespace torch_vk::attention {
 namespace {
 
-using Row = Tiles::Row;
+using Row = AttentionMma::Row;
 
 at::Tensor new_per_query(const Problem& problem) {
   return new_tensor(problem.per_query(1), compute_type(problem.query.scalar_type()), problem.query.device());
@@ -28,7 +28,7 @@ std::pair<Value, Value> conclude(Value peak, Value total, Value blank) {
 // The sum of each row's weights so far. Each thread keeps that of its own pairs.
 class Totals {
  public:
-  Totals(Sweep& sweep, const Tiles& tiles) : tiles_(tiles), totals_(sweep.new_running_lanes()) {
+  Totals(Sweep& sweep, const AttentionMma& tiles) : tiles_(tiles), totals_(sweep.new_running_lanes()) {
     if (sweep.in_runs()) errors_ = sweep.new_running_lanes();
     tiles.each_row([&](const Row& row) {
       totals_.set(row.lane, 0);
@@ -54,7 +54,7 @@ class Totals {
   }
 
  private:
-  const Tiles& tiles_;
+  const AttentionMma& tiles_;
   LocalArray totals_;
   std::optional<LocalArray> errors_;  // of a long sum's rounding
 };
@@ -62,7 +62,7 @@ class Totals {
 // Softmax over the tiles seen so far.
 class RunningSoftmax {
  public:
-  RunningSoftmax(Sweep& sweep, const Tiles& tiles)
+  RunningSoftmax(Sweep& sweep, const AttentionMma& tiles)
       : peaks(sweep.new_running_lanes()),
         factors(tiles.new_lanes()),
         totals(sweep, tiles),
@@ -104,7 +104,7 @@ class RunningSoftmax {
 
  private:
   const Sweep& sweep_;
-  const Tiles& tiles_;
+  const AttentionMma& tiles_;
   const LocalArray candidates_;
 };
 
@@ -153,7 +153,7 @@ std::vector<at::Tensor> forward_in(const Problem& problem, const Form& form) {
   const Array peaks = sweep.writes(part_peaks);
   const Array totals = sweep.writes(part_totals);
   const Value blank = sweep.scalar(problem.blank, logsumexp.scalar_type());
-  sweep.run([&](const Tiles& tiles) {
+  sweep.run([&](const AttentionMma& tiles) {
     const LocalArray pairs = tiles.new_pairs();
     const RunningSoftmax softmax(sweep, tiles);
     sweep.each_tile([&] {
@@ -187,7 +187,7 @@ at::Tensor renormalized_grad(const Problem& problem, const Form& form, const Sav
   const at::Tensor shares = sweep.share_of(totals);
   const Array logs = sweep.reads(saved.logsumexp.unsqueeze(3));
   const Array sums = sweep.writes(shares);
-  sweep.run([&](const Tiles& tiles) {
+  sweep.run([&](const AttentionMma& tiles) {
     const LocalArray pairs = tiles.new_pairs();
     const Sweep::PerQuery logsumexp(sweep, logs);
     const Totals weights(sweep, tiles);
@@ -232,8 +232,7 @@ at::Tensor gradient(const Problem& problem, Form form, Sweep::Side side, const S
                                                             : problem.query);
   // The keys' gradient holds most in registers, and would spill if it kept wide heads there too.
   constexpr int64_t kWidestKeptHead = 128;
-  if (side == Sweep::kKeys && means.defined() && result.size(3) > kWidestKeptHead)
-    form.sweeping.keeps = false;
+  if (side == Sweep::kKeys && means.defined() && result.size(3) > kWidestKeptHead) form.config.keeps = false;
   Sweep sweep("attention_backward", problem, form, side, result.size(3));
   const at::Tensor shares = sweep.share_of(result);
   const Features values = sweep.features(problem.value);
@@ -242,7 +241,7 @@ at::Tensor gradient(const Problem& problem, Form form, Sweep::Side side, const S
   const Array averages = sweep.reads(means);
   const Array score_grads = sweep.writes(of_scores);
   const Array sums = sweep.writes(shares);
-  sweep.run([&](const Tiles& tiles) {
+  sweep.run([&](const AttentionMma& tiles) {
     const bool of_values = !averages.defined();
     const LocalArray pairs = tiles.new_pairs();
     const LocalArray weight_grads = tiles.new_pairs();

@@ -10,30 +10,30 @@ namespace torch_vk::spatial {
 namespace {
 
 // One of `groups` groups of the channels in a dim, and a channel within it.
-Digits group_digit(const at::Tensor& tensor, int64_t dim, int64_t groups) {
+IndexDims group_dim(const at::Tensor& tensor, int64_t dim, int64_t groups) {
   return {{groups, tensor.size(dim) / groups * tensor.stride(dim)}};
 }
 
-Digit channel_digit(const at::Tensor& tensor, int64_t dim, int64_t groups) {
+IndexDim channel_dim(const at::Tensor& tensor, int64_t dim, int64_t groups) {
   return {tensor.size(dim) / groups, tensor.stride(dim)};
 }
 
-Digits spatial_digits(const at::Tensor& tensor) {
-  Digits digits;
+IndexDims spatial_dims(const at::Tensor& tensor) {
+  IndexDims digits;
   for (int64_t dim = 2; dim < tensor.dim(); ++dim) digits.push_back({tensor.size(dim), tensor.stride(dim)});
   return digits;
 }
 
-Digits with_digit(Digits digits, const Digit& added, bool fastest) {
+IndexDims with_dim(IndexDims digits, const IndexDim& added, bool fastest) {
   digits.insert(fastest ? digits.end() : digits.begin(), added);
   return digits;
 }
 
-Digit sample_digit(const at::Tensor& tensor) { return {tensor.size(0), tensor.stride(0)}; }
+IndexDim sample_dim(const at::Tensor& tensor) { return {tensor.size(0), tensor.stride(0)}; }
 
 // [group][channel and tap][sample and window]. Channels and taps are ordered as the image's memory is.
 Matrices patches_of(const Convolution& it) {
-  Matrices patches(it.image, group_digit(it.image, 1, it.groups), {}, {sample_digit(it.image)});
+  Matrices patches(it.image, group_dim(it.image, 1, it.groups), {}, {sample_dim(it.image)});
   for (size_t axis = 0; axis < it.windows.size(); ++axis) {
     const Window& window = it.windows[axis];
     const int64_t stride = it.image.strides()[axis + 2];
@@ -43,25 +43,24 @@ Matrices patches_of(const Convolution& it) {
     patches.axes.push_back({-window.padding, it.image.sizes()[axis + 2]});
     patches.origin -= window.padding * stride;
   }
-  patches.rows = with_digit(patches.rows, channel_digit(it.image, 1, it.groups), has_channels_last(it.image));
+  patches.rows = with_dim(patches.rows, channel_dim(it.image, 1, it.groups), has_channels_last(it.image));
   return patches;
 }
 
 // [group][output][channel and tap]
 Matrices filters_of(const Convolution& it) {
-  return {
-      it.filters,
-      group_digit(it.filters, 0, it.groups),
-      {channel_digit(it.filters, 0, it.groups)},
-      with_digit(spatial_digits(it.filters), channel_digit(it.filters, 1, 1), has_channels_last(it.image))};
+  return {it.filters,
+          group_dim(it.filters, 0, it.groups),
+          {channel_dim(it.filters, 0, it.groups)},
+          with_dim(spatial_dims(it.filters), channel_dim(it.filters, 1, 1), has_channels_last(it.image))};
 }
 
 // [group][output][sample and window]
 Matrices response_of(const Convolution& it) {
   return {it.response,
-          group_digit(it.response, 1, it.groups),
-          {channel_digit(it.response, 1, it.groups)},
-          with_digit(spatial_digits(it.response), sample_digit(it.response), false)};
+          group_dim(it.response, 1, it.groups),
+          {channel_dim(it.response, 1, it.groups)},
+          with_dim(spatial_dims(it.response), sample_dim(it.response), false)};
 }
 
 // The result's rows are the channels of a group, and each group has `phases` batches.
@@ -88,10 +87,10 @@ struct Phases {
 int64_t period_of(const Window& window) { return window.stride / std::gcd(window.stride, window.dilation); }
 
 void image_in_phases(const Convolution& it, c10::ArrayRef<Phases> phases) {
-  Matrices filters(it.filters, group_digit(it.filters, 0, it.groups), {channel_digit(it.filters, 1, 1)}, {});
-  Matrices echoes(it.response, group_digit(it.response, 1, it.groups), {}, {sample_digit(it.response)});
-  Matrices image(it.image, group_digit(it.image, 1, it.groups), {channel_digit(it.image, 1, it.groups)},
-                 {sample_digit(it.image)});
+  Matrices filters(it.filters, group_dim(it.filters, 0, it.groups), {channel_dim(it.filters, 1, 1)}, {});
+  Matrices echoes(it.response, group_dim(it.response, 1, it.groups), {}, {sample_dim(it.response)});
+  Matrices image(it.image, group_dim(it.image, 1, it.groups), {channel_dim(it.image, 1, it.groups)},
+                 {sample_dim(it.image)});
   for (int axis = 0; std::cmp_less(axis, phases.size()); ++axis) {
     const Window& window = it.windows[axis];
     const Phases& own = phases[axis];
@@ -121,9 +120,8 @@ void image_in_phases(const Convolution& it, c10::ArrayRef<Phases> phases) {
     image.origin += image.axes.back().start * stride;
   }
   filters.columns =
-      with_digit(filters.columns, channel_digit(it.filters, 0, it.groups), has_channels_last(it.response));
-  echoes.rows =
-      with_digit(echoes.rows, channel_digit(it.response, 1, it.groups), has_channels_last(it.response));
+      with_dim(filters.columns, channel_dim(it.filters, 0, it.groups), has_channels_last(it.response));
+  echoes.rows = with_dim(echoes.rows, channel_dim(it.response, 1, it.groups), has_channels_last(it.response));
   multiply_with_bias(it, filters, echoes, image);
 }
 

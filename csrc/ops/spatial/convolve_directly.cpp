@@ -1,4 +1,4 @@
-// Convolutions with thin groups, as a plain sum for each element. This is their floor kernel.
+// Convolutions with thin groups, as a plain sum for each element. This is their reference kernel.
 #include "ops/spatial/convolve.h"
 
 namespace torch_vk::spatial {

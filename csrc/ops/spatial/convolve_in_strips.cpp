@@ -5,7 +5,7 @@
 #include "engines/elementwise/map.h"
 #include "engines/rowwise/reduce.h"
 #include "ops/spatial/convolve.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::spatial {
 namespace {
@@ -192,7 +192,7 @@ bool try_in_strips(const Convolution& it, Unknown unknown) {
       it.image.numel() == 0 || it.response.numel() == 0) {
     return false;
   }
-  const int64_t length = tune::numbers(launch).depthwise_strip;
+  const int64_t length = tune::heuristics(launch).depthwise_strip;
   if (unknown == Unknown::kFilters) {
     gather_filters(it, 2 * length);
   } else {

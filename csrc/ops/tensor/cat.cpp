@@ -5,7 +5,7 @@
 
 #include "backend/operators/registration.h"
 #include "engines/elementwise/map.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::cat_ops {
 namespace {

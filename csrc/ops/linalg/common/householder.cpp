@@ -177,7 +177,7 @@ void apply_panels(const at::Tensor& packed, const at::Tensor& taus, const at::Te
 // Emulated products are fast only from some depth on.
 int64_t reflectors_in_panel(const at::Tensor& a) {
   const Launch launch("householder", a.device());
-  return launch.emulates(a.scalar_type()) ? std::max(kPanel, tune::numbers(launch).least_residue_side)
+  return launch.emulates(a.scalar_type()) ? std::max(kPanel, tune::heuristics(launch).least_residue_side)
                                           : kPanel;
 }
 

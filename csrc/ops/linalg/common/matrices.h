@@ -4,7 +4,7 @@
 
 #include "backend/runtime/allocator.h"
 #include "engines/core/cells.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::linalg {
 

@@ -31,11 +31,11 @@ void Slices::run(const Work& work, Keyed<void(const Slice&)> formula) {
   constexpr int kVectorSlots = 3 * kSlice;
   const int64_t members =
       std::clamp<int64_t>(std::bit_ceil<uint64_t>(std::max({work.results, work.sums, work.addends})),
-                          kLeastMembers, tune::kRoomThreads);
+                          kLeastMembers, tune::kScratchThreads);
   const int64_t slices = ceil_div(work.length, kSlice);
   specialize(formula.identity());
-  const Rooms team(*this, like_.size(0) * slices,
-                   {kVectorSlots + members, static_cast<int64_t>(like_.itemsize()), members});
+  const TeamScratch team(*this, like_.size(0) * slices,
+                         {kVectorSlots + members, static_cast<int64_t>(like_.itemsize()), members});
   const Divisor per_matrix = divisor(slices);
   const Value length = index(work.length);
   const ScalarType dtype = specialize(like_.scalar_type());
@@ -44,12 +44,12 @@ void Slices::run(const Work& work, Keyed<void(const Slice&)> formula) {
   const int64_t most_strands = std::min(members / std::max<int64_t>(work.sums, 1), work.addends);
   const Value strands = index(static_cast<int64_t>(std::bit_floor<uint64_t>(most_strands)));
   dispatch(team.grid(work.results * kSlice), [&] {
-    const Rooms::Room room = team.new_room(dtype);
+    const TeamScratch::ScratchArray scratch = team.new_array(dtype);
     const auto [batch, number] = per_matrix.divmod(team.job());
     const Value first = number * kSlice;
-    const std::array vectors{room, room.from(kSlice), room.from(2 * kSlice)};
+    const std::array vectors{scratch, scratch.from(kSlice), scratch.from(2 * kSlice)};
     const Value count = minimum(length - first, kSlice);
-    formula({team, room.from(kVectorSlots), vectors, batch, number, first, count, sums, addends, strands});
+    formula({team, scratch.from(kVectorSlots), vectors, batch, number, first, count, sums, addends, strands});
   });
 }
 

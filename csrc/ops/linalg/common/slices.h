@@ -2,7 +2,7 @@
 // of the next launch add the shares up, so a sum needs no launch of its own.
 #pragma once
 
-#include "engines/rowwise/rooms.h"
+#include "engines/rowwise/team_scratch.h"
 #include "ops/linalg/common/matrices.h"
 
 namespace torch_vk::linalg {
@@ -16,9 +16,9 @@ struct Slice {
   // The sums that `Slices` was made for. Each goes to its slot of `sums`.
   void add_up(c10::function_ref<Value(Value sum, Value addend)> element) const;
 
-  const Rooms& team;
-  Rooms::Room sums;
-  std::array<Rooms::Room, 3> vectors;  // of kSlice slots each
+  const TeamScratch& team;
+  TeamScratch::ScratchArray sums;
+  std::array<TeamScratch::ScratchArray, 3> vectors;  // of kSlice slots each
   Value batch, number, first, count;
   Value sum_count, addends, strands;
 };

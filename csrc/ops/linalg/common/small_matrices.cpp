@@ -6,7 +6,8 @@ namespace torch_vk::linalg {
 namespace {
 
 int64_t most_elements(const at::Tensor& matrices) {
-  return Rooms::most_slots(Launch("linalg", matrices.device()), static_cast<int64_t>(matrices.itemsize()));
+  return TeamScratch::most_slots(Launch("linalg", matrices.device()),
+                                 static_cast<int64_t>(matrices.itemsize()));
 }
 
 }  // namespace
@@ -32,13 +33,13 @@ void SmallMatrices::run(Keyed<void(const SmallMatrix&)> formula, int64_t steps_p
   // An odd pitch spreads a row over the banks.
   const int64_t padded = (height | 1) * width <= most_elements(matrices_) ? height | 1 : height;
   specialize(formula.identity());
-  const Rooms team(*this, matrices_.size(0),
-                   {padded * width, static_cast<int64_t>(matrices_.itemsize()),
-                    static_cast<int64_t>(std::bit_ceil<uint64_t>(height))});
+  const TeamScratch team(*this, matrices_.size(0),
+                         {padded * width, static_cast<int64_t>(matrices_.itemsize()),
+                          static_cast<int64_t>(std::bit_ceil<uint64_t>(height))});
   const Array given = reads(matrices_);
   const Values sizes{scalar(height, c10::kInt), scalar(width, c10::kInt), scalar(padded, c10::kInt)};
   dispatch(team.grid(height * width * steps_per_element), [&] {
-    const SmallMatrix block{team,    team.new_room(given.pointer().dtype()), team.job(), sizes[0], sizes[1],
+    const SmallMatrix block{team,    team.new_array(given.pointer().dtype()), team.job(), sizes[0], sizes[1],
                             sizes[2]};
     block.each_element(
         [&](Value row, Value column) { block.set(row, column, given.load({block.batch, row, column})); });

@@ -1,18 +1,18 @@
 // Small matrices, each of which a team works on in workgroup memory.
 #pragma once
 
-#include "engines/rowwise/rooms.h"
+#include "engines/rowwise/team_scratch.h"
 
 namespace torch_vk::linalg {
 
 // Within a formula.
 struct SmallMatrix {
-  Value operator()(Value row, Value column) const { return room[row + column * pitch]; }
-  void set(Value row, Value column, Value x) const { room.set(row + column * pitch, x); }
+  Value operator()(Value row, Value column) const { return scratch[row + column * pitch]; }
+  void set(Value row, Value column, Value x) const { scratch.set(row + column * pitch, x); }
   void each_element(c10::function_ref<void(Value row, Value column)> body) const;
 
-  const Rooms& team;
-  Rooms::Room room;
+  const TeamScratch& team;
+  TeamScratch::ScratchArray scratch;
   Value batch, rows, columns, pitch;
 };
 

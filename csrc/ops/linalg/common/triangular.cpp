@@ -3,7 +3,7 @@
 #include <ATen/native/LinearAlgebraUtils.h>
 
 #include "backend/operators/registration.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::linalg {
 namespace {

@@ -4,7 +4,7 @@
 #include "engines/core/cells.h"
 #include "engines/elementwise/map.h"
 #include "engines/rowwise/reduce.h"
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk {
 namespace halved_product_ops {
@@ -74,7 +74,7 @@ at::Tensor with_batch(const at::Tensor& matrix) { return matrix.dim() == 2 ? mat
 bool may_round_to_halves(const Launch& launch, const at::Tensor& left, const at::Tensor& right) {
   return left.scalar_type() == c10::kFloat && right.scalar_type() == c10::kFloat && launch.plans_for_gpu() &&
          std::min({left.size(-2), left.size(-1), right.size(-1)}) >=
-             tune::numbers(launch).least_halved_side &&
+             tune::heuristics(launch).least_halved_side &&
          at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) ==
              at::Float32Precision::TF32 &&
          has_matrix_units(launch, c10::kHalf);

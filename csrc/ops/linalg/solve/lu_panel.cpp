@@ -37,7 +37,7 @@ class PivotLog {
   Value start_;
 };
 
-void eliminate_in_rooms(const at::Tensor& panel, const at::Tensor& factors, const Pivoting& pivoting) {
+void eliminate_in_scratch(const at::Tensor& panel, const at::Tensor& factors, const Pivoting& pivoting) {
   SmallMatrices matrices("lu_factor", panel);
   const Array out = matrices.writes(factors);
   const PivotLog log(matrices, pivoting);
@@ -119,11 +119,11 @@ void eliminate_column(const Progress& from, const Progress& to, int64_t step, co
 }  // namespace
 
 void factor_panel(const at::Tensor& panel, const at::Tensor& factors, const Pivoting& pivoting) {
-  if (SmallMatrices::hold(panel)) return eliminate_in_rooms(panel, factors, pivoting);
+  if (SmallMatrices::hold(panel)) return eliminate_in_scratch(panel, factors, pivoting);
   const int64_t rows = panel.size(1);
   const int64_t columns = panel.size(2);
   const Launch launch("lu_factor", panel.device());
-  const int64_t team_size = launch.plans_for_gpu() ? tune::numbers(launch).team_threads : 1;
+  const int64_t team_size = launch.plans_for_gpu() ? tune::heuristics(launch).team_threads : 1;
   // Reading all candidates must cost a team less than its own rows do.
   const int64_t strips = ceil_div(rows, std::max(team_size, static_cast<int64_t>(std::sqrt(rows) / 2)));
   const Fold search({c10::toRealValueType(panel.scalar_type()), c10::kInt}, first_greatest);

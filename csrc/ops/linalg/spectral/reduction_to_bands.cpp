@@ -20,7 +20,7 @@ Remainder reflect_and_transpose(const Remainder& rest, const at::Tensor& taus) {
   const Reflector reflector(slices, rest, taus);
   const RemainderWriter writer(slices, next);
   slices.run(Reflector::work(rest, next.dots()), [&](const Slice& slice) {
-    seldom([&] {
+    outside_main_loop([&] {
       reflector.apply(slice, [&](const Reflector::Effect& effect) {
         writer.store(slice, effect.own, effect.new_head, effect.projection);
       });
@@ -73,7 +73,7 @@ Remainder reflect_from_right(const Remainder& rest, const at::Tensor& taus, cons
             [&] { writer.store(slice, own, element, own_z); });
       });
     };
-    seldom([&] {
+    outside_main_loop([&] {
       slice.add_up([&](Value /*only*/, Value i) { return left.load({batch, 1, i}); });
       slice.each(finish_row);
     });

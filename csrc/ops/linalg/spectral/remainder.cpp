@@ -59,7 +59,7 @@ void RemainderWriter::store(const Slice& slice, Value own, Value element, Value 
 
 // Zeros stand for the column's head, and for what lies past its end.
 void RemainderWriter::scale_tail(const Slice& slice) const {
-  const Rooms::Room& elements = slice.vectors[kElements];
+  const TeamScratch::ScratchArray& elements = slice.vectors[kElements];
   slice.team.each(0, select(dots_ > 0, kSlice, 0), [&](Value own) {
     Variable peak(largest_part(elements[0]));
     loop(1, slice.count, [&](Value other) { peak = maximum(peak, largest_part(elements[other])); });
@@ -82,11 +82,11 @@ Value RemainderWriter::dot_with_tail(const Slice& slice, const Array& matrices, 
 }
 
 void RemainderWriter::store_shares(const Slice& slice) const {
-  seldom([&] { scale_tail(slice); });
+  outside_main_loop([&] { scale_tail(slice); });
   slice.team.each(0, dots_, [&](Value column) {
     Variable dot(convert(0, shares_.pointer().dtype()));
     const auto from_slice = [&] {
-      const Rooms::Room& tail = slice.vectors[kScaledTail];
+      const TeamScratch::ScratchArray& tail = slice.vectors[kScaledTail];
       loop(0, slice.count, [&](Value own) {
         dot = multiply_add(conj(tail[own]), select(column == 0, tail[own], slice.vectors[kNewest][own]), dot);
       });
@@ -97,7 +97,7 @@ void RemainderWriter::store_shares(const Slice& slice) const {
     };
     when(
         column > 0 && column < columns_, [&] { dot = dot_with_tail(slice, row_major_, column); },
-        [&] { seldom(from_border); });
+        [&] { outside_main_loop(from_border); });
     shares_.store({slice.batch, slice.number, column}, dot);
   });
 }

@@ -1,4 +1,4 @@
-#include "engines/matmul/reader.h"
+#include "engines/matmul/tile_loader.h"
 
 #include <ATen/EmptyTensor.h>
 
@@ -8,7 +8,7 @@
 
 namespace torch_vk::matmul {
 
-Grain::Grain(const Matrices& factor)
+FactorLayout::FactorLayout(const Matrices& factor)
     : along_k(factor.lies_along_rows()),
       packing(
           (along_k ? factor : factor.transposed()).packing(static_cast<int>(16 / factor.tensor.itemsize()))),
@@ -17,34 +17,34 @@ Grain::Grain(const Matrices& factor)
            at::detail::computeStorageNbytes(factor.tensor.sizes(), factor.tensor.strides(),
                                             factor.tensor.itemsize()) <= UINT32_MAX) {}
 
-int64_t Grain::key() const {
+int64_t FactorLayout::key() const {
   int64_t bits = 0;
   for (const bool trait : {along_k, packing.possible, packing.aligned, packing.ragged, stepped, near})
     bits = 2 * bits + (trait ? 1 : 0);
   return bits;
 }
 
-Reader::Reader(const View& view, Value batch, Value lines, int width, bool along_k)
+TileLoader::TileLoader(const View& view, Value batch, Value lines, int width, bool along_k)
     : view_(view.pinned()),
-      grain_(view.matrices()),
+      layout_(view.matrices()),
       width_(width),
       along_k_(along_k),
-      packed_(width == 1 || (grain_.packing.possible && grain_.along_k == along_k)),
+      packed_(width == 1 || (layout_.packing.possible && layout_.along_k == along_k)),
       batch_(view_.batch(batch)),
       lines_(lines) {}
 
-View::Place Reader::scaled(View::Place place) const {
-  if (grain_.near) place.offset = place.offset * literal(c10::elementSize(view_.pointer().dtype()));
+View::Place TileLoader::scaled(View::Place place) const {
+  if (layout_.near) place.offset = place.offset * literal(c10::elementSize(view_.pointer().dtype()));
   return place;
 }
 
 // A stepped factor's batch and slice go into a base that the workgroup shares, where AMD's scalar unit steps
 // it.
-View::Place Reader::place_of(Value line, Value k) const {
-  return scaled(view_.row(line) + (grain_.stepped ? view_.column(k) : batch_));
+View::Place TileLoader::place_of(Value line, Value k) const {
+  return scaled(view_.row(line) + (layout_.stepped ? view_.column(k) : batch_));
 }
 
-Reader::Cell Reader::cell(Value line, Value k) const {
+TileLoader::Cell TileLoader::cell(Value line, Value k) const {
   const Value last = lines_ - 1;
   if (along_k_ || packed_) {
     line = minimum(line, along_k_ ? last : last & literal(-width_));
@@ -56,18 +56,18 @@ Reader::Cell Reader::cell(Value line, Value k) const {
   return cell;
 }
 
-void Reader::keep_terms(int depth, int buffers) {
-  if (grain_.stepped) return;
+void TileLoader::keep_terms(int depth, int buffers) {
+  if (layout_.stepped) return;
   depth_ = depth;
   term_words_ = static_cast<int>(std::bit_ceil(batch_.coordinates.size() + 1));
   terms_.emplace(LocalArray::kWorkgroup, code().index_type(), buffers * depth * term_words_);
 }
 
-Value Reader::term_slot(Value buffer, Value k) const {
+Value TileLoader::term_slot(Value buffer, Value k) const {
   return (buffer * literal(depth_) + k) * literal(term_words_);
 }
 
-void Reader::describe(Value first_k, Value end, Value buffer) const {
+void TileLoader::describe(Value first_k, Value end, Value buffer) const {
   for (int done = 0; done < depth_; done += static_cast<int>(code().signature.workgroup_size)) {
     const Value k = thread_index() + literal(done);
     when(k < literal(depth_), [&] {
@@ -81,13 +81,13 @@ void Reader::describe(Value first_k, Value end, Value buffer) const {
 }
 
 // `lane` counts further terms, after the cell's own k.
-void Reader::if_present(const View::Place& place, Value first_k, Value k, Value end, Value buffer, int lane,
-                        c10::function_ref<void(const Pointer&)> read) const {
+void TileLoader::if_present(const View::Place& place, Value first_k, Value k, Value end, Value buffer,
+                            int lane, c10::function_ref<void(const Pointer&)> read) const {
   const auto read_from = [&](const Pointer& base, Value offset) {
-    read(grain_.near ? base.advanced_by_bytes(offset) : base.advanced(offset));
+    read(layout_.near ? base.advanced_by_bytes(offset) : base.advanced(offset));
   };
   const auto find = [&] {
-    if (grain_.stepped) {
+    if (layout_.stepped) {
       return read_from(view_.pointer().advanced(batch_.offset + view_.column(first_k + literal(lane)).offset),
                        place.offset);
     }
@@ -101,16 +101,16 @@ void Reader::if_present(const View::Place& place, Value first_k, Value k, Value 
   end.defined() ? when(k < end - first_k - literal(lane), find) : find();
 }
 
-void Reader::load(const Cell& cell, Value first_k, Value end, Value buffer, const Pack& into) const {
+void TileLoader::load(const Cell& cell, Value first_k, Value end, Value buffer, const Pack& into) const {
   into.assign("uvec4(0u)");
   if (view_.decoder()) {
     const Elements decoded = load(cell, first_k, end);
     for (int lane = 0; lane < width_; ++lane) into.insert(literal(lane), decoded(lane));
     return;
   }
-  if (packed_ && (width_ == 1 || !end.defined() || !grain_.packing.ragged)) {
+  if (packed_ && (width_ == 1 || !end.defined() || !layout_.packing.ragged)) {
     return if_present(cell.places[0], first_k, cell.k, end, buffer, 0, [&](const Pointer& at) {
-      into.assign(at.load_raw({}, width_, width_ == 1 || grain_.packing.aligned));
+      into.assign(at.load_raw({}, width_, width_ == 1 || layout_.packing.aligned));
     });
   }
   // All are asked for before any is waited for.
@@ -126,7 +126,7 @@ void Reader::load(const Cell& cell, Value first_k, Value end, Value buffer, cons
   for (int lane = 0; lane < width_; ++lane) into.insert_raw(literal(lane), elements[lane].glsl());
 }
 
-Elements Reader::load(const Cell& cell, Value first_k, Value end) const {
+Elements TileLoader::load(const Cell& cell, Value first_k, Value end) const {
   if (const auto& decoder = view_.decoder()) return decoder->load(cell.line, first_k + cell.k, end);
   const Pack pack = new_pack();
   load(cell, first_k, end, 0, pack);

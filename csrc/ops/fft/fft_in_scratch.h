@@ -24,6 +24,6 @@ Values four_harmonics(const Values& x);
 Value mirrored(Value k, Value length, c10::function_ref<Value(Value)> lower);
 
 // Contiguous. Undefined on a software renderer, or if the length is too great or has a prime factor above 7.
-at::Tensor transform_in_rooms(const at::Tensor& x, const Transform& transform);
+at::Tensor transform_in_scratch(const at::Tensor& x, const Transform& transform);
 
 }  // namespace torch_vk::fft

@@ -1,4 +1,4 @@
-// Teams that each keep a job's data in a room of workgroup memory, and work on it in several rounds.
+// Teams that each keep a job's data in workgroup memory, and work on it in several rounds.
 // On a software renderer a team is one thread, and there are no barriers.
 #pragma once
 
@@ -6,20 +6,20 @@
 
 namespace torch_vk {
 
-class Rooms {
+class TeamScratch {
  public:
   struct Demand {
-    int64_t slots;  // of one room
+    int64_t slots;  // of one team
     int64_t slot_bytes;
     int64_t members;  // that it can keep busy
   };
 
-  class Room {
+  class ScratchArray {
    public:
-    Room(const LocalArray& all, Value first) : all_(all), first_(first) {}
+    ScratchArray(const LocalArray& all, Value first) : all_(all), first_(first) {}
     Value operator[](Value slot) const { return all_[first_ + slot]; }
     void set(Value slot, Value value) const { all_.set(first_ + slot, value); }
-    Room from(Value slot) const { return {all_, first_ + slot}; }
+    ScratchArray from(Value slot) const { return {all_, first_ + slot}; }
 
    private:
     LocalArray all_;
@@ -30,14 +30,14 @@ class Rooms {
   static int64_t most_slots(const Launch& launch, int64_t slot_bytes);
 
   // With `interleaved`, neighbouring threads take neighbouring jobs.
-  Rooms(Launch& launch, int64_t jobs, const Demand& demand, bool interleaved = false);
+  TeamScratch(Launch& launch, int64_t jobs, const Demand& demand, bool interleaved = false);
 
   Grid grid(int64_t steps_per_job) const;
 
   // Within the kernel. Spare teams have the last job, but run no body.
   Value job() const { return minimum(own_job(), jobs_ - 1); }
-  Room new_room(ScalarType type) const;
-  // The members share the range. All that they wrote to their room can be read afterwards.
+  ScratchArray new_array(ScalarType type) const;
+  // The members share the range. All that they wrote to their scratch can be read afterwards.
   void each(Value begin, Value end, c10::function_ref<void(Value)> body) const;
   void once(Statements body) const {
     each(0, 1, [&](Value /*only*/) { body(); });
@@ -60,17 +60,17 @@ class Rooms {
   Value log_teams_, log_members_;
 };
 
-// A room for each row along one dim, or for each piece of one. The formula reaches rows through `reads` and
+// Scratch for each row along one dim, or for each piece of one. The formula reaches rows through `reads` and
 // `writes`.
-class RowsInRooms : public RowIteration {
+class RowsInScratch : public RowIteration {
  public:
-  RowsInRooms(const char* name, const at::TensorBase& like, int64_t dim)
+  RowsInScratch(const char* name, const at::TensorBase& like, int64_t dim)
       : RowIteration(name, like, dim_set(dim, like.dim())) {
     order_as(like);
   }
 
-  void run(int64_t pieces, const Rooms::Demand& demand, int64_t steps,
-           Keyed<void(const Rooms&, Value piece)> formula);
+  void run(int64_t pieces, const TeamScratch::Demand& demand, int64_t steps,
+           Keyed<void(const TeamScratch&, Value piece)> formula);
 };
 
 }  // namespace torch_vk

@@ -1,5 +1,6 @@
-// Cuts a kernel's long loop into legs, one launch each, where even a piece that only just fills the device
-// would outlast the watchdog. Threads carry their running sums from leg to leg unrounded, so no bit changes.
+// Cuts a kernel's long loop into segments, one launch each, where even a piece that only just fills the
+// device would outlast the watchdog. Threads carry their running sums from segment to segment unrounded, so
+// no bit changes.
 #pragma once
 
 #include "launch/launch.h"
@@ -7,9 +8,9 @@
 namespace torch_vk {
 
 // Moves a thread's numbers to memory, or back in the same order.
-class Carrier {
+class SavedSums {
  public:
-  Carrier(const Pointer& own, bool saves) : own_(own), saves_(saves), offset_(0) {}
+  SavedSums(const Pointer& own, bool saves) : own_(own), saves_(saves), offset_(0) {}
 
   bool saves() const { return saves_; }
   void move(const LocalArray& numbers, Value position);
@@ -20,27 +21,27 @@ class Carrier {
   Variable offset_;
 };
 
-class Legs {
+class LoopSegments {
  public:
-  static constexpr int64_t kUnit = 512;  // steps; it divides every leg's length
+  static constexpr int64_t kUnit = 512;  // steps; it divides every segment's length
 
-  using Carry = c10::function_ref<void(Carrier&)>;
+  using Carry = c10::function_ref<void(SavedSums&)>;
 
   // A single one.
-  explicit Legs(const Grid& grid = {}) : grid_(grid) {}
+  explicit LoopSegments(const Grid& grid = {}) : grid_(grid) {}
   // The grid's thread_cost is that of all the `steps`. Each thread carries up to `carried` numbers.
-  Legs(Launch& launch, const Grid& grid, int64_t steps, ScalarType type, int64_t carried);
+  LoopSegments(Launch& launch, const Grid& grid, int64_t steps, ScalarType type, int64_t carried);
 
   void dispatch(Launch& launch, Keyed<void()> formula);
 
   // All below is for the formula.
   bool are_several() const { return count_ > 1; }
 
-  // This leg's share of a range, within a loop that starts at `origin`. It may be empty.
+  // This segment's share of a range, within a loop that starts at `origin`. It may be empty.
   std::pair<Value, Value> share(Value origin, Value begin, Value end) const;
 
   void in_first(Statements body) const;
-  // Around the loop: the threads take up their numbers, run it, and go on only after its last leg.
+  // Around the loop: the threads take up their numbers, run it, and go on only after its last segment.
   void carry_through(Carry carry, Statements loop) const;
 
  private:

@@ -1,9 +1,9 @@
 // Cooley and Tukey's decimation in time, in place. A real signal of even length becomes a complex one of half
 // that length, with its even points as the real parts.
-#include "ops/fft/fft_rooms.h"
+#include "ops/fft/fft_in_scratch.h"
 
 #include "backend/runtime/allocator.h"
-#include "engines/rowwise/rooms.h"
+#include "engines/rowwise/team_scratch.h"
 #include "ops/fft/fft_tables.h"
 
 namespace torch_vk::fft {
@@ -54,13 +54,13 @@ class Butterflies {
   Value points() const { return points_; }
   Value root(Value turn) const { return roots_.load(turn); }
 
-  void run(const Rooms& team, const Rooms::Room& room) const {
+  void run(const TeamScratch& team, const TeamScratch::ScratchArray& scratch) const {
     Variable done(1);
     for (size_t i = 0; i < kRadices.size(); ++i) {
       if (!stages_[i].defined()) continue;
       loop_while([&] { return done < stages_[i]; },
                  [&] {
-                   join(team, room, kRadices.at(i), done);
+                   join(team, scratch, kRadices.at(i), done);
                    done = done * literal(kRadices.at(i));
                  });
     }
@@ -68,16 +68,16 @@ class Butterflies {
 
  private:
   // Joins each `radix` neighbouring transforms of length `done`.
-  void join(const Rooms& team, const Rooms::Room& room, int radix, Value done) const {
+  void join(const TeamScratch& team, const TeamScratch::ScratchArray& scratch, int radix, Value done) const {
     const Value turn = roots_.size(0) / (done * literal(radix));
     team.each(0, points_ / literal(radix), [&](Value butterfly) {
       const Value k = radix % 2 == 0 ? butterfly & (done - 1) : butterfly % done;
       const Value first = (butterfly - k) * literal(radix) + k;
-      Values x{room[first]};
+      Values x{scratch[first]};
       for (int t = 1; t < radix; ++t)
-        x.push_back(room[first + literal(t) * done] * root(literal(t) * k * turn));
+        x.push_back(scratch[first + literal(t) * done] * root(literal(t) * k * turn));
       const Values harmonics = transformed(x);
-      for (int h = 0; h < radix; ++h) room.set(first + literal(h) * done, harmonics[h]);
+      for (int h = 0; h < radix; ++h) scratch.set(first + literal(h) * done, harmonics[h]);
     });
   }
 
@@ -127,15 +127,15 @@ Value mirrored(Value k, Value length, c10::function_ref<Value(Value)> lower) {
   return make_complex(real(z), select(k == 0 || k == mirror, 0, select(k < mirror, imag(z), -imag(z))));
 }
 
-at::Tensor transform_in_rooms(const at::Tensor& x, const Transform& transform) {
-  RowsInRooms rows("fft", x, transform.dim);
+at::Tensor transform_in_scratch(const at::Tensor& x, const Transform& transform) {
+  RowsInScratch rows("fft", x, transform.dim);
   const bool is_real = transform.kind == Kind::kFromReal || transform.kind == Kind::kToReal;
   const bool halved = rows.specialize(is_real && transform.length % 2 == 0);
   const int64_t points = halved ? transform.length / 2 : transform.length;
   const ScalarType part = c10::toRealValueType(x.scalar_type());
   const ScalarType complex = rows.specialize(c10::toComplexType(part));
   const auto bytes = static_cast<int64_t>(c10::elementSize(complex));
-  if (!rows.plans_for_gpu() || x.numel() == 0 || points > Rooms::most_slots(rows, bytes)) return {};
+  if (!rows.plans_for_gpu() || x.numel() == 0 || points > TeamScratch::most_slots(rows, bytes)) return {};
   const Stages stages = stages_of(points);
   if (stages.back() != points) return {};
 
@@ -166,23 +166,23 @@ at::Tensor transform_in_rooms(const at::Tensor& x, const Transform& transform) {
     const Value other = frequency(butterflies.points() - j);
     return own + other + times_minus_i(butterflies.root(j) * (own - other));
   };
-  const auto outcome = [&](const Rooms::Room& room, Value k) {
-    if (kind == Kind::kForward) return select(forward, room[k], conj(room[k]));
+  const auto outcome = [&](const TeamScratch::ScratchArray& scratch, Value k) {
+    if (kind == Kind::kForward) return select(forward, scratch[k], conj(scratch[k]));
     if (kind == Kind::kToReal)
-      return halved ? select((k & 1) == 0, real(room[k >> 1]), -imag(room[k >> 1])) : real(room[k]);
+      return halved ? select((k & 1) == 0, real(scratch[k >> 1]), -imag(scratch[k >> 1])) : real(scratch[k]);
     return mirrored(k, length, [&](Value i) {
-      if (!halved) return room[i];
+      if (!halved) return scratch[i];
       const Value half = butterflies.points();
-      const Value own = room[select(i == half, 0, i)];
-      const Value other = conj(room[select(i == 0, 0, half - i)]);
+      const Value own = scratch[select(i == half, 0, i)];
+      const Value other = conj(scratch[select(i == 0, 0, half - i)]);
       return (own + other + times_minus_i(butterflies.root(i) * (own - other))) * 0.5;
     });
   };
-  rows.run(1, {points, bytes, points / 4}, points * 2, [&](const Rooms& team, Value /*piece*/) {
-    const Rooms::Room room = team.new_room(complex);
-    team.each(0, butterflies.points(), [&](Value j) { room.set(slots.load(j), point(j)); });
-    butterflies.run(team, room);
-    team.each(0, result.size(0), [&](Value k) { result.store(k, outcome(room, k) * scale); });
+  rows.run(1, {points, bytes, points / 4}, points * 2, [&](const TeamScratch& team, Value /*piece*/) {
+    const TeamScratch::ScratchArray scratch = team.new_array(complex);
+    team.each(0, butterflies.points(), [&](Value j) { scratch.set(slots.load(j), point(j)); });
+    butterflies.run(team, scratch);
+    team.each(0, result.size(0), [&](Value k) { result.store(k, outcome(scratch, k) * scale); });
   });
   return out;
 }

@@ -1,7 +1,7 @@
 // Attention's tiles in ordinary arithmetic. The first candidate needs less than 16 KiB of workgroup memory.
 #include <bit>
 
-#include "engines/attention/tiles.h"
+#include "engines/attention/mma.h"
 #include "engines/matmul/product.h"
 
 namespace torch_vk::attention {
@@ -17,9 +17,9 @@ std::pair<Value, Value> split_bits(Value number, int divisor) {
   return {number >> literal(std::countr_zero<unsigned>(divisor)), number & literal(divisor - 1)};
 }
 
-class PlainTiles final : public Tiles {
+class PlainTiles final : public AttentionMma {
  public:
-  PlainTiles(const Spans& spans, const Legs& legs, const Pointer& earlier_runs)
+  PlainTiles(const Spans& spans, const LoopSegments& segments, const Pointer& earlier_runs)
       : spans_(spans),
         down_(split_bits(thread_index(), spans.across).first),
         across_(solo() ? 0 : split_bits(thread_index(), spans.across).second),
@@ -32,7 +32,7 @@ class PlainTiles final : public Tiles {
     if (!earlier_runs.defined()) return;
     earlier_runs_ =
         earlier_runs.advanced(group_index() * literal(count() * spans.threads()) + thread_index());
-    legs.in_first([&] {
+    segments.in_first([&] {
       loop(0, literal(count()),
            [&](Value place) { earlier_runs_.store(place * literal(spans.threads()), 0); });
     });
@@ -65,7 +65,7 @@ class PlainTiles final : public Tiles {
   void round(Value next, Statements steps) override {
     steps();
     if (earlier_runs_.defined())
-      when((next & literal(matmul::kRunLength - 1)) == 0, [&] { seldom([&] { end_run(); }); });
+      when((next & literal(matmul::kRunLength - 1)) == 0, [&] { outside_main_loop([&] { end_run(); }); });
   }
 
   void multiply(int /*most_features*/, Value features, Vectors own, Vectors other,
@@ -94,7 +94,7 @@ class PlainTiles final : public Tiles {
     const int width = spans_.tile_columns();
     const int step = std::min(spans_.tile_others(), kStagedElements / width);
     loop(0, literal(spans_.tile_others()), literal(step), [&](Value first) {
-      stage(haul([&](Value j) { return other(first + j); }, step, 0, width),
+      stage(loader([&](Value j) { return other(first + j); }, step, 0, width),
             [&](Value j, Value column) { return j * literal(width) + column; });
       barrier();
       rolled(step, [&](Value k) {
@@ -104,9 +104,9 @@ class PlainTiles final : public Tiles {
     });
   }
 
-  void carry(Carrier& carrier) const override {
-    repeat(count(), [&](Value place) { carrier.move(sums_, place); });
-    repeat(spans_.own, [&](Value i) { carrier.move(earlier_factors_, i); });
+  void carry(SavedSums& saved) const override {
+    repeat(count(), [&](Value place) { saved.move(sums_, place); });
+    repeat(spans_.own, [&](Value i) { saved.move(earlier_factors_, i); });
   }
 
   void rescale(const LocalArray& lanes) const override {
@@ -128,7 +128,7 @@ class PlainTiles final : public Tiles {
       const auto [i, j] = split_bits(place, spans_.column);
       body(row_at(i), column_at(j), copy[place]);
     };
-    seldom([&] { unrolled_if_staged(count(), visit); });
+    outside_main_loop([&] { unrolled_if_staged(count(), visit); });
   }
 
  private:
@@ -178,13 +178,13 @@ class PlainTiles final : public Tiles {
     return numbers;
   }
 
-  Haul haul(Vectors vectors, int count, Value first_feature, int features) const {
+  TileLoader loader(Vectors vectors, int count, Value first_feature, int features) const {
     return {{thread_index(), spans_.threads()}, spans_.dtype, vectors, count, first_feature, features};
   }
 
-  void stage(const Haul& haul, c10::function_ref<Value(Value vector, Value feature)> place) const {
-    haul.unload([&](Value vector, Value feature, const Pack& pack) {
-      unroll(haul.width(), [&](Value lane) { staging_->set(place(vector, feature + lane), pack[lane]); });
+  void stage(const TileLoader& loader, c10::function_ref<Value(Value vector, Value feature)> place) const {
+    loader.unload([&](Value vector, Value feature, const Pack& pack) {
+      unroll(loader.width(), [&](Value lane) { staging_->set(place(vector, feature + lane), pack[lane]); });
     });
   }
 
@@ -208,8 +208,8 @@ class PlainTiles final : public Tiles {
       return of_row(j, literal(kStagedFeatures)) + k * literal(spans_.tile_others() + kStagingPadding);
     };
     loop(0, features, literal(kStagedFeatures), [&](Value first) {
-      const Haul rows = haul(own, spans_.tile_rows(), first, kStagedFeatures);
-      const Haul others = haul(other, spans_.tile_others(), first, kStagedFeatures);
+      const TileLoader rows = loader(own, spans_.tile_rows(), first, kStagedFeatures);
+      const TileLoader others = loader(other, spans_.tile_others(), first, kStagedFeatures);
       stage(rows, of_row);
       stage(others, of_other);
       barrier();
@@ -264,8 +264,9 @@ class PlainTiles final : public Tiles {
 
 }  // namespace
 
-std::unique_ptr<Tiles> plain_tiles(const Spans& spans, const Legs& legs, const Pointer& earlier_runs) {
-  return std::make_unique<PlainTiles>(spans, legs, earlier_runs);
+std::unique_ptr<AttentionMma> plain_tiles(const Spans& spans, const LoopSegments& segments,
+                                          const Pointer& earlier_runs) {
+  return std::make_unique<PlainTiles>(spans, segments, earlier_runs);
 }
 
 }  // namespace torch_vk::attention

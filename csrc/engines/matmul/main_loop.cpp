@@ -1,29 +1,29 @@
-#include "engines/matmul/slices.h"
+#include "engines/matmul/main_loop.h"
 
 #include <bit>
 
-#include "tune/numbers.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::matmul {
 
-void Slices::add_to_key(Launch& launch, const Product& product) {
+void MainLoop::add_to_key(Launch& launch, const Product& product) {
   for (const View* view : {product.left_view, product.right_view})
-    launch.specialize(Grain(view->matrices()).key());
+    launch.specialize(FactorLayout(view->matrices()).key());
 }
 
-Slices::Slices(const Product& product, const Tiles& tiles, const Tiles::Place& place, const TileSize& size,
-               const Multiplier& multiplier)
-    : size_(size), multiplier_(multiplier) {
+MainLoop::MainLoop(const Product& product, const Tiles& tiles, const Tiles::Place& place,
+                   const TileSize& size, const BlockMma& mma)
+    : size_(size), mma_(mma) {
   add_loads(kLeft, *product.left_view, place.batch, place.row, tiles.rows());
   add_loads(kRight, *product.right_view, place.batch, place.column, tiles.columns());
-  whole_until_ = minimum(readers_[kLeft].whole_until(tiles.parts().depth()),
-                         readers_[kRight].whole_until(tiles.parts().depth()));
+  whole_until_ = minimum(loaders_[kLeft].whole_until(tiles.parts().depth()),
+                         loaders_[kRight].whole_until(tiles.parts().depth()));
 }
 
-void Slices::add_loads(Side side, const View& view, Value batch, Value first_line, Value lines) {
-  const Multiplier::Intake intake = multiplier_.intake(side);
-  Reader& reader = readers_.emplace_back(view, batch, lines, intake.width, intake.along_k);
-  reader.keep_terms(size_.depth, size_.buffers);
+void MainLoop::add_loads(Side side, const View& view, Value batch, Value first_line, Value lines) {
+  const BlockMma::Intake intake = mma_.intake(side);
+  TileLoader& loader = loaders_.emplace_back(view, batch, lines, intake.width, intake.along_k);
+  loader.keep_terms(size_.depth, size_.buffers);
   const int cell_lines = intake.along_k ? 1 : intake.width;
   const int cell_terms = intake.along_k ? intake.width : intake.stack;
   const int cells = size_.lines[side] / cell_lines * (size_.depth / cell_terms);
@@ -36,32 +36,32 @@ void Slices::add_loads(Side side, const View& view, Value batch, Value first_lin
               (intake.threads_along_k ? fast : slow) * literal(cell_terms),
               cells < size_.threads ? thread_index() < literal(cells) : Value()};
     for (int layer = 0; layer < intake.stack; ++layer) {
-      load.cells.push_back(reader.cell(first_line + load.line, load.k + literal(layer)));
-      load.packs.push_back(reader.new_pack());
+      load.cells.push_back(loader.cell(first_line + load.line, load.k + literal(layer)));
+      load.packs.push_back(loader.new_pack());
     }
     loads_.push_back(std::move(load));
   }
 }
 
-void Slices::each_load(c10::function_ref<void(const Load&)> body) const {
+void MainLoop::each_load(c10::function_ref<void(const Load&)> body) const {
   for (const Load& load : loads_) load.needed.defined() ? when(load.needed, [&] { body(load); }) : body(load);
 }
 
-void Slices::describe(Value first_k, Value end, Value buffer) const {
-  for (const Reader& reader : readers_) reader.describe(first_k, end, buffer);
+void MainLoop::describe(Value first_k, Value end, Value buffer) const {
+  for (const TileLoader& loader : loaders_) loader.describe(first_k, end, buffer);
 }
 
-void Slices::fetch(Value first_k, Value end, Value buffer) const {
+void MainLoop::fetch(Value first_k, Value end, Value buffer) const {
   each_load([&](const Load& load) {
     for (size_t i = 0; i < load.cells.size(); ++i)
-      readers_[load.side].load(load.cells[i], first_k, end, buffer, load.packs[i]);
+      loaders_[load.side].load(load.cells[i], first_k, end, buffer, load.packs[i]);
   });
 }
 
-void Slices::sweep(Value begin, Value end) const {
+void MainLoop::sweep(Value begin, Value end) const {
   const Value depth = literal(size_.depth);
   const Value last_whole = minimum(end, whole_until_) - depth;
-  seldom([&] {
+  outside_main_loop([&] {
     describe(begin, end, 0);
     barrier();
     fetch(begin, end, 0);
@@ -70,13 +70,13 @@ void Slices::sweep(Value begin, Value end) const {
   Variable buffer(0);
   loop(begin, end, depth, [&](Value first_k) {
     const Value next = first_k + depth;
-    each_load([&](const Load& load) { multiplier_.put(load.side, buffer, load.line, load.k, load.packs); });
+    each_load([&](const Load& load) { mma_.put(load.side, buffer, load.line, load.k, load.packs); });
     describe(next, end, buffer);
     barrier();
     when(
         next <= last_whole, [&] { fetch(next, {}, buffer); },
-        [&] { seldom([&] { fetch(next, end, buffer); }); });
-    multiplier_.multiply(buffer);
+        [&] { outside_main_loop([&] { fetch(next, end, buffer); }); });
+    mma_.multiply(buffer);
     if (size_.buffers == 1) {
       barrier();
     } else {
@@ -94,14 +94,15 @@ tune::Tiling oriented(tune::Tiling tiling, const Shape& shape) {
   return tiling;
 }
 
-tune::Entrants tile_entrants(const Launch& launch, const Operands& operands, size_t count, int sum_bytes,
-                             c10::function_ref<std::optional<TileSize>(size_t)> size_of) {
-  constexpr int kTermBytes = 32;  // in a Reader's table
+tune::Candidates tile_candidates(const Launch& launch, const Operands& operands, size_t count, int sum_bytes,
+                                 c10::function_ref<std::optional<TileSize>(size_t)> size_of) {
+  constexpr int kTermBytes = 32;  // in a TileLoader's table
   const vulkan::Capabilities& device = launch.capabilities();
   const Shape& shape = operands.shape;
-  const tune::Numbers& numbers = tune::numbers(launch);
-  const int tables = (Grain(operands.left).stepped ? 0 : 1) + (Grain(operands.right).stepped ? 0 : 1);
-  const int64_t parts = shape.depth < numbers.least_split_depth ? 1 : shape.depth / numbers.least_part;
+  const tune::Heuristics& heuristics = tune::heuristics(launch);
+  const int tables =
+      (FactorLayout(operands.left).stepped ? 0 : 1) + (FactorLayout(operands.right).stepped ? 0 : 1);
+  const int64_t parts = shape.depth < heuristics.least_split_depth ? 1 : shape.depth / heuristics.least_part;
 
   // Ranked by faults, the gravest first. Among tiles that are all too large, the smallest is best.
   c10::SmallVector<std::tuple<bool, bool, int64_t, uint32_t>, 12> ranked;
@@ -117,15 +118,15 @@ tune::Entrants tile_entrants(const Launch& launch, const Operands& operands, siz
     const bool hollow = shape.rows * 2 <= height || shape.columns * 2 <= width;
     const bool crowded = std::cmp_greater(
         height * width / size->threads * c10::elementSize(compute_type(operands.dtype)), sum_bytes);
-    const bool idle = tiles * parts < numbers.tiles_to_fill / 2 && height * width > 64 * 64;
+    const bool idle = tiles * parts < heuristics.tiles_to_fill / 2 && height * width > 64 * 64;
     ranked.emplace_back(hollow, crowded || idle, hollow ? height * width : 0, candidate);
   }
   std::ranges::sort(ranked);
-  tune::Entrants entrants;
+  tune::Candidates candidates;
   for (const auto& [hollow, flawed, area, candidate] : ranked) {
-    if (!hollow || entrants.empty() || choices().candidate >= 0) entrants.push_back(candidate);
+    if (!hollow || candidates.empty() || choices().candidate >= 0) candidates.push_back(candidate);
   }
-  return entrants;
+  return candidates;
 }
 
 }  // namespace torch_vk::matmul

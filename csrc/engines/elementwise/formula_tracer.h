@@ -21,19 +21,19 @@ struct SettledFormula {
   std::vector<Parameter> parameters;
 };
 
-class Rehearsal {
+class FormulaTracer {
  public:
   // Nothing, unless what `call` returns is one formula of all the operands.
   static std::optional<SettledFormula> find(c10::function_ref<at::Tensor()> call,
                                             c10::ArrayRef<at::Tensor> operands);
 
-  // Whether a rehearsal takes this call, which must then do nothing.
+  // Whether a tracer takes this call, which must then do nothing.
   static bool try_note(const Pointwise& op, const at::TensorIteratorBase& iter,
                        c10::ArrayRef<ScalarType> input_dtypes, c10::ArrayRef<c10::Scalar> arguments,
                        ScalarType argument_dtype);
 
  private:
-  static inline thread_local Rehearsal* open_ = nullptr;
+  static inline thread_local FormulaTracer* open_ = nullptr;
 
   c10::ArrayRef<at::Tensor> operands_;
   std::optional<SettledFormula> found_;

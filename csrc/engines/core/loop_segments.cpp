@@ -1,24 +1,24 @@
-#include "engines/core/legs.h"
+#include "engines/core/loop_segments.h"
 
 #include "backend/runtime/allocator.h"
 #include "expr/code.h"
 
 namespace torch_vk {
 
-void Carrier::move(const LocalArray& numbers, Value position) {
+void SavedSums::move(const LocalArray& numbers, Value position) {
   saves_ ? own_.store(offset_, numbers[position]) : numbers.set(position, own_.load(offset_));
   offset_ += literal(code().signature.workgroup_size);
 }
 
 // By the default budget, so that the same work always takes the same launches and memory.
-Legs::Legs(Launch& launch, const Grid& grid, int64_t steps, ScalarType type, int64_t carried)
+LoopSegments::LoopSegments(Launch& launch, const Grid& grid, int64_t steps, ScalarType type, int64_t carried)
     : grid_(grid), carried_(carried) {
   constexpr double kMostBudgets = 2;  // a piece may stretch twice as far
   const vulkan::Watchdog& watchdog = launch.capabilities().watchdog;
   const int64_t threads = std::min<int64_t>(grid.groups, watchdog.least_piece) * grid.workgroup_size;
   const double budgets = static_cast<double>(threads) * grid.thread_cost / watchdog.budget;
   const int64_t wanted =
-      choices().short_legs ? steps : static_cast<int64_t>(std::ceil(budgets / kMostBudgets));
+      choices().short_segments ? steps : static_cast<int64_t>(std::ceil(budgets / kMostBudgets));
   length_ = std::max<int64_t>(steps / std::max<int64_t>(wanted, 1) / kUnit, 1) * kUnit;
   if (!launch.specialize(wanted > 1 && steps > length_)) return;
   count_ = ceil_div(steps, length_);
@@ -29,30 +29,30 @@ Legs::Legs(Launch& launch, const Grid& grid, int64_t steps, ScalarType type, int
         launch.pointer(new_tensor(grid.groups * grid.workgroup_size * carried, type, launch.device()), true);
 }
 
-void Legs::dispatch(Launch& launch, Keyed<void()> formula) {
+void LoopSegments::dispatch(Launch& launch, Keyed<void()> formula) {
   if (!are_several()) return launch.dispatch(grid_, formula);
-  for (int64_t leg = 0; leg < count_; ++leg) {
+  for (int64_t segment = 0; segment < count_; ++segment) {
     Launch stage = launch;
-    first_step_ = stage.index(leg * length_);
-    end_step_ = stage.index((leg + 1) * length_);
-    is_last_ = stage.scalar(leg + 1 == count_, c10::kBool);
+    first_step_ = stage.index(segment * length_);
+    end_step_ = stage.index((segment + 1) * length_);
+    is_last_ = stage.scalar(segment + 1 == count_, c10::kBool);
     stage.dispatch(grid_, formula);
   }
 }
 
-std::pair<Value, Value> Legs::share(Value origin, Value begin, Value end) const {
+std::pair<Value, Value> LoopSegments::share(Value origin, Value begin, Value end) const {
   if (!are_several()) return {begin, end};
   return {maximum(begin, origin + first_step_), minimum(end, origin + end_step_)};
 }
 
-void Legs::in_first(Statements body) const { are_several() ? when(first_step_ == 0, body) : body(); }
+void LoopSegments::in_first(Statements body) const { are_several() ? when(first_step_ == 0, body) : body(); }
 
-void Legs::carry_through(Carry carry, Statements loop) const {
+void LoopSegments::carry_through(Carry carry, Statements loop) const {
   if (!are_several()) return loop();
   const auto move_all = [&](bool saves) {
     const Value room = literal(carried_ * grid_.workgroup_size);
-    Carrier carrier(memory_.advanced(group_index() * room + thread_index()), saves);
-    carry(carrier);
+    SavedSums saved(memory_.advanced(group_index() * room + thread_index()), saves);
+    carry(saved);
   };
   when(first_step_ > 0, [&] { move_all(false); });
   loop();

@@ -7,7 +7,7 @@
 namespace torch_vk::tune {
 
 // As they are for a discrete GPU.
-struct Numbers {
+struct Heuristics {
   // What occupies the device.
   int64_t tiles_to_fill = 128;   // of a matrix product
   int64_t sweeps_to_fill = 256;  // workgroups of attention
@@ -62,10 +62,10 @@ struct Numbers {
 // The same for every class.
 constexpr int kPlainThreads = 128;  // of a workgroup whose threads share nothing
 constexpr int kCellThreads = 64;
-constexpr int kRoomThreads = 256;
-constexpr int64_t kMostRoomBytes = 32 << 10;  // of a workgroup
-constexpr int kListElements = 8;              // for each thread, in a pointwise operator over lists
-constexpr int64_t kFirstRun = 32;             // of a sort on a software renderer
+constexpr int kScratchThreads = 256;
+constexpr int64_t kMostScratchBytes = 32 << 10;  // of a workgroup
+constexpr int kListElements = 8;                 // for each thread, in a pointwise operator over lists
+constexpr int64_t kFirstRun = 32;                // of a sort on a software renderer
 constexpr int64_t kMergedPerThread = 16;
 constexpr int64_t kMostToTryAll = 32;    // test elements of `isin`; more are sorted
 constexpr int64_t kLargePart = 1 << 16;  // of `cat`, which pays for a launch that moves 16 bytes at a time
@@ -79,6 +79,6 @@ constexpr int64_t kLargestGeneralSpectrum = 32;  // likewise, if it is not Hermi
 constexpr int64_t kLongestReflectedAtOnce = 8192;
 constexpr int64_t kLargestSubstitution = 32;  // a larger triangular system is cut in two
 
-const Numbers& numbers(const Launch& launch);
+const Heuristics& heuristics(const Launch& launch);
 
 }  // namespace torch_vk::tune

@@ -1,7 +1,7 @@
-// A fast path runs on a device only after it has agreed there with the floor kernel.
+// A fast path runs on a device only after it has agreed there with the reference kernel.
 #pragma once
 
-#include "tune/ledger.h"
+#include "tune/tuning_cache.h"
 
 namespace torch_vk::tune {
 
@@ -11,7 +11,7 @@ bool is_switched_off(const Launch& launch, FastPath path);
 
 // Calls `agrees` once for each form of the path. If that fails, the whole path is switched off, with a
 // warning.
-bool is_trusted(const Launch& launch, FastPath path, const Topic& form, c10::function_ref<bool()> agrees);
+bool is_trusted(const Launch& launch, FastPath path, const TuningKey& form, c10::function_ref<bool()> agrees);
 
 // Whole numbers from -3 to 3 times `unit`, which do not disturb PyTorch's generators.
 at::Tensor check_data(c10::IntArrayRef sizes, ScalarType dtype, c10::Device device, int64_t seed,

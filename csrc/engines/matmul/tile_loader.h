@@ -7,8 +7,8 @@
 namespace torch_vk::matmul {
 
 // How a factor lies in memory.
-struct Grain {
-  explicit Grain(const Matrices& factor);
+struct FactorLayout {
+  explicit FactorLayout(const Matrices& factor);
 
   int64_t key() const;
 
@@ -18,7 +18,7 @@ struct Grain {
   bool near;        // 32 bits count its bytes
 };
 
-class Reader {
+class TileLoader {
  public:
   // What one load gives: `width` neighbours along k, or else along the lines.
   struct Cell {
@@ -27,7 +27,7 @@ class Reader {
     std::vector<View::Place> places;
   };
 
-  Reader(const View& view, Value batch, Value lines, int width, bool along_k);
+  TileLoader(const View& view, Value batch, Value lines, int width, bool along_k);
 
   // Lines past the last repeat earlier ones. Their sums are never stored.
   Cell cell(Value line, Value k) const;
@@ -42,7 +42,7 @@ class Reader {
   void load(const Cell& cell, Value first_k, Value end, Value buffer, const Pack& into) const;
   // The same for a stepped factor, whose codes, if it has any, are not rounded to its dtype.
   Elements load(const Cell& cell, Value first_k, Value end) const;
-  Value whole_until(Value depth) const { return grain_.packing.ragged ? depth - 1 : depth; }
+  Value whole_until(Value depth) const { return layout_.packing.ragged ? depth - 1 : depth; }
 
  private:
   View::Place place_of(Value line, Value k) const;
@@ -52,7 +52,7 @@ class Reader {
                   c10::function_ref<void(const Pointer&)> read) const;
 
   View view_;
-  Grain grain_;
+  FactorLayout layout_;
   int width_;
   bool along_k_;
   bool packed_;

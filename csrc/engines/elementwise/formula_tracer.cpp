@@ -1,31 +1,31 @@
-#include "engines/elementwise/rehearsal.h"
+#include "engines/elementwise/formula_tracer.h"
 
 #include <c10/util/ScopeExit.h>
 
 namespace torch_vk {
 
-std::optional<SettledFormula> Rehearsal::find(c10::function_ref<at::Tensor()> call,
-                                              c10::ArrayRef<at::Tensor> operands) {
-  Rehearsal rehearsal;
-  rehearsal.operands_ = operands;
-  open_ = &rehearsal;
+std::optional<SettledFormula> FormulaTracer::find(c10::function_ref<at::Tensor()> call,
+                                                  c10::ArrayRef<at::Tensor> operands) {
+  FormulaTracer tracer;
+  tracer.operands_ = operands;
+  open_ = &tracer;
   Launch::forbidden = true;
   const auto closes = c10::make_scope_exit([] {
     open_ = nullptr;
     Launch::forbidden = false;
   });
   const at::Tensor result = call();
-  if (!rehearsal.found_ || !result.is_same(rehearsal.result_)) return std::nullopt;
+  if (!tracer.found_ || !result.is_same(tracer.result_)) return std::nullopt;
   std::set<size_t> used;
-  for (const SettledFormula::Parameter& parameter : rehearsal.found_->parameters) {
+  for (const SettledFormula::Parameter& parameter : tracer.found_->parameters) {
     if (parameter.operand) used.insert(*parameter.operand);
   }
-  return used.size() == operands.size() ? rehearsal.found_ : std::nullopt;
+  return used.size() == operands.size() ? tracer.found_ : std::nullopt;
 }
 
-bool Rehearsal::try_note(const Pointwise& op, const at::TensorIteratorBase& iter,
-                         c10::ArrayRef<ScalarType> input_dtypes, c10::ArrayRef<c10::Scalar> arguments,
-                         ScalarType argument_dtype) {
+bool FormulaTracer::try_note(const Pointwise& op, const at::TensorIteratorBase& iter,
+                             c10::ArrayRef<ScalarType> input_dtypes, c10::ArrayRef<c10::Scalar> arguments,
+                             ScalarType argument_dtype) {
   if (open_ == nullptr) return false;
   TORCH_CHECK_NOT_IMPLEMENTED(!open_->found_ && iter.noutputs() == 1, op.name, " is not one formula");
   SettledFormula found{op.name, op.formula, iter.common_dtype(), iter.dtype(0), {}};

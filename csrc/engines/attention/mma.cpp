@@ -1,4 +1,4 @@
-#include "engines/attention/tiles.h"
+#include "engines/attention/mma.h"
 
 #include <bit>
 
@@ -34,20 +34,20 @@ Spans::Spans(Launch& launch, const Form& form, ScalarType dtype, int64_t rows, i
   int64_t columns = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(width)), 16, 64);
   if (kind == Form::kOnUnits) {
     const matmul::UnitShape unit(launch.capabilities(), dtype);
-    keeps = form.sweeping.keeps;
-    down = form.sweeping.rows;
+    keeps = form.config.keeps;
+    down = form.config.rows;
     across = unit.threads / unit.rows;
     other = kOthersOnUnits / across;
     const int64_t some = std::max<int64_t>(width, 1);
-    columns = ceil_div(some, ceil_div(some, form.sweeping.columns) * kLargestUnit) * kLargestUnit;
+    columns = ceil_div(some, ceil_div(some, form.config.columns) * kLargestUnit) * kLargestUnit;
   } else if (kind == Form::kStaged) {
     across = 8;
     other = type == c10::kFloat ? 4 : 2;
     if (rows > down) {
       own = other;
-      down = form.sweeping.rows / 4;
+      down = form.config.rows / 4;
     }
-    if (width > columns && type == c10::kFloat) columns = form.sweeping.columns;
+    if (width > columns && type == c10::kFloat) columns = form.config.columns;
   }
   column = static_cast<int>(columns / across);
   launch.specialize_all({kind, static_cast<int>(dtype), keeps, down, own, column});
@@ -81,7 +81,8 @@ void Vector::load(Value feature, const Pack& into) const {
   });
 }
 
-Haul::Haul(const Crew& crew, ScalarType dtype, Vectors vectors, int count, Value first_feature, int features)
+TileLoader::TileLoader(const Crew& crew, ScalarType dtype, Vectors vectors, int count, Value first_feature,
+                       int features)
     : crew_(crew),
       width_(pack_width(dtype)),
       packs_in_vector_(features / width_),
@@ -92,7 +93,7 @@ Haul::Haul(const Crew& crew, ScalarType dtype, Vectors vectors, int count, Value
   });
 }
 
-void Haul::unload(c10::function_ref<void(Value, Value, const Pack&)> put) const {
+void TileLoader::unload(c10::function_ref<void(Value, Value, const Pack&)> put) const {
   const auto divmod = [&](Value slot) {
     const Value vector = convert(convert(slot, c10::kUInt32) / literal(packs_in_vector_), c10::kInt);
     return std::pair(vector, slot - vector * literal(packs_in_vector_));

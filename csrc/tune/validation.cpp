@@ -1,4 +1,4 @@
-#include "tune/trust.h"
+#include "tune/validation.h"
 
 #include <ATen/CPUGeneratorImpl.h>
 
@@ -28,7 +28,8 @@ bool passes(c10::function_ref<bool()> agrees) try {
 bool is_switched_off(const Launch& launch, FastPath path) { return switched_off(launch, path); }
 
 // A failure is not saved, so that each process warns, and an update of the driver is noticed.
-bool is_trusted(const Launch& launch, FastPath path, const Topic& form, c10::function_ref<bool()> agrees) {
+bool is_trusted(const Launch& launch, FastPath path, const TuningKey& form,
+                c10::function_ref<bool()> agrees) {
   if (!choices().checks || recall(launch, form)) return true;
   if (passes(agrees)) {
     save(launch, form, 1);

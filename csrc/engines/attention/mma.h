@@ -4,19 +4,19 @@
 // pair a weight, and adds the others' vectors by those weights to its rows' sums.
 #pragma once
 
-#include "engines/core/legs.h"
+#include "engines/core/loop_segments.h"
 #include "engines/matmul/matrices.h"
 #include "tune/candidates.h"
 
 namespace torch_vk::attention {
 
 struct Form {
-  // Solo threads use no workgroup memory and no barrier. That is the floor kernel, and suits a software
+  // Solo threads use no workgroup memory and no barrier. That is the reference kernel, and suits a software
   // renderer.
   enum Kind : uint8_t { kSolo, kStaged, kOnUnits };
 
   Kind kind = kSolo;
-  tune::Sweeping sweeping = {};
+  tune::AttentionConfig config = {};
 };
 
 // Whether the matrix units can take vectors of this dtype, with up to so many features.
@@ -68,14 +68,15 @@ using Vectors = c10::function_ref<Vector(Value number)>;
 
 // Some features of some vectors, in packs of 16 bytes, on their way from memory to workgroup memory.
 // Neighbouring threads take neighbouring features.
-class Haul {
+class TileLoader {
  public:
   struct Crew {
     Value member;
     int size;
   };
 
-  Haul(const Crew& crew, ScalarType dtype, Vectors vectors, int count, Value first_feature, int features);
+  TileLoader(const Crew& crew, ScalarType dtype, Vectors vectors, int count, Value first_feature,
+             int features);
 
   int width() const { return width_; }
   // Features count from the first.
@@ -90,7 +91,7 @@ class Haul {
 };
 
 // Lives within a kernel. Rows, others and columns count from the start of their tiles.
-class Tiles {
+class AttentionMma {
  public:
   // One of this thread's rows, and its place in an array from new_lanes.
   struct Row {
@@ -98,7 +99,7 @@ class Tiles {
   };
   using Combine = Value (*)(Value, Value);
 
-  virtual ~Tiles() = default;
+  virtual ~AttentionMma() = default;
 
   // One number for each pair of the tile, or for each row and each of the threads that share it.
   virtual LocalArray new_pairs() const = 0;
@@ -126,14 +127,15 @@ class Tiles {
   virtual void accumulate(const LocalArray& weights, Vectors other) = 0;
 
   // The sums, and up to one more number for each row.
-  virtual void carry(Carrier& carrier) const = 0;
+  virtual void carry(SavedSums& saved) const = 0;
 
   virtual void rescale(const LocalArray& lanes) const = 0;
   virtual void each_sum(c10::function_ref<void(Value row, Value column, Value sum)> body) const = 0;
 };
 
 // `earlier_runs` has room for all workgroups' sums, if they are added up in runs.
-std::unique_ptr<Tiles> plain_tiles(const Spans& spans, const Legs& legs, const Pointer& earlier_runs);
-std::unique_ptr<Tiles> unit_tiles(const Spans& spans);
+std::unique_ptr<AttentionMma> plain_tiles(const Spans& spans, const LoopSegments& segments,
+                                          const Pointer& earlier_runs);
+std::unique_ptr<AttentionMma> unit_tiles(const Spans& spans);
 
 }  // namespace torch_vk::attention

@@ -3,7 +3,7 @@
 // weigh them in registers and hand the weights back the same way.
 #include <bit>
 
-#include "engines/attention/tiles.h"
+#include "engines/attention/mma.h"
 #include "engines/matmul/units.h"
 #include "expr/code.h"
 
@@ -11,14 +11,14 @@ namespace torch_vk::attention {
 namespace {
 
 using matmul::each_step;
-using matmul::Shelf;
-using matmul::UnitMatrices;
+using matmul::Fragments;
+using matmul::SharedTile;
 
-constexpr int kShelvedFeatures = 128;
+constexpr int kSharedFeatures = 128;
 constexpr int kMostKeptFeatures = 256;
 constexpr int kDotPadding = 4;
 
-class UnitTiles final : public Tiles {
+class UnitTiles final : public AttentionMma {
  public:
   explicit UnitTiles(const Spans& spans)
       : spans_(spans),
@@ -27,10 +27,10 @@ class UnitTiles final : public Tiles {
         top_(matmul::subgroup_index() * literal(unit_.rows)),
         row_(top_ + (matmul::lane_index() >> literal(std::countr_zero<unsigned>(spans.across)))),
         across_(matmul::lane_index() & literal(spans.across - 1)),
-        shelves_{Shelf(unit_, others_, kShelvedFeatures), Shelf(unit_, others_, kShelvedFeatures)},
-        own_shelf_(unit_, spans.tile_rows(), others_),
+        shared_{SharedTile(unit_, others_, kSharedFeatures), SharedTile(unit_, others_, kSharedFeatures)},
+        own_shared_(unit_, spans.tile_rows(), others_),
         corners_(LocalArray::kWorkgroup, spans.type, spans.tile_rows() * pitch()),
-        sums_(UnitMatrices::kSum, spans.tile_columns() / unit_.columns) {
+        sums_(Fragments::kSum, spans.tile_columns() / unit_.columns) {
     sums_.clear();
     before_sweep_ = code().line("");
   }
@@ -62,23 +62,23 @@ class UnitTiles final : public Tiles {
   void round(Value /*next*/, Statements steps) override {
     next_loads_ = code().line("");
     steps();
-    if (shelved_ % 2 == 1) barrier();
+    if (shared_count_ % 2 == 1) barrier();
   }
 
   void multiply(int most_features, Value /*features*/, Vectors own, Vectors other,
                 const LocalArray& pairs) override {
     const int columns = others_ / unit_.columns;
     const int features = static_cast<int>(ceil_div(most_features, others_)) * others_;
-    const std::optional<UnitMatrices> kept = keep(own, features);
-    const UnitMatrices dots(UnitMatrices::kSum, columns);
+    const std::optional<Fragments> kept = keep(own, features);
+    const Fragments dots(Fragments::kSum, columns);
     dots.clear();
-    for (int first = 0; first < features; first += kShelvedFeatures) {
-      const int length = std::min(features - first, kShelvedFeatures);
-      const Shelf& shelf = shelve(other, first, length);
-      const auto add_features = [&](Value k, const UnitMatrices& lefts, Value left) {
+    for (int first = 0; first < features; first += kSharedFeatures) {
+      const int length = std::min(features - first, kSharedFeatures);
+      const SharedTile& shared = share(other, first, length);
+      const auto add_features = [&](Value k, const Fragments& lefts, Value left) {
         unroll(columns, [&](Value j) {
-          const UnitMatrices right(UnitMatrices::kRightFactor, 1);
-          right.load(0, shelf, j * literal(unit_.columns), k, /*along_k=*/true);
+          const Fragments right(Fragments::kRightFactor, 1);
+          right.load(0, shared, j * literal(unit_.columns), k, /*along_k=*/true);
           dots.add_product(j, lefts, left, right, 0);
         });
       };
@@ -89,7 +89,7 @@ class UnitTiles final : public Tiles {
         continue;
       }
       loop(0, literal(length), literal(others_), [&](Value begin) {
-        const UnitMatrices lefts(UnitMatrices::kLeftFactor, own_steps());
+        const Fragments lefts(Fragments::kLeftFactor, own_steps());
         fetch_own(own, begin + literal(first), lefts, 0);
         each_step(own_steps(),
                   [&](Value step) { add_features(begin + step * literal(unit_.depth), lefts, step); });
@@ -107,36 +107,36 @@ class UnitTiles final : public Tiles {
       const Value first = number * literal(unit_.width);
       const Pack pack(spans_.dtype);
       unroll(unit_.width, [&](Value lane) { pack.insert(lane, weights[first + lane]); });
-      own_shelf_.put(row_, across_ * literal(spans_.other) + first, pack);
+      own_shared_.put(row_, across_ * literal(spans_.other) + first, pack);
     });
-    const UnitMatrices lefts(UnitMatrices::kLeftFactor, own_steps());
+    const Fragments lefts(Fragments::kLeftFactor, own_steps());
     take_own(lefts, 0);
-    for (int first = 0; first < spans_.tile_columns(); first += kShelvedFeatures) {
-      const int length = std::min(spans_.tile_columns() - first, kShelvedFeatures);
-      const Shelf& shelf = shelve(other, first, length);
+    for (int first = 0; first < spans_.tile_columns(); first += kSharedFeatures) {
+      const int length = std::min(spans_.tile_columns() - first, kSharedFeatures);
+      const SharedTile& shared = share(other, first, length);
       each_step(own_steps(), [&](Value step) {
         unroll(length / unit_.columns, [&](Value j) {
-          const UnitMatrices right(UnitMatrices::kRightFactor, 1);
-          right.load(0, shelf, j * literal(unit_.columns), step * literal(unit_.depth), /*along_k=*/false);
+          const Fragments right(Fragments::kRightFactor, 1);
+          right.load(0, shared, j * literal(unit_.columns), step * literal(unit_.depth), /*along_k=*/false);
           sums_.add_product(j + literal(first / unit_.columns), lefts, step, right, 0);
         });
       });
     }
   }
 
-  void carry(Carrier& carrier) const override { sums_.carry(carrier, unit_, corners_, corner(), pitch()); }
+  void carry(SavedSums& saved) const override { sums_.carry(saved, unit_, corners_, corner(), pitch()); }
 
   void rescale(const LocalArray& lanes) const override {
     each_own_column([&](Value /*column*/, Value place) { corners_.set(place, lanes[0]); });
     matmul::subgroup_barrier();
-    const UnitMatrices factors(UnitMatrices::kSum, 1);
+    const Fragments factors(Fragments::kSum, 1);
     factors.load(0, corners_, corner(), pitch());
     matmul::subgroup_barrier();
     unroll(sum_count(), [&](Value j) { sums_.scale(j, factors); });
   }
 
   void each_sum(c10::function_ref<void(Value, Value, Value)> body) const override {
-    seldom([&] {
+    outside_main_loop([&] {
       // A rolled loop keeps the body in one copy.
       loop(0, literal(sum_count()), [&](Value j) {
         unroll(sum_count(),
@@ -167,42 +167,43 @@ class UnitTiles final : public Tiles {
   }
 
   // The shelves take turns, so one barrier serves each. The loads start while the shelf before is in use.
-  const Shelf& shelve(Vectors other, int first, int length) {
-    std::optional<Haul> haul;
+  const SharedTile& share(Vectors other, int first, int length) {
+    std::optional<TileLoader> loader;
     code().insert_before(next_loads_, [&] {
-      haul.emplace(Haul::Crew{thread_index(), spans_.threads()}, spans_.dtype, other, others_, literal(first),
-                   length);
+      loader.emplace(TileLoader::Crew{thread_index(), spans_.threads()}, spans_.dtype, other, others_,
+                     literal(first), length);
     });
-    const Shelf& shelf = shelves_.at(shelved_++ % 2);
-    haul.value().unload([&](Value j, Value feature, const Pack& pack) { shelf.put(j, feature, pack); });
+    const SharedTile& shared = shared_.at(shared_count_++ % 2);
+    loader.value().unload([&](Value j, Value feature, const Pack& pack) { shared.put(j, feature, pack); });
     barrier();
     next_loads_ = code().line("");
-    return shelf;
+    return shared;
   }
 
-  void take_own(const UnitMatrices& lefts, Value first) const {
+  void take_own(const Fragments& lefts, Value first) const {
     matmul::subgroup_barrier();
     each_step(own_steps(), [&](Value step) {
-      lefts.load(first + step, own_shelf_, top_, step * literal(unit_.depth), /*along_k=*/true);
+      lefts.load(first + step, own_shared_, top_, step * literal(unit_.depth), /*along_k=*/true);
     });
     matmul::subgroup_barrier();
   }
 
-  void fetch_own(Vectors own, Value first_feature, const UnitMatrices& lefts, Value first) const {
-    const Haul haul(
+  void fetch_own(Vectors own, Value first_feature, const Fragments& lefts, Value first) const {
+    const TileLoader loader(
         {matmul::lane_index(), unit_.threads}, spans_.dtype, [&](Value i) { return own(top_ + i); },
         unit_.rows, first_feature, others_);
-    haul.unload([&](Value i, Value feature, const Pack& pack) { own_shelf_.put(top_ + i, feature, pack); });
+    loader.unload(
+        [&](Value i, Value feature, const Pack& pack) { own_shared_.put(top_ + i, feature, pack); });
     take_own(lefts, first);
   }
 
-  std::optional<UnitMatrices> keep(Vectors own, int features) {
-    std::optional<UnitMatrices> kept;
+  std::optional<Fragments> keep(Vectors own, int features) {
+    std::optional<Fragments> kept;
     if (!spans_.keeps || kept_features_ + features > kMostKeptFeatures) return kept;
     kept_features_ += features;
     code().insert_before(before_sweep_, [&] {
-      const UnitMatrices& lefts = kept.emplace(UnitMatrices::kLeftFactor, features / unit_.depth);
-      seldom([&] {
+      const Fragments& lefts = kept.emplace(Fragments::kLeftFactor, features / unit_.depth);
+      outside_main_loop([&] {
         each_step(features / others_, [&](Value turn) {
           fetch_own(own, turn * literal(others_), lefts, turn * literal(own_steps()));
         });
@@ -217,18 +218,18 @@ class UnitTiles final : public Tiles {
   Value top_;  // the subgroup's first row
   Value row_;
   Value across_;
-  std::array<Shelf, 2> shelves_;
-  Shelf own_shelf_;  // for the rows' weights, or as many of their features
+  std::array<SharedTile, 2> shared_;
+  SharedTile own_shared_;  // for the rows' weights, or as many of their features
   LocalArray corners_;
-  UnitMatrices sums_;
+  Fragments sums_;
   Code::Mark before_sweep_, next_loads_;
-  int shelved_ = 0;
+  int shared_count_ = 0;
   int kept_features_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Tiles> unit_tiles(const Spans& spans) {
+std::unique_ptr<AttentionMma> unit_tiles(const Spans& spans) {
   matmul::declare_units(matmul::UnitShape(code().capabilities, spans.dtype));
   return std::make_unique<UnitTiles>(spans);
 }

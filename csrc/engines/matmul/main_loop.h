@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engines/matmul/product.h"
-#include "engines/matmul/reader.h"
+#include "engines/matmul/tile_loader.h"
 #include "tune/candidates.h"
 #include "tune/tuner.h"
 
@@ -21,7 +21,7 @@ struct TileSize {
 };
 
 // What keeps a slice in workgroup memory and multiplies it.
-class Multiplier {
+class BlockMma {
  public:
   // Each thread brings cells of `stack` packs, for neighbouring k.
   struct Intake {
@@ -31,19 +31,19 @@ class Multiplier {
     int stack = 1;
   };
 
-  virtual ~Multiplier() = default;
+  virtual ~BlockMma() = default;
   virtual Intake intake(Side side) const = 0;
   virtual void put(Side side, Value buffer, Value line, Value k, c10::ArrayRef<Pack> packs) const = 0;
   virtual void multiply(Value buffer) const = 0;
 };
 
-class Slices {
+class MainLoop {
  public:
   // Before the kernel's launch.
   static void add_to_key(Launch& launch, const Product& product);
 
-  Slices(const Product& product, const Tiles& tiles, const Tiles::Place& place, const TileSize& size,
-         const Multiplier& multiplier);
+  MainLoop(const Product& product, const Tiles& tiles, const Tiles::Place& place, const TileSize& size,
+           const BlockMma& mma);
 
   void sweep(Value begin, Value end) const;
 
@@ -52,7 +52,7 @@ class Slices {
     Side side;
     Value line, k;
     Value needed;  // absent if every thread has such a cell
-    std::vector<Reader::Cell> cells = {};
+    std::vector<TileLoader::Cell> cells = {};
     std::vector<Pack> packs = {};
   };
 
@@ -62,8 +62,8 @@ class Slices {
   void fetch(Value first_k, Value end, Value buffer) const;
 
   TileSize size_;
-  const Multiplier& multiplier_;
-  std::vector<Reader> readers_;
+  const BlockMma& mma_;
+  std::vector<TileLoader> loaders_;
   std::vector<Load> loads_;
   Value whole_until_;
 };
@@ -73,7 +73,7 @@ tune::Tiling oriented(tune::Tiling tiling, const Shape& shape);
 
 // Those of `count` candidates that the device holds and the shape can use. The default is the first within
 // `sum_bytes` for each thread that the matrices fill, and that does not leave the device idle.
-tune::Entrants tile_entrants(const Launch& launch, const Operands& operands, size_t count, int sum_bytes,
-                             c10::function_ref<std::optional<TileSize>(size_t)> size_of);
+tune::Candidates tile_candidates(const Launch& launch, const Operands& operands, size_t count, int sum_bytes,
+                                 c10::function_ref<std::optional<TileSize>(size_t)> size_of);
 
 }  // namespace torch_vk::matmul
