@@ -28,7 +28,7 @@ endif
 UNOPTIMISED ?= GALLIVM_PERF=nopt
 
 .PHONY: setup demo test test-conformance test-slow test-libraries lint format acceptance conformance
-.PHONY: audit audit-replay audit-ggml bench bench-compiled scaling sanitize soak cross wheel check-install
+.PHONY: audit audit-models audit-replay audit-ggml bench bench-compiled scaling sanitize soak cross wheel check-install
 .NOTPARALLEL:
 
 $(PYTHON):
@@ -104,6 +104,9 @@ conformance: setup
 # These unpack Debian's packages into the user's cache folder on first use.
 audit: setup
 	$(PYTHON) -m audit $(ARGS)
+
+audit-models: setup
+	$(PYTHON) -m audit.models $(ARGS)
 
 audit-replay: setup
 	audit/on rdna3 $(PYTHON) -m audit.replay

@@ -65,6 +65,17 @@ def attention(heads: int, length: int, width: int) -> Work:
     return _computing(context, _call("flash_attn_ext", context, *inputs, None, *scale_bias_and_cap))
 
 
+def convolution(channels: int, side: int) -> Work:
+    """A window of 3 x 3, in float16. Its images can only be float32."""
+    context = _context()
+    inputs = (
+        _tensor(context, FLOAT16, 3, 3, channels, channels),
+        _tensor(context, FLOAT32, side, side, channels, 1),
+    )
+    strides_paddings_and_dilations = [c_int(1)] * 6
+    return _computing(context, _call("conv_2d_direct", context, *inputs, *strides_paddings_and_dilations))
+
+
 # What the limits in figures.py refer to.
 YARDSTICKS: dict[str, Callable[[], Work]] = {
     "matmul": functools.partial(linear, FLOAT16, FLOAT16, 4096, 4096),

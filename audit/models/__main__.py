@@ -1,0 +1,67 @@
+"""Estimates whole models for a real GPU from its driver's machine code, and fails if one misses its goal."""
+
+import argparse
+import dataclasses
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from audit.models import beside_ggml, report
+from audit.models.estimate import Estimate, Total, add_up
+from audit.models.gpus import GPUS
+from audit.models.kernels import Key
+from audit.models.record import record
+from audit.models.traces import Trace, read_traces
+from audit.models.workloads import WORKLOADS
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m audit.models", description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="a regular expression that picks workloads")
+    parser.add_argument("--launches", action="store_true", help="list the time by operator, and by launch")
+    parser.add_argument("--strict", action="store_true", help="fail on the known gaps too")
+    parser.add_argument("--out", type=Path, default=Path("build/audit/models"), help="receives the kernels")
+    arguments = parser.parse_args()
+    every = WORKLOADS + beside_ggml.OURS
+    arguments.chosen = {it.name: it for it in every if re.search(arguments.pattern, it.name)}
+    if not arguments.chosen:
+        parser.error("no workload matches")
+    return arguments
+
+
+def estimates(library: str, gpu: str, out: Path, names: list[str]) -> Iterator[tuple[Trace, Total]]:
+    if not names:
+        return
+    folder = out.resolve() / f"{library}-{gpu}"
+    record(library, gpu, folder, names)
+    known: dict[Key, Estimate] = {}
+    for trace in read_traces(folder, GPUS[gpu]):
+        yield trace, add_up(trace, GPUS[gpu], known)
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    chosen, failures = arguments.chosen, set(arguments.chosen)
+    compared = [name for name in chosen if name in beside_ggml.THEIRS]
+    ggml = {trace.name: total.seconds for trace, total in estimates("ggml", "rdna3", arguments.out, compared)}
+    report.print_header()
+    for gpu in GPUS:
+        names = [it.name for it in chosen.values() if it.gpu == gpu]
+        for trace, total in estimates("torch_vk", gpu, arguments.out, names):
+            workload = chosen[trace.name]
+            if trace.name in compared:
+                workload = dataclasses.replace(workload, target=ggml.get(trace.name, 0) / trace.ideal)
+            outcome, fails = report.verdict_on(workload, trace, total, arguments.strict)
+            report.print_row(workload, trace, total, outcome)
+            if arguments.launches:
+                report.print_operators(total)
+                report.print_launches(total)
+            if not fails:
+                failures.remove(trace.name)
+    print(f"\nFailed, or did not run: {len(failures)} of {len(chosen)}", *sorted(failures), sep="\n  ")
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
