@@ -65,12 +65,19 @@ add_custom_command(
           -P "${PROJECT_SOURCE_DIR}/cmake/embed_shaders.cmake"
   DEPENDS ${shaders} cmake/embed_shaders.cmake)
 
+file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS csrc/*.cpp csrc/*.h)
+add_custom_command(
+  OUTPUT build_digest.cpp
+  COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}" -DOUTPUT=build_digest.cpp
+          -P "${PROJECT_SOURCE_DIR}/cmake/digest_sources.cmake"
+  DEPENDS ${all_sources} ${shaders} cmake/digest_sources.cmake)
+
 file(GLOB_RECURSE vulkan_sources CONFIGURE_DEPENDS csrc/vulkan/*.cpp)
-add_library(vulkan_layer STATIC ${vulkan_sources} shader_files.cpp)
+add_library(vulkan_layer STATIC ${vulkan_sources} shader_files.cpp build_digest.cpp)
 target_include_directories(vulkan_layer PUBLIC csrc)
 target_include_directories(vulkan_layer SYSTEM PUBLIC "${VULKAN_HEADERS}" "${SHADERC_HEADERS}")
 target_link_libraries(vulkan_layer PUBLIC "${SHADERC}" Threads::Threads ${CMAKE_DL_LIBS})
-set_source_files_properties(shader_files.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(shader_files.cpp build_digest.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT CMAKE_UNITY_BUILD)
   target_precompile_headers(vulkan_layer PRIVATE csrc/vulkan/base/api.h)
 endif()
@@ -91,9 +98,6 @@ set_target_properties(_C PROPERTIES UNITY_BUILD_MODE ${TORCH_VK_UNITY_MODE})
 target_link_libraries(_C PRIVATE torch vulkan_layer)
 # CMake's own run path leaves out folders inside the source tree, such as .venv/lib.
 set_target_properties(_C PROPERTIES INSTALL_RPATH "${shaderc_folder}")
-file(STRINGS pyproject.toml version REGEX "^version = ")
-string(REPLACE "version = " "" version "${version}")
-target_compile_definitions(_C PRIVATE "TORCH_VK_VERSION=${version}")
 target_precompile_headers(_C PRIVATE csrc/precompiled.h)
 if(CMAKE_DISABLE_PRECOMPILE_HEADERS)
   target_compile_options(_C PRIVATE -include "${PROJECT_SOURCE_DIR}/csrc/precompiled.h")

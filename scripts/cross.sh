@@ -32,7 +32,7 @@ compile_for() {
   # PyTorch's imports from a DLL are written for Microsoft's compiler alone.
   sed -i '/#define C10_BUILD_SHARED_LIBS/d' "$torch/torch/headeronly/macros/cmake_macros.h"
   find $out/units -name '*.cpp' -printf '%f\n' | xargs -P "$jobs" -I {} \
-    python -m ziglang c++ -target "$target" -std=c++20 -O0 -g0 -fno-sanitize=undefined -Wall -DNDEBUG -DTORCH_VK_VERSION='""' \
+    python -m ziglang c++ -target "$target" -std=c++20 -O0 -g0 -fno-sanitize=undefined -Wall -DNDEBUG \
     -I csrc -isystem $out/include -isystem "$home/python" -isystem "$torch" -isystem "$torch/torch/csrc/api/include" \
     -c $out/units/{} -o "$home/{}.o"
   echo "$target: $(find csrc -name '*.cpp' | wc -l) files compiled"

@@ -101,6 +101,16 @@ def launches_of(function, *args):
     return torch.vk.launch_count() - before
 
 
+def kernels_of(function, *args):
+    """The names of the kernels that a second run launches. The first may also launch checks."""
+    moved = tree_map_only(torch.Tensor, lambda tensor: twin(tensor, "vk"), args)
+    function(*moved)
+    with torch.profiler.profile() as profiler:
+        function(*moved)
+        torch.vk.synchronize()
+    return [kernel.name for event in profiler.events() for kernel in event.kernels]
+
+
 def run_python(script, **environment):
     """For what needs a process of its own. A variable given as None is unset."""
     merged = {name: value for name, value in {**os.environ, **environment}.items() if value is not None}

@@ -12,7 +12,7 @@ from torch_vk._patches.install import install as _install_patches  # noqa: E402
 from torch_vk._redirect import redirect  # noqa: E402
 
 __all__ = ["redirect", "vk"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 torch.utils.rename_privateuse1_backend("vk")
 torch._register_device_module("vk", vk)

@@ -108,12 +108,6 @@ void Code::insert_before(Mark mark, c10::function_ref<void()> emit) {
 
 void Code::global(const std::string& declaration) { globals_ += declaration + "\n"; }
 
-Value Code::global_variable(ScalarType type) {
-  const Value variable = fresh(type);
-  global(glsl_type(type) + " " + variable.glsl() + ";");
-  return variable;
-}
-
 void Code::function(const std::string& name, ScalarType result, c10::ArrayRef<ScalarType> parameters,
                     c10::function_ref<Value(const Values&)> body) {
   Values arguments;

@@ -31,6 +31,7 @@ class Code {
 
   const Signature signature;
   const vulkan::Capabilities& capabilities;
+  uint32_t subgroup_size = 0;  // that the pipeline must ask for, if any
 
   ScalarType index_type() const { return signature.wide ? c10::kLong : c10::kInt; }
 
@@ -53,7 +54,6 @@ class Code {
 
   // Outside functions.
   void global(const std::string& declaration);
-  Value global_variable(ScalarType type);
   void function(const std::string& name, ScalarType result, c10::ArrayRef<ScalarType> parameters,
                 c10::function_ref<Value(const Values&)> body);
 

@@ -1,6 +1,7 @@
 // The mathematical functions of formulas. Most are calls into shaders/numeric/.
 #pragma once
 
+#include <bit>
 #include <limits>
 
 #include "expr/value.h"
@@ -28,6 +29,17 @@ Value maximum(Value a, Value b);
 Value minimum(Value a, Value b);
 Value clamp(Value x, Value low, Value high);
 Value signbit(Value x);
+
+// The quotient and the remainder of a number that is not negative, for a divisor that is a power of two.
+inline std::pair<Value, Value> split_bits(Value number, int divisor) {
+  return {number >> literal(std::countr_zero<unsigned>(divisor)), number & literal(divisor - 1)};
+}
+
+// A float32's bits as a UInt32 without the sign, and the float32 of some bits.
+inline Value magnitude_bits(Value x) { return call(c10::kUInt32, "f32_magnitude", convert(x, c10::kFloat)); }
+inline Value float_from_bits(Value bits) {
+  return call(c10::kFloat, "f32_from_bits", convert(bits, c10::kUInt32));
+}
 
 // 0 <= index < size, in one comparison. The size is not negative.
 Value is_within(Value index, Value size);

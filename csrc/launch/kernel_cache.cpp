@@ -49,7 +49,7 @@ const Kernel& find_kernel(c10::Device device, c10::ArrayRef<uint64_t> key, const
                           ": the formula depends on something that is not in its key");
     return known->kernel;
   }
-  const Entry entry{{target.pipeline(name(), source), text.cost()}, hash};
+  const Entry entry{{target.pipeline(name(), source, text.subgroup_size), text.cost()}, hash};
   const std::scoped_lock lock(cache.mutex);
   return cache.entries.emplace(bytes, entry).first->second.kernel;
 }

@@ -130,15 +130,33 @@ Value Pack::operator[](Value lane) const {
   return code().define(c10::kFloat, code().call("bfloat16_lane", {name_, lane.glsl()}));
 }
 
+Value Pack::word(Value position) const {
+  return code().define(c10::kUInt32, name_ + "[" + position.glsl() + "]", 0);
+}
+
 void Pack::insert_raw(Value lane, const std::string& raw) const {
   assign(
       code().call("with_lane", {name_, lane.glsl(), std::to_string(c10::elementSize(format_.dtype())), raw}));
 }
 
+void Pack::fill(int width, c10::function_ref<Value(int lane)> element) const {
+  const bool in_pairs = format_.dtype() == c10::kHalf && !format_.is_lazy() && width % 2 == 0;
+  for (int lane = 0; lane < width; lane += in_pairs ? 2 : 1) {
+    const Value first = element(lane);
+    if (in_pairs) {
+      const Value second = convert(element(lane + 1), c10::kFloat);
+      const Value pair = call(c10::kUInt32, "halves_from_f32", {convert(first, c10::kFloat), second});
+      code().line(c10::str(name_, "[", std::to_string(lane / 2), "] = ", pair.glsl(), ";"));
+    } else {
+      insert(literal(lane), first);
+    }
+  }
+}
+
 Pack Pack::converted(ScalarType dtype, int width) const {
   if (dtype == format_.dtype() && !format_.is_lazy()) return *this;
   Pack other(dtype);
-  unroll(width, [&](Value lane) { other.insert(lane, (*this)[lane]); });
+  other.fill(width, [&](int lane) { return (*this)[literal(lane)]; });
   return other;
 }
 

@@ -87,9 +87,13 @@ class Pack {
 
   std::string raw(Value lane) const;
   Value operator[](Value lane) const;
+  Value word(Value position) const;  // a UInt32
   // The lane must still be zero.
   void insert_raw(Value lane, const std::string& raw) const;
   void insert(Value lane, Value value) const { insert_raw(lane, format_.encode(value)); }
+
+  // Its first `width` elements, all at once. Float16 is converted in pairs.
+  void fill(int width, c10::function_ref<Value(int lane)> element) const;
 
   // The first `width` elements in another dtype, and with no lazy bits.
   Pack converted(ScalarType dtype, int width) const;

@@ -23,6 +23,7 @@ void bind_tuning(pybind11::module_& module) {
       py::arg("as_if_large") = false);
   module.def("tune_in_full", [] { choices().tunes = choices().tunes_in_full = true; });
   module.def("take_timings", tune::take_timings);
+  module.def("take_candidate_count", tune::take_candidate_count);
 }
 
 }  // namespace torch_vk

@@ -8,35 +8,38 @@ namespace torch_vk::tune {
 
 // Threads, or subgroups on matrix units, stand in a grid. Each holds a block of sums, or of matrices.
 struct Tiling {
-  int down, across;
-  int rows, columns;
-  int depth;            // of a slice: in terms, or on matrix units in bytes
-  int buffers = 1;      // a second one saves a barrier in each round
-  bool turned = false;  // on matrix units: a factor that lies across k is turned on its way in
+  std::array<int, 2> grid;   // down, and across
+  std::array<int, 2> block;  // likewise
+  int depth;                 // of a slice: in words or larger elements, or on matrix units in bytes
+  int buffers = 1;           // a second one saves a barrier in each round
+  bool turned = false;       // on matrix units: a factor that lies across k is turned on its way in
+  bool wide = false;         // there too: subgroups have the device's larger size
 };
 
 constexpr auto kTilings = std::to_array<Tiling>({
-    {16, 16, 8, 8, 8},
-    {8, 16, 8, 8, 8},
-    {16, 16, 4, 4, 16},
-    {16, 16, 8, 8, 8, 2},
-    {16, 16, 8, 8, 16},
-    {8, 16, 4, 8, 16},
-    {8, 8, 4, 4, 16},
-    {4, 16, 4, 4, 16},
-    {8, 8, 2, 2, 8},
+    {.grid = {16, 16}, .block = {8, 8}, .depth = 8},
+    {.grid = {8, 16}, .block = {8, 8}, .depth = 8},
+    {.grid = {16, 16}, .block = {4, 4}, .depth = 16},
+    {.grid = {16, 16}, .block = {8, 8}, .depth = 8, .buffers = 2},
+    {.grid = {16, 16}, .block = {8, 8}, .depth = 16},
+    {.grid = {8, 16}, .block = {4, 8}, .depth = 16},
+    {.grid = {8, 8}, .block = {4, 4}, .depth = 16},
+    {.grid = {4, 16}, .block = {4, 4}, .depth = 16},
+    {.grid = {8, 8}, .block = {2, 2}, .depth = 8},
 });
 
 constexpr auto kUnitTilings = std::to_array<Tiling>({
-    {2, 2, 4, 4, 64},
-    {2, 2, 4, 4, 64, 1, true},
-    {2, 4, 4, 4, 64},
-    {2, 2, 2, 4, 64},
-    {2, 2, 2, 4, 64, 1, true},
-    {2, 2, 2, 2, 128},
-    {1, 4, 2, 2, 128},
-    {1, 4, 1, 1, 128},
-    {2, 2, 1, 1, 64},
+    {.grid = {2, 2}, .block = {4, 4}, .depth = 64},
+    {.grid = {2, 2}, .block = {4, 4}, .depth = 64, .wide = true},
+    {.grid = {2, 2}, .block = {4, 4}, .depth = 64, .turned = true},
+    {.grid = {2, 4}, .block = {4, 4}, .depth = 64},
+    {.grid = {2, 2}, .block = {2, 4}, .depth = 64},
+    {.grid = {2, 2}, .block = {2, 4}, .depth = 64, .turned = true},
+    {.grid = {2, 2}, .block = {2, 2}, .depth = 128},
+    {.grid = {2, 2}, .block = {2, 2}, .depth = 128, .wide = true},
+    {.grid = {1, 4}, .block = {2, 2}, .depth = 128},
+    {.grid = {1, 4}, .block = {1, 1}, .depth = 128},
+    {.grid = {2, 2}, .block = {1, 1}, .depth = 64},
 });
 
 // A product with a few vectors.
@@ -45,20 +48,35 @@ struct GemvConfig {
   int lines;  // that share each load of a vector, where the matrix lies along k
 };
 
-constexpr auto kGemvConfigs = std::to_array<GemvConfig>({{128, 4}, {256, 4}, {64, 4}, {128, 2}, {128, 8}});
+constexpr auto kGemvConfigs = std::to_array<GemvConfig>({
+    {.threads = 128, .lines = 4},
+    {.threads = 256, .lines = 4},
+    {.threads = 64, .lines = 4},
+    {.threads = 128, .lines = 2},
+    {.threads = 128, .lines = 8},
+});
 
 struct AttentionConfig {
-  int rows;     // queries or keys that a workgroup owns; they divide kSweepBlock
-  int columns;  // the most of each row's sums that it holds
-  bool keeps;   // on matrix units: its own vectors stay in registers
+  int rows;            // queries that a workgroup owns; they divide kSweepBlock
+  int columns;         // the most of each row's sums that it holds
+  bool keeps = false;  // on matrix units: its queries stay in registers
+  bool wide = false;   // there too: subgroups have the device's larger size
 };
 
 constexpr int kSweepBlock = 64;
 
-constexpr auto kAttentionConfigs =
-    std::to_array<AttentionConfig>({{32, 128, false}, {64, 128, false}, {32, 64, false}});
+constexpr auto kAttentionConfigs = std::to_array<AttentionConfig>({
+    {.rows = 32, .columns = 128},
+    {.rows = 64, .columns = 128},
+    {.rows = 32, .columns = 64},
+});
 
-constexpr auto kUnitAttentionConfigs =
-    std::to_array<AttentionConfig>({{64, 128, true}, {64, 128, false}, {32, 128, true}, {64, 256, false}});
+constexpr auto kUnitAttentionConfigs = std::to_array<AttentionConfig>({
+    {.rows = 64, .columns = 128, .keeps = true},
+    {.rows = 64, .columns = 128, .keeps = true, .wide = true},
+    {.rows = 64, .columns = 128},
+    {.rows = 32, .columns = 128, .keeps = true},
+    {.rows = 64, .columns = 256},
+});
 
 }  // namespace torch_vk::tune

@@ -7,7 +7,9 @@ constexpr Heuristics kDiscrete;
 
 // Tiles of 4 x 4 sums beat 8 x 8 on Intel's UHD 620, and ggml turns its large tile off on Apple's GPUs.
 constexpr Heuristics kIntegrated{.tiles_to_fill = 32,
+                                 .tiles_to_balance = 64,
                                  .sweeps_to_fill = 128,
+                                 .narrow_sweeps_to_fill = 256,
                                  .threads_to_fill = 1 << 15,
                                  .sum_bytes = 128,
                                  .unit_sum_bytes = 256,
@@ -15,7 +17,9 @@ constexpr Heuristics kIntegrated{.tiles_to_fill = 32,
 
 // 8 x 8 sums spill on Mali.
 constexpr Heuristics kMobile{.tiles_to_fill = 8,
+                             .tiles_to_balance = 16,
                              .sweeps_to_fill = 32,
+                             .narrow_sweeps_to_fill = 64,
                              .threads_to_fill = 1 << 13,
                              .rows_to_fill = 1 << 12,
                              .held_bytes = 128,
@@ -25,7 +29,9 @@ constexpr Heuristics kMobile{.tiles_to_fill = 8,
                              .trial_work = 1 << 29};
 
 constexpr Heuristics kSoftware{.tiles_to_fill = 4,
+                               .tiles_to_balance = 4,
                                .sweeps_to_fill = 1,
+                               .narrow_sweeps_to_fill = 1,
                                .least_per_thread = 256,
                                .scan_length = 256,
                                .list_team = 1,
@@ -37,10 +43,15 @@ constexpr Heuristics kSoftware{.tiles_to_fill = 4,
 constexpr Heuristics kStandIn{.heavy_work = 1 << 26, .trial_work = 1 << 26};
 
 constexpr Heuristics kAsIfLarge{.least_specialized = 0,
+                                .most_scattered = 64,
                                 .most_tiny_side = 0,
+                                .most_vectors_off_units = 12,
+                                .least_thin_depth = 0,
                                 .least_thin_matrix = 0,
                                 .least_residue_side = 1,
-                                .least_residue_terms = 1};
+                                .least_native_residue_side = 1,
+                                .least_residue_terms = 1,
+                                .least_uses_to_turn = 0};
 
 }  // namespace
 

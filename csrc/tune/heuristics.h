@@ -9,8 +9,10 @@ namespace torch_vk::tune {
 // As they are for a discrete GPU.
 struct Heuristics {
   // What occupies the device.
-  int64_t tiles_to_fill = 128;   // of a matrix product
-  int64_t sweeps_to_fill = 256;  // workgroups of attention
+  int64_t tiles_to_fill = 128;           // of a matrix product
+  int64_t tiles_to_balance = 384;        // so many that a last round of few matters little
+  int64_t sweeps_to_fill = 256;          // workgroups of attention
+  int64_t narrow_sweeps_to_fill = 1024;  // of its smaller ones, for few queries
   int64_t threads_to_fill = 1 << 16;
   int64_t rows_to_fill = 1 << 14;
 
@@ -22,6 +24,7 @@ struct Heuristics {
   // Reductions and scans, in elements for each thread.
   int64_t least_per_thread = 32;
   int64_t most_per_thread = 256;
+  int64_t most_scattered = 1 << 20;  // in all, of few rows that teams read across memory, to save a stage
   int64_t scan_length = 32;
   int64_t scan_run = 8;  // neighbours that a member of a team scans in each round
   int64_t steps_per_member = 4;
@@ -37,17 +40,22 @@ struct Heuristics {
   // Matrix products.
   int64_t least_split_depth = 2048;  // a shorter sum is not cut just to occupy the device
   int64_t least_part = 512;
+  int64_t least_balancing_part = 2048;
   int sum_bytes = 256;          // of the sums that one thread holds, until timing finds better
   int unit_sum_bytes = 512;     // likewise, on matrix units
   int64_t most_tiny_side = 12;  // of a result whose elements each get a thread
   int most_vectors = 8;
+  int most_vectors_off_units = 32;   // where the matrix units do not take the dtype as it is
+  int64_t least_thin_depth = 512;    // for more than most_vectors
   int64_t least_thin_matrix = 1024;  // elements
   int members_along_k = 32;          // threads that share a line of a thin product
   int members_across_k = 16;
   int64_t least_residue_side = 64;
+  int64_t least_native_residue_side = 1024;  // where float64 is native, but slow
   int64_t least_residue_terms = 1 << 21;
-  int64_t least_halved_side = 64;  // of a float32 product that may go to the matrix units
-  int depthwise_strip = 4;         // neighbouring results in one thread
+  int64_t least_halved_side = 64;    // of a float32 product that may go to the matrix units
+  int64_t least_uses_to_turn = 128;  // of each element of a convolution's factor
+  int depthwise_strip = 4;           // neighbouring results in one thread
 
   // Attention, in keys or queries.
   int64_t least_sweep = 256;

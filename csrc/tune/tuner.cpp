@@ -1,7 +1,9 @@
 #include "tune/tuner.h"
 
+#include <atomic>
 #include <chrono>
 #include <mutex>
+#include <system_error>
 
 #include "backend/runtime/devices.h"
 #include "tune/heuristics.h"
@@ -15,8 +17,17 @@ constexpr double kMargin = 0.97;
 
 std::mutex timings_mutex;
 Timings timings;
+std::atomic<size_t> most_candidates;
 
-// The least of each candidate's runs, for as many candidates as there is time for.
+bool compiles(c10::function_ref<void(uint32_t)> trial, uint32_t candidate) try {
+  trial(candidate);
+  return true;
+} catch (const std::system_error&) {
+  return false;  // the driver refused it
+}
+
+// The least of each candidate's runs, for as many candidates as there is time for. One that the driver
+// refuses takes for ever.
 std::vector<double> race(const Launch& launch, const Candidates& candidates,
                          c10::function_ref<void(uint32_t)> trial) {
   using Clock = std::chrono::steady_clock;
@@ -28,8 +39,11 @@ std::vector<double> race(const Launch& launch, const Candidates& candidates,
   Clock::duration slowest{};
   for (const uint32_t candidate : candidates) {
     const auto began = Clock::now();
-    if (began + slowest > deadline && !choices().tunes_in_full) break;
-    trial(candidate);  // compiles it
+    if (slowest.count() > 0 && began + slowest > deadline && !choices().tunes_in_full) break;
+    if (!compiles(trial, candidate)) {
+      seconds.push_back(kInfinity);
+      continue;
+    }
     device.wait(device.flush());
     double least = kInfinity;
     for (int run = 0; run < kTimedRuns && (run == 0 || Clock::now() < deadline || choices().tunes_in_full);
@@ -48,9 +62,9 @@ uint32_t find_winner(const Launch& launch, const TuningKey& shapes, const Candid
                      c10::function_ref<void(uint32_t)> trial) try {
   const std::vector<double> seconds = race(launch, candidates, trial);
   const auto best = std::ranges::min_element(seconds);
-  const bool clock_runs = *best > 0;
-  const uint32_t winner = candidates[clock_runs && *best < kMargin * seconds[0] ? best - seconds.begin() : 0];
-  (clock_runs ? save : remember)(launch, shapes, winner);
+  const bool measured = *best > 0 && *best < kInfinity;
+  const uint32_t winner = candidates[measured && *best < kMargin * seconds[0] ? best - seconds.begin() : 0];
+  (measured ? save : remember)(launch, shapes, winner);
   const std::scoped_lock lock(timings_mutex);
   timings.emplace_back(shapes.name, seconds);
   return winner;
@@ -64,7 +78,10 @@ uint32_t find_winner(const Launch& launch, const TuningKey& shapes, const Candid
 uint32_t choose(const Launch& launch, const TuningKey& shapes, const Candidates& candidates, double work,
                 c10::function_ref<void(uint32_t)> trial) {
   const Choices& given = choices();
-  if (given.candidate >= 0) return candidates[given.candidate % candidates.size()];
+  if (given.candidate >= 0) {
+    most_candidates = std::max(most_candidates.load(), candidates.size());
+    return candidates[given.candidate % candidates.size()];
+  }
   if (!given.tunes || work < heuristics(launch).heavy_work || candidates.size() == 1 ||
       !launch.capabilities().has_timestamps) {
     return candidates[0];
@@ -73,6 +90,8 @@ uint32_t choose(const Launch& launch, const TuningKey& shapes, const Candidates&
   const uint32_t winner = known ? *known : find_winner(launch, shapes, candidates, trial);
   return std::ranges::count(candidates, winner) > 0 ? winner : candidates[0];
 }
+
+size_t take_candidate_count() { return most_candidates.exchange(0); }
 
 Timings take_timings() {
   const std::scoped_lock lock(timings_mutex);

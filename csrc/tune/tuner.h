@@ -17,4 +17,7 @@ uint32_t choose(const Launch& launch, const TuningKey& shapes, const Candidates&
 using Timings = std::vector<std::pair<std::string, std::vector<double>>>;
 Timings take_timings();
 
+// For tests that force a candidate: the most that any kernel had to choose from since the last call.
+size_t take_candidate_count();
+
 }  // namespace torch_vk::tune

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "vulkan/base/build.h"
 #include "vulkan/base/disk_cache.h"
 #include "vulkan/shader/shader_library.h"
 
@@ -22,11 +23,12 @@ Entry entry_of(const Launch& launch, const TuningKey& key) {
   return {launch.device().index(), key.name, key.traits};
 }
 
-// An empty kernel's text names the features that are in use.
+// A finding holds only for the build that made it: another may have other kernels, or list them in another
+// order. An empty kernel's text names the features that are in use.
 std::string key_on_disk(const Launch& launch, const TuningKey& key) {
   const vulkan::Capabilities& device = launch.capabilities();
-  return c10::str("torch-vk " TORCH_VK_VERSION "\n", device.name, '\n', device.driver, ' ',
-                  device.driver_version, '\n', vulkan::assemble_shader(device, ""), key.name,
+  return c10::str(vulkan::build_digest(), '\n', device.name, '\n', device.driver, ' ', device.driver_version,
+                  '\n', vulkan::assemble_shader(device, ""), static_cast<int>(device.stand_in), key.name,
                   c10::IntArrayRef(key.traits));
 }
 

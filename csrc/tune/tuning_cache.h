@@ -9,7 +9,7 @@ namespace torch_vk::tune {
 
 struct TuningKey {
   const char* name;
-  c10::SmallVector<int64_t, 12> traits;
+  c10::SmallVector<int64_t, 16> traits;
 };
 
 // A hit builds no string.

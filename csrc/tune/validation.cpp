@@ -8,8 +8,8 @@
 namespace torch_vk::tune {
 namespace {
 
-constexpr std::array kPathNames{"the matrix units", "tiled matrix products", "matrix-vector products",
-                                "tiled attention"};
+constexpr std::array kPathNames{"the matrix units", "packed dot products", "tiled matrix products",
+                                "matrix-vector products", "tiled attention"};
 
 std::atomic<bool>& switched_off(const Launch& launch, FastPath path) {
   static std::array<std::array<std::atomic<bool>, kPathNames.size()>, vulkan::Device::kMost> flags;
@@ -51,6 +51,17 @@ at::Tensor check_data(c10::IntArrayRef sizes, ScalarType dtype, c10::Device devi
                              : c10::isFloatingType(dtype) ? draw()
                                                           : draw().to(c10::kLong);
   return numbers.to(dtype).to(device);
+}
+
+at::Tensor with_alignment(const at::Tensor& data, bool aligned) {
+  constexpr int64_t kPack = 16;
+  const int64_t length = data.size(-1);
+  const int64_t skipped = aligned ? 0 : ceil_div(4, static_cast<int64_t>(data.itemsize()));
+  c10::DimVector sizes(data.sizes());
+  sizes.back() = ceil_div(length, kPack) * kPack + skipped;
+  // What lies between the rows must not reach a result.
+  constexpr int kFiller = 7;
+  return at::full(sizes, kFiller, data.options()).narrow(-1, skipped, length).copy_(data);
 }
 
 }  // namespace torch_vk::tune

@@ -5,7 +5,7 @@
 
 namespace torch_vk::tune {
 
-enum class FastPath : uint8_t { kMatrixUnits, kTiles, kThin, kAttentionTiles };
+enum class FastPath : uint8_t { kMatrixUnits, kPackedDot, kTiles, kThin, kAttentionTiles };
 
 bool is_switched_off(const Launch& launch, FastPath path);
 
@@ -16,5 +16,8 @@ bool is_trusted(const Launch& launch, FastPath path, const TuningKey& form, c10:
 // Whole numbers from -3 to 3 times `unit`, which do not disturb PyTorch's generators.
 at::Tensor check_data(c10::IntArrayRef sizes, ScalarType dtype, c10::Device device, int64_t seed,
                       double unit = 1);
+
+// The same numbers with rows that start at multiples of 16 bytes, or only of a word.
+at::Tensor with_alignment(const at::Tensor& data, bool aligned);
 
 }  // namespace torch_vk::tune

@@ -106,7 +106,7 @@ void Device::edit_memory_stats(void (*edit)(MemoryStats&)) { parts_->memory.edit
 
 void Device::set_memory_budget(uint64_t bytes) { parts_->memory.set_budget(bytes); }
 
-const Pipeline* Device::pipeline(const std::string& name, const std::string& source) {
+const Pipeline* Device::pipeline(const std::string& name, const std::string& source, uint32_t subgroup_size) {
   std::unique_lock finding(parts_->pipelines_mutex);
   auto& [mutex, pipeline] = parts_->pipelines[digest(source)];
   finding.unlock();
@@ -114,8 +114,8 @@ const Pipeline* Device::pipeline(const std::string& name, const std::string& sou
   if (!pipeline.handle) {
     const auto start = std::chrono::steady_clock::now();
     pipeline.name = name;
-    pipeline.handle =
-        parts_->context.create_pipeline(compile_glsl(name, assemble_shader(capabilities(), source)));
+    pipeline.handle = parts_->context.create_pipeline(
+        compile_glsl(name, assemble_shader(capabilities(), source)), subgroup_size);
     counters.compilations.add_since(start);
   }
   return &pipeline;

@@ -45,8 +45,9 @@ class Device {
   void edit_memory_stats(void (*edit)(MemoryStats&));
   void set_memory_budget(uint64_t bytes);
 
-  // The same source gives the same pipeline, which lives as long as the device.
-  const Pipeline* pipeline(const std::string& name, const std::string& source);
+  // The same source gives the same pipeline, which lives as long as the device. A kernel for the matrix
+  // units names the size of its subgroups, in its source too.
+  const Pipeline* pipeline(const std::string& name, const std::string& source, uint32_t subgroup_size = 0);
   void launch(const Dispatch& dispatch);
   uint64_t launch_count() const;
 

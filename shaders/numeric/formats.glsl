@@ -35,9 +35,11 @@ uint half_encode(f32 a) {
 #if NATIVE_FLOAT16
 f32 half_to_f32(uint bits) { return float(unpackFloat2x16(bits).x); }
 uint half_from_f32(f32 a) { return packFloat2x16(f16vec2(float16_t(a), float16_t(0.0))); }
+uint halves_from_f32(f32 a, f32 b) { return packFloat2x16(f16vec2(vec2(a, b))); }
 #else
 f32 half_to_f32(uint bits) { return half_decode(bits); }
 uint half_from_f32(f32 a) { return half_encode(a); }
+uint halves_from_f32(f32 a, f32 b) { return half_encode(a) | half_encode(b) << 16; }
 #endif
 
 // Never native: drivers remove a conversion to float16 and back.

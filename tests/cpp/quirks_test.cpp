@@ -22,6 +22,26 @@ TEST(Quirks, MatrixUnitsAreLeftOffWhereTheyAreSlowOrFeigned) {
   EXPECT_TRUE(after_quirks({0x1002, eMesaRadv, false}, 32).features.cooperative_matrix);
 }
 
+TEST(Quirks, AmdsUnitsTake32LanesAndMayTry64) {
+  Capabilities device{.matrix_units = {64, true}, .subgroup_sizes = {32, 64}};
+  apply_device_quirks({0x1002, vk::DriverId::eMesaRadv, true}, device);
+  EXPECT_EQ(device.matrix_units.subgroup_size, 32U);
+  EXPECT_EQ(device.matrix_units.wide_subgroup_size, 64U);
+}
+
+TEST(Quirks, OnlyListedCardsAreSlowInFloat64) {
+  const auto is_slow = [](uint32_t vendor, const char* name) {
+    Capabilities device{.name = name, .subgroup_sizes = {32}};
+    apply_device_quirks({vendor, vk::DriverId::eMesaRadv, true}, device);
+    return device.slow_float64;
+  };
+  EXPECT_TRUE(is_slow(0x1002, "AMD Radeon RX 7900 XTX (RADV NAVI31)"));
+  EXPECT_TRUE(is_slow(0x10DE, "NVIDIA GeForce RTX 4090"));
+  EXPECT_FALSE(is_slow(0x10DE, "NVIDIA H100 80GB HBM3"));
+  EXPECT_FALSE(is_slow(0x1002, "AMD Instinct MI300X"));
+  EXPECT_FALSE(is_slow(0x1234, "A GPU of tomorrow"));
+}
+
 TEST(Quirks, IntelsDriverForWindows) {
   const Capabilities device = after_quirks({0x8086, vk::DriverId::eIntelProprietaryWindows, true}, 16);
   EXPECT_EQ(device.matrix_units.subgroup_size, 16U);

@@ -7,8 +7,10 @@ import torch
 import torch.nn.functional as F
 from support import assert_same, sample
 
+import torch_vk
+
 slow = pytest.mark.slow
-F16, F32 = torch.float16, torch.float32
+F16, BF16, F32 = torch.float16, torch.bfloat16, torch.float32
 
 
 def product(dtype, rows, depth, columns, transposed=True):
@@ -30,33 +32,39 @@ def attention(dtype, width, backward, heads=1, queries=150, keys=150):
     return run, *(sample(1, heads, length, width, dtype=dtype, seed=seed) for seed, length in lengths)
 
 
-def case(name, candidates, work, *marks):
-    return pytest.param(candidates, work, id=name, marks=marks)
+def case(name, work, *marks):
+    return pytest.param(work, id=name, marks=marks)
 
 
 @pytest.mark.once
 @pytest.mark.parametrize(
-    ("candidates", "work"),
+    "work",
     [
-        case("tiles", 9, partial(product, F32, 70, 300, 136)),
-        case("tiles in runs", 9, partial(product, F32, 20, 70000, 24), slow),
-        case("tiles of doubles", 9, partial(product, torch.float64, 40, 100, 56), slow),
-        case("matrix units", 9, partial(product, F16, 70, 304, 136, transposed=False), slow),
-        case("thin along k", 5, partial(product, F32, 2, 2100, 100)),
-        case("thin across k", 5, partial(product, F16, 3, 2100, 104, transposed=False), slow),
-        case("convolution", 9, partial(convolution, F32), slow),
-        case("attention", 3, partial(attention, F32, 80, backward=False)),
-        case("attention's gradients", 3, partial(attention, F32, 80, backward=True), slow),
-        case("attention on matrix units", 4, partial(attention, F16, 160, backward=True), slow),
+        case("tiles", partial(product, F32, 70, 300, 136)),
+        case("tiles in runs", partial(product, F32, 36, 70000, 40), slow),
+        case("tiles of doubles", partial(product, torch.float64, 40, 100, 56), slow),
+        case("matrix units", partial(product, F16, 70, 304, 136, transposed=False), slow),
+        case("bfloat16 on matrix units", partial(product, BF16, 70, 304, 136, transposed=False), slow),
+        case("thin, in two tiles", partial(product, F32, 21, 600, 100), slow),
+        case("thin along k", partial(product, F32, 2, 2100, 100)),
+        case("thin across k", partial(product, F16, 3, 2100, 104, transposed=False), slow),
+        case("convolution", partial(convolution, F32), slow),
+        case("attention", partial(attention, F32, 80, backward=False)),
+        case("attention's gradients", partial(attention, F32, 80, backward=True), slow),
+        case("attention on matrix units", partial(attention, F16, 160, backward=True), slow),
+        case("bfloat16 attention on matrix units", partial(attention, BF16, 32, backward=True), slow),
     ],
 )
-def test_all_candidates_agree_exactly(configure, candidates, work):
+def test_all_candidates_agree_exactly(configure, work):
     function, *tensors = work()
     moved = [tensor.to("vk") for tensor in tensors]
-    results = []
-    for candidate in range(candidates):
-        configure(PLAN="gpu", candidate=candidate)
+    torch_vk._C.take_candidate_count()
+    configure(PLAN="gpu", candidate=0)
+    results = [function(*moved)]
+    for candidate in range(1, torch_vk._C.take_candidate_count()):
+        configure(candidate=candidate)
         results.append(function(*moved))
+    assert len(results) > 1
     for result in results[1:]:
         assert_same(result, results[0], exact=True)
     assert_same(results[0], function(*tensors), rtol=1e-2, atol=1e-2)
@@ -67,12 +75,13 @@ def test_all_candidates_agree_exactly(configure, candidates, work):
     "work",
     [
         pytest.param(partial(product, F32, 40, 1300, 56), id="tiles"),
-        pytest.param(partial(product, F32, 20, 140_100, 24), id="tiles in runs"),
+        pytest.param(partial(product, F32, 36, 140_100, 40), id="tiles in runs"),
         pytest.param(partial(product, F16, 40, 1304, 56), id="matrix units"),
-        pytest.param(partial(attention, F32, 8, False, 256, 2, 600), id="attention"),
-        pytest.param(partial(attention, F32, 8, False, 256, 2, 4200), id="attention in runs", marks=slow),
-        pytest.param(partial(attention, F16, 8, True, 256, 2, 600), id="attention on units", marks=slow),
-        pytest.param(partial(attention, F32, 8, True, 32, 600, 600), id="causal", marks=slow),
+        pytest.param(partial(attention, F32, 8, False, 1024, 2, 600), id="attention"),
+        pytest.param(partial(attention, F32, 8, False, 1024, 2, 4200), id="attention in runs", marks=slow),
+        pytest.param(partial(attention, F16, 8, True, 256, 9, 600), id="attention on units", marks=slow),
+        pytest.param(partial(attention, BF16, 8, False, 256, 33, 600), id="scaled attention", marks=slow),
+        pytest.param(partial(attention, F32, 8, True, 256, 600, 600), id="causal", marks=slow),
     ],
 )
 def test_a_loop_that_is_cut_into_segments_gives_the_same_bits(configure, work):

@@ -1,8 +1,10 @@
 """Timing of candidates. What a process has found out stays, so each test starts one."""
 
 import json
+import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -39,6 +41,30 @@ def test_the_first_heavy_use_is_timed_and_later_processes_take_its_winner(on_a_g
     assert [len(timings) for timings, _, _ in runs] == [0, 1, 0]
     assert all(seconds > 0 for seconds in runs[1][0][0][1])
     assert runs[0][1:] == runs[1][1:] == runs[2][1:], "trials changed the launch count or the result"
+
+
+def test_findings_are_saved_under_a_digest_that_follows_every_source(tmp_path):
+    script, digests = Path(__file__).parents[2] / "cmake" / "digest_sources.cmake", set()
+    for changed in ("csrc/tune/candidates.h", "shaders/kernels/memory.glsl", "csrc/tune/candidates.h"):
+        (tmp_path / changed).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / changed).write_text(str(len(digests)))
+        subprocess.run(
+            ["cmake", f"-DROOT={tmp_path}", f"-DOUTPUT={tmp_path / 'out'}", "-P", script], check=True
+        )
+        digests.add((tmp_path / "out").read_text())
+    assert len(digests) == 3
+
+
+def test_a_long_sum_is_checked_in_runs_and_in_segments(on_a_gpus_plan, tmp_path):
+    script = """
+torch_vk._C.set_test_settings(short_segments=True)
+x = torch.ones(40, 4200, device="vk")
+print((x @ x.T).unique().item())
+"""
+    assert on_a_gpus_plan(script, TORCH_VK_DUMP=str(tmp_path / "dump")).split() == ["4200.0"]
+    # The product itself is cut into parts that need neither.
+    kernels = [it.read_text() for it in (tmp_path / "dump").glob("mm-tiled_matmul*.glsl")]
+    assert any("return;" in text.partition("void run() {")[2] for text in kernels)
 
 
 @pytest.mark.parametrize("plan", ["gpu", "software"])

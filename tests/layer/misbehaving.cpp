@@ -1,8 +1,10 @@
 // A Vulkan layer that makes lavapipe misbehave as real drivers do. The variable MISBEHAVIOUR names the way,
 // and is read at each call, so a program can set it once it is under way.
 #include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <set>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -110,15 +112,43 @@ VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo* batches, VkFe
   return NEXT(vkQueueSubmit)(queue, count, passed.data(), fence);
 }
 
-// Each product on the matrix units just returns its addend.
+// So that a test knows that it has tested something.
+void announce_fault() { std::puts("planted"); }
+
+// Numbers from the SPIR-V specification.
+constexpr uint32_t kHeaderWords = 5;
+constexpr uint32_t kOpUndef = 1;
+constexpr uint32_t kOpExecutionMode = 16;
+constexpr uint32_t kOpTypeVector = 23;
+constexpr uint32_t kOpLoad = 61;
+constexpr uint32_t kOpCopyObject = 83;
+constexpr uint32_t kOpControlBarrier = 224;
+constexpr uint32_t kOpMatrixMulAdd = 4459;
+constexpr uint32_t kLocalSize = 17;
+
+// wrong_products: each product on the matrix units just returns its addend.
+// wrong_unaligned_loads: 16 bytes that are aligned only to a word are not loaded.
+// refuses_small_tiles: a kernel of 128 threads with barriers does not compile.
 VkResult create_shader(VkDevice device, const VkShaderModuleCreateInfo* info,
                        const VkAllocationCallbacks* allocator, VkShaderModule* out) {
-  constexpr uint32_t kOpCopyObject = 83;
-  constexpr uint32_t kOpMatrixMulAdd = 4459;
-  std::vector<uint32_t> words(info->pCode, info->pCode + 5);
-  for (const uint32_t* at = info->pCode + 5; at < info->pCode + info->codeSize / 4; at += *at >> 16) {
-    if ((*at & 0xFFFF) == kOpMatrixMulAdd && does("wrong_products")) {
+  std::vector<uint32_t> words(info->pCode, info->pCode + kHeaderWords);
+  std::set<uint32_t> vectors_of_four;
+  uint32_t threads = 0;
+  for (const uint32_t* at = info->pCode + kHeaderWords; at < info->pCode + info->codeSize / 4;
+       at += *at >> 16) {
+    const uint32_t opcode = *at & 0xFFFF;
+    if (opcode == kOpTypeVector && at[3] == 4) vectors_of_four.insert(at[1]);
+    if (opcode == kOpExecutionMode && at[2] == kLocalSize) threads = at[3];
+    if (opcode == kOpControlBarrier && threads == 128 && does("refuses_small_tiles")) {
+      announce_fault();
+      return VK_ERROR_UNKNOWN;
+    }
+    const bool unaligned =
+        opcode == kOpLoad && *at >> 16 == 6 && at[5] == 4 && vectors_of_four.contains(at[1]);
+    if (opcode == kOpMatrixMulAdd && does("wrong_products")) {
       words.insert(words.end(), {4 << 16 | kOpCopyObject, at[1], at[2], at[5]});
+    } else if (unaligned && does("wrong_unaligned_loads")) {
+      words.insert(words.end(), {3 << 16 | kOpUndef, at[1], at[2]});
     } else {
       words.insert(words.end(), at, at + (*at >> 16));
     }

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 import torch
-from support import assert_as_accurate, assert_same, check, sample
+from support import assert_as_accurate, assert_same, check, kernels_of, sample
 from torch import nn
 from torch.nn.functional import scaled_dot_product_attention as attend
 
@@ -117,10 +117,41 @@ def test_masks_on_matrix_units(gpu_plan, mask):
     assert_as_accurate(attend, *operands(depth=32, width=32, dtype=torch.float16), mask, grad=True)
 
 
-@slow
-def test_one_query_over_a_long_cache_on_matrix_units(gpu_plan):
-    tensors = operands(1, 3000, 64, 64, heads=(6, 2), batch=(1,), dtype=torch.float16)
+@pytest.mark.parametrize("group", [3, pytest.param(7, marks=slow), pytest.param(12, marks=slow)])
+def test_one_query_over_a_long_cache(gpu_plan, group):
+    tensors = operands(1, 3000, 64, 64, heads=(2 * group, 2), batch=(1,), dtype=torch.float16)
     assert_as_accurate(partial(attend, enable_gqa=True), *tensors)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, pytest.param(torch.float16, marks=slow)])
+@pytest.mark.parametrize("hiding", ["causal", "mask"])
+def test_wide_heads_go_by_products(gpu_plan, hiding, dtype):
+    tensors = operands(70, 75, 40, 264, heads=(4, 2), batch=(1,), dtype=dtype)
+    mask = (sample(70, 75) > 0).index_fill(0, torch.tensor(3), False)
+    function = partial(attend, is_causal=hiding == "causal", enable_gqa=True)
+    assert_as_accurate(function, *tensors, *[mask] * (hiding == "mask"), grad=True, least=1e-6)
+    assert not any("attention_on_units" in name for name in kernels_of(function, *tensors))
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("queries", "keys"), [(200, 130), pytest.param(130, 200, marks=slow)])
+def test_gradients_add_up_over_blocks_of_queries(both_plans, queries, keys, causal):
+    tensors = operands(queries, keys, 4, 6, heads=(4, 2))
+    check(partial(attend, is_causal=causal, enable_gqa=True), *tensors, grad=True, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("width", [4, 264])
+def test_dropout_is_the_same_in_every_block_and_plan(configure, width):
+    results = []
+    for plan in ("software", "gpu"):
+        configure(PLAN=plan)
+        tensors = on_device(operands(150, 70, 4, width, heads=(2, 1)))
+        for second_order in (False, True):  # which takes whole matrices
+            torch.manual_seed(0)
+            out = attend(*tensors, dropout_p=0.3, enable_gqa=True)
+            results.append((out, torch.autograd.grad(out, tensors, out.detach(), create_graph=second_order)))
+    for result in results[1:]:
+        assert_same(result, results[0], rtol=1e-3, atol=1e-3)
 
 
 def test_rows_that_the_lowest_float_masks_attend_evenly(both_plans):

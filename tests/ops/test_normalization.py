@@ -157,3 +157,21 @@ def test_weight_norm_of_one_long_row(both_plans):
         sample(1, 1, dtype=torch.float64),
         grad=True,
     )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["float32", "bfloat16"])
+def test_batch_norm_goes_by_stages_across_channels_that_lie_last(configure, dtype):
+    configure(PLAN="gpu", as_if_large=True)
+    x = sample(20, 12, 5, 3, dtype=dtype).contiguous(memory_format=torch.channels_last)
+    x[:2] += 8  # all that a rough mean sees
+    weight, bias = sample(12, dtype=dtype, seed=1), sample(12, dtype=dtype, seed=2)
+    assert_as_accurate(
+        lambda *tensors: F.batch_norm(tensors[0], None, None, *tensors[1:], True),
+        x,
+        weight,
+        bias,
+        grad=True,
+        least=1e-6,
+    )
+    x[-1, 0, 0, 0], x[-1, 1, 0, 0] = torch.inf, torch.nan
+    check(lambda x: F.batch_norm(x, None, None, training=True).isnan(), x)

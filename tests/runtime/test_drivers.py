@@ -1,6 +1,7 @@
 """Under a driver that misbehaves (tests/layer), a program gets the right answer or a clear error."""
 
 import os
+from functools import partial
 
 import pytest
 import torch
@@ -128,6 +129,47 @@ def test_wrong_matrix_units_are_switched_off_with_one_warning(wrong_products, or
 
 def test_the_check_can_be_skipped(wrong_products):
     assert wrong_products(PRODUCT, TORCH_VK_SELF_CHECK="0").split() == ["False", "0"]
+
+
+UNALIGNED = """
+import warnings
+from torch.nn.functional import scaled_dot_product_attention as attend
+x = (torch.arange(40 * 50).view(1, 1, 40, 50) % 7 - 3.0)[..., :{width}]
+run = {work}
+moved = (torch.arange(40 * 50, device="vk").view(1, 1, 40, 50) % 7 - 3.0)[..., :{width}]
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    print(torch.allclose(run(moved).cpu(), run(x), atol=1e-4))
+print(sum("failed its check" in str(it.message) for it in caught))
+"""
+
+
+@pytest.mark.parametrize(
+    ("work", "width"),
+    [(PRODUCT, 50), ("lambda x: attend(x, x, x, scale=0.01)", 48)]
+    + [
+        pytest.param(*it, marks=pytest.mark.slow)
+        for it in [(PRODUCT, 48), ("lambda x: x[..., :2, :] @ x.mT", 50)]
+    ],
+)
+def test_the_check_runs_the_loads_that_the_operands_need(misbehaving, gpu_plan, work, width):
+    run = partial(misbehaving, UNALIGNED.format(work=work, width=width), "wrong_unaligned_loads")
+    assert run(TORCH_VK_SELF_CHECK="0").split() == ["False", "0"], "the fault was not planted"
+    assert run().split() == ["True", "1"]
+
+
+def test_a_candidate_that_the_driver_refuses_loses_the_race(misbehaving, gpu_plan):
+    script = """
+import math, warnings
+warnings.filterwarnings("error", ".*failed its check")
+torch_vk._C.tune_in_full()
+x = torch.arange(416 * 416.0).view(416, 416) % 7 - 3
+right = torch.equal((x.to("vk") @ x.to("vk")).cpu(), x @ x)
+[(_, seconds)] = torch_vk._C.take_timings()
+print(right, math.inf in seconds, min(seconds) < math.inf)
+"""
+    printed = misbehaving(script, "refuses_small_tiles", TORCH_VK_TUNE=None)
+    assert "planted" in printed and "True True True" in printed
 
 
 @pytest.mark.parametrize("disabled", ["float64", "float64,int64"])

@@ -1,7 +1,6 @@
 #include "engines/attention/forms.h"
 
-#include <bit>
-
+#include "engines/matmul/units.h"
 #include "tune/heuristics.h"
 #include "tune/tuner.h"
 #include "tune/validation.h"
@@ -9,14 +8,18 @@
 namespace torch_vk::attention {
 namespace {
 
-int64_t rows_of(const Problem& problem) { return problem.query.size(2) * problem.group(); }
+constexpr int64_t kMostUnscaledRows = 32;
 
-int64_t widest_of(const Problem& problem) { return std::max(problem.query.size(3), problem.value.size(3)); }
+// One number for all counts of queries that get the same tiles.
+int64_t rows_class(const Problem& problem) {
+  constexpr int64_t kMany = 152;
+  return problem.rows() <= kFewestRows ? kFewestRows : problem.rows() <= kFewRows ? kFewRows : kMany;
+}
 
 // In multiply-adds. A tile has some rows, however few the queries are.
 double work_of(const Problem& problem) {
   return static_cast<double>(problem.key.numel() + problem.value.numel()) *
-         static_cast<double>(std::max<int64_t>(rows_of(problem), 32));
+         static_cast<double>(std::max<int64_t>(problem.rows(), 32));
 }
 
 c10::ArrayRef<tune::AttentionConfig> candidates_of(Form::Kind kind) {
@@ -32,11 +35,13 @@ tune::Candidates candidates_for(const Launch& launch, const Problem& problem, Fo
   for (uint32_t candidate = 0; candidate < all.size(); ++candidate) {
     const tune::AttentionConfig& it = all[candidate];
     const bool repeats =
-        it.columns != all[0].columns && widest_of(problem) <= std::min(it.columns, all[0].columns);
-    if (!repeats && (roomy || it.rows <= all[0].rows)) candidates.push_back(candidate);
+        it.columns != all[0].columns && problem.widest() <= std::min(it.columns, all[0].columns);
+    const bool offered =
+        !it.wide || fits_units(launch, problem.query.scalar_type(), problem.widest(), it.wide);
+    if (offered && !repeats && (roomy || it.rows <= all[0].rows)) candidates.push_back(candidate);
   }
   std::ranges::stable_partition(candidates, [&](uint32_t candidate) {
-    return all[candidate].rows < 2 * std::max<int64_t>(rows_of(problem), 32);
+    return all[candidate].rows < 2 * std::max<int64_t>(problem.rows(), 32);
   });
   return candidates;
 }
@@ -71,41 +76,80 @@ std::pair<Problem, Saved> beginning_of(Problem problem, Saved saved, double most
   return {problem, saved};
 }
 
-// No length is a multiple of a tile's. The saved results need not be true ones, as both kernels get the same.
-std::pair<Problem, Saved> sample_like(Problem problem, bool backward) {
-  const int64_t heads = std::min<int64_t>(problem.group(), 2);
-  const int64_t queries = rows_of(problem) <= 8 ? 3 : 75;
-  constexpr int64_t kKeys = 107;
+matmul::FactorLayout layout_of(const at::Tensor& vectors, const Problem& problem) {
+  return matmul::FactorLayout(by_key_head(vectors, problem.key.size(1)));
+}
+
+// What a long sweep adds to a kernel.
+struct LongSweeps {
+  LongSweeps(const Launch& launch, const Problem& problem, Form::Kind kind) {
+    Launch probe = launch;
+    const Spans spans(probe, {kind, candidates_of(kind)[0]}, problem.query.scalar_type(), problem.rows(),
+                      problem.value.size(3));
+    const int64_t keys = problem.key.size(2);
+    const int64_t features = problem.query.size(3) + problem.value.size(3);
+    // Other candidates have up to twice the rows, and twice the columns.
+    const double group_cost =
+        4.0 * spans.threads() * spans.step_cost(launch, features) * static_cast<double>(keys);
+    in_runs = spans.in_runs(keys, keys);
+    in_segments = keys > LoopSegments::kUnit &&
+                  LoopSegments::may_cut(launch, group_cost * launch.capabilities().watchdog.least_piece);
+  }
+
+  bool in_runs;
+  bool in_segments;
+};
+
+// No length is a multiple of a tile's, and vectors lie as the real ones do. The saved results need not be
+// true ones, as both kernels get the same.
+std::pair<Problem, Saved> sample_like(const Problem& real, const Saved& real_saved,
+                                      const LongSweeps& sweeps) {
+  // In bfloat16, a second sample is one that float16 cannot hold.
+  const int64_t samples = real.query.scalar_type() == c10::kBFloat16 ? 2 : 1;
+  const int64_t heads = std::min<int64_t>(real.group(), 2);
+  const int64_t queries = (rows_class(real) - 1) / heads;
+  const int64_t keys = 107 + (sweeps.in_runs       ? matmul::kLongestPlainSum
+                              : sweeps.in_segments ? LoopSegments::kUnit
+                                                   : 0);
   int64_t seed = 0;
   const auto data = [&](const at::Tensor& like, c10::IntArrayRef sizes) {
     return tune::check_data(sizes, like.scalar_type(), like.device(), ++seed, 0.5);
   };
-  problem.given_scale.reset();
-  problem.causal = true;
-  problem.blank = 0;
-  problem.query = data(problem.query, {1, heads, queries, problem.query.size(3)});
-  problem.key = data(problem.key, {1, 1, kKeys, problem.key.size(3)});
-  problem.value = data(problem.value, {1, 1, kKeys, problem.value.size(3)});
-  if (problem.mask.defined()) problem.mask = data(problem.mask, {queries, kKeys});
-  if (!backward) return {problem, {}};
-  const c10::DimVector sizes = problem.per_query(problem.value.size(3));
+  const auto vectors = [&](const at::Tensor& like, int64_t its_heads, int64_t length) {
+    const Packing packing = layout_of(like, real).packing;
+    const at::Tensor spaced = data(like, {samples, its_heads, length, like.size(3), 2}).select(4, 0);
+    return packing.possible ? tune::with_alignment(spaced, packing.aligned) : spaced;
+  };
+  Problem problem{vectors(real.query, heads, queries), vectors(real.key, 1, keys),
+                  vectors(real.value, 1, keys),
+                  real.mask.defined() ? data(real.mask, {queries, keys}) : at::Tensor()};
+  problem.causal = !sweeps.in_runs && !sweeps.in_segments;
+  problem.dropout = real.dropout;
+  if (samples > 1) problem.key[1][0][0].fill_(0x1p-120);
+  if (!real_saved.grad.defined()) return {problem, {}};
   const at::Tensor logsumexp = tune::check_data(
-      {1, heads, queries}, compute_type(problem.query.scalar_type()), problem.query.device(), 0, 0.125);
-  return {problem, {data(problem.query, sizes), data(problem.query, sizes), logsumexp}};
+      {samples, heads, queries}, compute_type(real.query.scalar_type()), real.query.device(), 0, 0.125);
+  return {problem,
+          {vectors(real_saved.grad, heads, queries), vectors(real_saved.out, heads, queries), logsumexp}};
 }
 
-bool agrees_with_floor(const Problem& real, const Saved& real_saved, const Form& form, Pass pass) {
-  const auto [problem, saved] = sample_like(real, real_saved.grad.defined());
-  const double tolerance = problem.query.scalar_type() == c10::kBFloat16 ? 0x1p-5
-                           : problem.query.scalar_type() == c10::kHalf   ? 0x1p-8
-                                                                         : 0x1p-14;
-  return std::ranges::equal(pass(problem, saved, form), pass(problem, saved, {}),
-                            [&](const at::Tensor& fast, const at::Tensor& floor) {
-                              if (!floor.defined()) return true;
-                              const at::Tensor expected = floor.cpu().to(c10::kDouble);
-                              return at::allclose(fast.cpu().to(c10::kDouble), expected, 0,
-                                                  tolerance * expected.abs().max().item<double>());
-                            });
+bool agrees_with_reference(const Problem& real, const Saved& real_saved, Form form, Pass pass,
+                           const LongSweeps& sweeps) {
+  const std::pair<Problem, Saved> sample = sample_like(real, real_saved, sweeps);
+  const ScalarType dtype = real.query.scalar_type();
+  const double tolerance = dtype == c10::kBFloat16 ? 0x1p-5 : dtype == c10::kHalf ? 0x1p-8 : 0x1p-14;
+  const std::vector<at::Tensor> reference = pass(sample.first, sample.second, {});
+  const auto agrees = [&](matmul::Cuts cuts) {
+    form.cuts = cuts;
+    return std::ranges::equal(pass(sample.first, sample.second, form), reference,
+                              [&](const at::Tensor& fast, const at::Tensor& slow) {
+                                if (!slow.defined()) return true;
+                                const at::Tensor expected = slow.cpu().to(c10::kDouble);
+                                return at::allclose(fast.cpu().to(c10::kDouble), expected, 0,
+                                                    tolerance * expected.abs().max().item<double>());
+                              });
+  };
+  return agrees(matmul::Cuts::kNone) && (!sweeps.in_segments || agrees(matmul::Cuts::kShortSegments));
 }
 
 }  // namespace
@@ -117,11 +161,15 @@ Form choose_form(const char* name, const Problem& problem, const Saved& saved, P
   // Emulated arithmetic dwarfs all that candidates differ in, and takes long to compile.
   if (launch.emulates(dtype)) return {Form::kStaged, tune::kAttentionConfigs[0]};
 
-  const Form::Kind kind = fits_units(launch, dtype, widest_of(problem)) ? Form::kOnUnits : Form::kStaged;
+  // Few queries are bound by reading the keys once. Units would idle, and scaling would read them twice.
+  const bool units_pay =
+      problem.rows() > (matmul::dtype_on_units(launch, dtype) == dtype ? kFewRows : kMostUnscaledRows);
+  const Form::Kind kind =
+      units_pay && fits_units(launch, dtype, problem.widest()) ? Form::kOnUnits : Form::kStaged;
   const tune::FastPath path =
       kind == Form::kOnUnits ? tune::FastPath::kMatrixUnits : tune::FastPath::kAttentionTiles;
   if (tune::is_switched_off(launch, path)) return {};
-  const int64_t rows = rows_of(problem);
+  const int64_t rows = problem.rows();
   const uint32_t candidate = tune::choose(
       launch, key_of(name, problem, kind, rows > tune::kSweepBlock ? 1 : 0, problem.causal ? 1 : 0),
       candidates_for(launch, problem, kind), work_of(problem), [&](uint32_t candidate) {
@@ -129,10 +177,15 @@ Form choose_form(const char* name, const Problem& problem, const Saved& saved, P
         pass(shorter, its_saved, {kind, candidates_of(kind)[candidate]});
       });
   const Form form{kind, candidates_of(kind)[candidate]};
-  tune::TuningKey checked = key_of(name, problem, kind, rows > 8 ? 1 : 0, candidate);
+  tune::TuningKey checked = key_of(name, problem, kind, rows_class(problem), candidate);
+  const LongSweeps sweeps(launch, problem, kind);
+  int64_t forms = (sweeps.in_runs ? 2 : 0) + (sweeps.in_segments ? 1 : 0);
+  for (const at::Tensor& vectors : {problem.query, problem.key, problem.value, saved.grad})
+    forms = forms << 8 | (vectors.defined() ? layout_of(vectors, problem).key() : 0);
+  checked.traits.push_back(forms);
   checked.name = saved.grad.defined() ? "check of attention's gradients" : "check of attention";
-  const bool trusted =
-      tune::is_trusted(launch, path, checked, [&] { return agrees_with_floor(problem, saved, form, pass); });
+  const bool trusted = tune::is_trusted(
+      launch, path, checked, [&] { return agrees_with_reference(problem, saved, form, pass, sweeps); });
   return trusted ? form : choose_form(name, problem, saved, pass);
 }
 

@@ -2,7 +2,6 @@
 
 #include <bit>
 
-#include "engines/matmul/product.h"
 #include "engines/matmul/units.h"
 
 namespace torch_vk::attention {
@@ -11,16 +10,16 @@ namespace {
 constexpr int kLargestUnit = 16;
 constexpr int kOthersOnUnits = 32;
 
-int pack_width(ScalarType dtype) { return static_cast<int>(16 / c10::elementSize(dtype)); }
-
 }  // namespace
 
-bool fits_units(const Launch& launch, ScalarType dtype, int64_t features) {
-  constexpr int64_t kMostFeatures = 256;
+bool fits_units(const Launch& launch, ScalarType dtype, int64_t features, bool wide) {
+  constexpr int64_t kMostFeatures = 1024;  // since their loop is written out
   constexpr uint32_t kSharedBytes = 1 << 15;
-  if (!has_matrix_units(launch, dtype) || features > kMostFeatures) return false;
+  const std::optional<ScalarType> multiplied = matmul::dtype_on_units(launch, dtype);
+  if (!multiplied || features > kMostFeatures) return false;
   const vulkan::Capabilities& device = launch.capabilities();
-  const matmul::UnitShape unit(device, dtype);
+  const matmul::UnitShape unit(device, *multiplied, wide);
+  if (unit.rows == 0) return false;
   // Each thread weighs whole packs of one row.
   const int across = unit.threads / unit.rows;
   return std::max({unit.rows, unit.columns, unit.depth}) <= kLargestUnit && across >= 1 &&
@@ -33,8 +32,10 @@ Spans::Spans(Launch& launch, const Form& form, ScalarType dtype, int64_t rows, i
     : kind(form.kind), dtype(dtype), type(compute_type(dtype)), rolled(launch.emulates(type)) {
   int64_t columns = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(width)), 16, 64);
   if (kind == Form::kOnUnits) {
-    const matmul::UnitShape unit(launch.capabilities(), dtype);
+    this->dtype = matmul::dtype_on_units(launch, dtype).value_or(dtype);
     keeps = form.config.keeps;
+    wide = form.config.wide;
+    const matmul::UnitShape unit(launch.capabilities(), this->dtype, wide);
     down = form.config.rows;
     across = unit.threads / unit.rows;
     other = kOthersOnUnits / across;
@@ -43,14 +44,18 @@ Spans::Spans(Launch& launch, const Form& form, ScalarType dtype, int64_t rows, i
   } else if (kind == Form::kStaged) {
     across = 8;
     other = type == c10::kFloat ? 4 : 2;
-    if (rows > down) {
+    if (rows <= kFewestRows && type == c10::kFloat) {
+      down = kFewestRows;
+      across *= 2;
+      other /= 2;
+    } else if (rows > down) {
       own = other;
       down = form.config.rows / 4;
     }
     if (width > columns && type == c10::kFloat) columns = form.config.columns;
   }
-  column = static_cast<int>(columns / across);
-  launch.specialize_all({kind, static_cast<int>(dtype), keeps, down, own, column});
+  column = width == 0 ? 0 : static_cast<int>(columns / across);
+  launch.specialize_all({kind, static_cast<int>(dtype), keeps, wide, down, own, column});
 }
 
 double Spans::step_cost(const Launch& launch, int64_t features) const {
@@ -67,48 +72,13 @@ bool Spans::in_runs(int64_t others, int64_t total) const {
   return matmul::sums_in_runs(dtype, total) && others > matmul::kRunLength;
 }
 
-void Vector::load(Value feature, const Pack& into) const {
-  const int width = pack_width(pointer.dtype());
-  into.assign("uvec4(0u)");
-  if (packing.possible) {
-    return when(exists && feature <= last_feature,
-                [&] { into.assign(pointer.load_raw(start + feature, width, packing.aligned)); });
-  }
-  unroll(width, [&](Value lane) {
-    const Value at = feature + lane;
-    when(exists && at <= last_feature,
-         [&] { into.insert_raw(lane, pointer.load_raw(start + at * stride, 1)); });
-  });
-}
-
-TileLoader::TileLoader(const Crew& crew, ScalarType dtype, Vectors vectors, int count, Value first_feature,
-                       int features)
-    : crew_(crew),
-      width_(pack_width(dtype)),
-      packs_in_vector_(features / width_),
-      packs_(count * packs_in_vector_),
-      held_(vectors(0).pointer, static_cast<int>(ceil_div(packs_, crew.size))) {
-  unload([&](Value vector, Value feature, const Pack& pack) {
-    vectors(vector).load(first_feature + feature, pack);
-  });
-}
-
-void TileLoader::unload(c10::function_ref<void(Value, Value, const Pack&)> put) const {
-  const auto divmod = [&](Value slot) {
-    const Value vector = convert(convert(slot, c10::kUInt32) / literal(packs_in_vector_), c10::kInt);
-    return std::pair(vector, slot - vector * literal(packs_in_vector_));
-  };
-  // Then a thread keeps its features from turn to turn.
-  const bool steady = crew_.size % packs_in_vector_ == 0;
-  unroll(static_cast<int>(ceil_div(packs_, crew_.size)), [&](Value turn) {
-    const Value slot = crew_.member + turn * literal(crew_.size);
-    const std::pair<Value, Value> place = divmod(steady ? crew_.member : slot);
-    const auto visit = [&] {
-      put(steady ? place.first + turn * literal(crew_.size / packs_in_vector_) : place.first,
-          place.second * literal(width_), held_[turn]);
-    };
-    packs_ % crew_.size == 0 ? visit() : when(slot < literal(packs_), visit);
-  });
+matmul::TileLoader Vectors::fetch(const matmul::TileLoader::Crew& crew, int vectors, Value first_feature,
+                                  int features) const {
+  const auto width = static_cast<int>(16 / c10::elementSize(of.view.pointer().dtype()));
+  matmul::TileLoader loader(of.view, {batch, first, count, vectors, features}, {width, true, true}, crew,
+                            matmul::TileLoader::kZeros);
+  loader.fetch(first_feature, of.width);
+  return loader;
 }
 
 }  // namespace torch_vk::attention

@@ -1,11 +1,11 @@
 // The two matrix products of attention, a tile at a time.
 //
-// A workgroup owns some rows, which are queries or keys, and meets the other kind tile by tile. It gives each
-// pair a weight, and adds the others' vectors by those weights to its rows' sums.
+// A workgroup owns some rows, which are queries, and meets the others, which are keys, tile by tile. It gives
+// each pair a weight, and adds the others' vectors by those weights to its rows' sums.
 #pragma once
 
-#include "engines/core/loop_segments.h"
-#include "engines/matmul/matrices.h"
+#include "engines/matmul/product.h"
+#include "engines/matmul/tile_loader.h"
 #include "tune/candidates.h"
 
 namespace torch_vk::attention {
@@ -17,10 +17,15 @@ struct Form {
 
   Kind kind = kSolo;
   tune::AttentionConfig config = {};
+  matmul::Cuts cuts = matmul::Cuts::kAsNeeded;
 };
 
 // Whether the matrix units can take vectors of this dtype, with up to so many features.
-bool fits_units(const Launch& launch, ScalarType dtype, int64_t features);
+bool fits_units(const Launch& launch, ScalarType dtype, int64_t features, bool wide = false);
+
+// So many queries, as in decoding, get a workgroup of 64 threads that all serve them.
+constexpr int kFewRows = 8;
+constexpr int kFewestRows = 4;
 
 // How a workgroup shares a tile.
 struct Spans {
@@ -37,57 +42,44 @@ struct Spans {
   bool in_runs(int64_t others, int64_t total) const;
 
   Form::Kind kind;
-  ScalarType dtype;
-  ScalarType type;  // of the sums
-  bool rolled;      // emulated arithmetic is compiled only once in each product
+  ScalarType dtype;  // that is multiplied
+  ScalarType type;   // of the sums
+  bool rolled;       // emulated arithmetic is compiled only once in each product
   bool keeps = false;
-  int down = 8;
+  bool wide = false;
+  int down = kFewRows;
   int across = 1;  // threads that share a row
   // How many rows, others and columns of the sums one thread holds.
   int own = 1;
   int other = 8;
-  int column;
+  int column;  // 0 if there are no sums
 };
 
-// The features of one query or key.
-struct Vector {
-  Pointer pointer;
-  Packing packing;
-  Value start, stride, last_feature;
-  Value exists;
+// A tensor with a vector for each query or key.
+struct Features {
+  matmul::View view;
+  Value width;
+  int most = 0;       // at least that, on the matrix units
+  Array bounds = {};  // if these are ScaledVectors
+};
 
-  // Reads past the end of either range repeat the last element.
-  Value operator[](Value feature) const {
-    return pointer.load(start + minimum(feature, last_feature) * stride);
+// Those of one head of keys, from the start of a tile on.
+struct Vectors {
+  const Features& of;
+  Value batch, first, count;
+
+  Vectors from(Value number) const { return {of, batch, first + number, count}; }
+  // Where one starts. Past the last, this and its bound are the last's.
+  Value start(Value number) const { return of.view.at(batch, existing(number), 0).offset; }
+  Value bound(Value number) const {
+    return of.bounds.pointer().load(batch * of.bounds.size(1) + existing(number));
   }
-  // Here they give zeros. The feature is a multiple of the pack's length.
-  void load(Value feature, const Pack& into) const;
-};
-
-using Vectors = c10::function_ref<Vector(Value number)>;
-
-// Some features of some vectors, in packs of 16 bytes, on their way from memory to workgroup memory.
-// Neighbouring threads take neighbouring features.
-class TileLoader {
- public:
-  struct Crew {
-    Value member;
-    int size;
-  };
-
-  TileLoader(const Crew& crew, ScalarType dtype, Vectors vectors, int count, Value first_feature,
-             int features);
-
-  int width() const { return width_; }
-  // Features count from the first.
-  void unload(c10::function_ref<void(Value vector, Value feature, const Pack&)> put) const;
+  // Asks for some features of some of them. Those that do not exist are zeros.
+  matmul::TileLoader fetch(const matmul::TileLoader::Crew& crew, int vectors, Value first_feature,
+                           int features) const;
 
  private:
-  Crew crew_;
-  int width_;
-  int packs_in_vector_;
-  int packs_;
-  PackArray held_;
+  Value existing(Value number) const { return minimum(first + number, count - 1); }
 };
 
 // Lives within a kernel. Rows, others and columns count from the start of their tiles.
@@ -98,6 +90,8 @@ class AttentionMma {
     Value number, lane;
   };
   using Combine = Value (*)(Value, Value);
+  // A sum is doubtful if weights that were too small for float16 could have changed it. That may be absent.
+  using SumVisitor = c10::function_ref<void(Value row, Value column, Value sum, Value doubtful)>;
 
   virtual ~AttentionMma() = default;
 
@@ -105,13 +99,16 @@ class AttentionMma {
   virtual LocalArray new_pairs() const = 0;
   virtual LocalArray new_lanes() const = 0;
 
-  // This thread's rows, and its pairs in one of them, with their places in an array from new_pairs.
+  // This thread's rows, and the place of its j-th pair in one of them, in an array from new_pairs.
   virtual void each_row(c10::function_ref<void(const Row&)> body) const = 0;
-  virtual void each_pair(const Row& row, c10::function_ref<void(Value other, Value pair)> body) const = 0;
+  virtual Value pair_at(const Row& row, Value j) const = 0;
+  // This thread's share of the sum of a row's pairs. Added up over tiles and merged, the shares give the same
+  // bits in every candidate.
+  virtual Value share_of_sum(const Row& row, const LocalArray& pairs) const = 0;
   // Merges what all threads of a row have left in `lanes`, before share_lanes().
   virtual Value merge(const LocalArray& lanes, const Row& row, Combine combine) const = 0;
   virtual void share_lanes() const {}
-  // This thread's place among them.
+  // This thread's place among them. They hold their pairs in that order.
   virtual Value across() const = 0;
 
   // As exact as the weights will be.
@@ -120,22 +117,21 @@ class AttentionMma {
 
   // Around the steps for one tile, after which the others go on from `next`.
   virtual void round(Value next, Statements steps) = 0;
-  // Gives this thread's pairs their dot products. It passes a barrier, unless threads are solo. On the matrix
-  // units `most_features` must be in the kernel's key.
-  virtual void multiply(int most_features, Value features, Vectors own, Vectors other,
-                        const LocalArray& pairs) = 0;
-  virtual void accumulate(const LocalArray& weights, Vectors other) = 0;
+  // Gives this thread's pairs their dot products. It passes a barrier, unless threads are solo.
+  virtual void multiply(const Vectors& own, const Vectors& other, const LocalArray& pairs) = 0;
+  virtual void accumulate(const LocalArray& weights, const Vectors& other, Value first_feature) = 0;
 
-  // The sums, and up to one more number for each row.
+  // The sums, and up to kMostRowStates more numbers for each row.
+  static constexpr int kMostRowStates = 2;
   virtual void carry(SavedSums& saved) const = 0;
 
   virtual void rescale(const LocalArray& lanes) const = 0;
-  virtual void each_sum(c10::function_ref<void(Value row, Value column, Value sum)> body) const = 0;
+  virtual void each_sum(SumVisitor body) const = 0;
 };
 
 // `earlier_runs` has room for all workgroups' sums, if they are added up in runs.
 std::unique_ptr<AttentionMma> plain_tiles(const Spans& spans, const LoopSegments& segments,
                                           const Pointer& earlier_runs);
-std::unique_ptr<AttentionMma> unit_tiles(const Spans& spans);
+std::unique_ptr<AttentionMma> unit_tiles(const Spans& spans, bool scaled);
 
 }  // namespace torch_vk::attention

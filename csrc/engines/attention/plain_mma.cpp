@@ -1,8 +1,5 @@
 // Attention's tiles in ordinary arithmetic. The first candidate needs less than 16 KiB of workgroup memory.
-#include <bit>
-
 #include "engines/attention/mma.h"
-#include "engines/matmul/product.h"
 
 namespace torch_vk::attention {
 namespace {
@@ -11,11 +8,6 @@ constexpr int kStagedFeatures = 16;
 constexpr int kStagedElements = 1024;
 // Against bank conflicts. It keeps a thread's neighbouring elements aligned.
 constexpr int kStagingPadding = 4;
-
-// For a divisor that is a power of two.
-std::pair<Value, Value> split_bits(Value number, int divisor) {
-  return {number >> literal(std::countr_zero<unsigned>(divisor)), number & literal(divisor - 1)};
-}
 
 class PlainTiles final : public AttentionMma {
  public:
@@ -45,8 +37,12 @@ class PlainTiles final : public AttentionMma {
     rolled(spans_.own, [&](Value i) { body({row_at(i), lane_at(row_at(i))}); });
   }
 
-  void each_pair(const Row& row, c10::function_ref<void(Value, Value)> body) const override {
-    unrolled_if_staged(spans_.other, [&](Value j) { body(other_at(j), pair_at(row.number, other_at(j))); });
+  Value pair_at(const Row& row, Value j) const override { return pair_of(row.number, other_at(j)); }
+
+  Value share_of_sum(const Row& row, const LocalArray& pairs) const override {
+    Variable sum(convert(0, spans_.type));
+    unrolled_if_staged(spans_.other, [&](Value j) { sum += pairs[pair_at(row, j)]; });
+    return sum;
   }
 
   Value merge(const LocalArray& lanes, const Row& row, Combine combine) const override {
@@ -68,40 +64,51 @@ class PlainTiles final : public AttentionMma {
       when((next & literal(matmul::kRunLength - 1)) == 0, [&] { outside_main_loop([&] { end_run(); }); });
   }
 
-  void multiply(int /*most_features*/, Value features, Vectors own, Vectors other,
-                const LocalArray& pairs) override {
+  void multiply(const Vectors& own, const Vectors& other, const LocalArray& pairs) override {
     const LocalArray dots = filled(spans_.own * spans_.other, 0);
-    solo() ? multiply_from_memory(features, own, other, dots) : multiply_staged(features, own, other, dots);
+    solo() ? multiply_from_memory(own, other, dots) : multiply_staged(own, other, dots);
     repeat(spans_.own, [&](Value i) {
       repeat(spans_.other, [&](Value j) {
-        pairs.set(pair_at(row_at(i), other_at(j)), dots[i * literal(spans_.other) + j]);
+        pairs.set(pair_of(row_at(i), other_at(j)), dots[i * literal(spans_.other) + j]);
       });
     });
   }
 
-  void accumulate(const LocalArray& weights, Vectors other) override {
+  void accumulate(const LocalArray& weights, const Vectors& other, Value first_feature) override {
     const auto add_vector = [&](Value j, Line vector) {
       add_outer_product(
-          sums_, spans_.column, [&](Value i) { return weights[pair_at(row_at(i), j)]; }, vector);
+          sums_, spans_.column, [&](Value i) { return weights[pair_of(row_at(i), j)]; }, vector);
     };
     // A vector that does not exist has no weight, but the one that it repeats could be infinite.
     if (solo()) {
       return rolled(spans_.other, [&](Value j) {
-        const Vector vector = other(j);
-        when(vector.exists, [&] { add_vector(j, [&](Value column) { return vector[column]; }); });
+        const Value start = other.start(j);
+        const auto element = [&](Value column) {
+          return feature_of(other, start, minimum(first_feature + column, other.of.width - 1));
+        };
+        when(j < other.count - other.first, [&] { add_vector(j, element); });
       });
     }
     const int width = spans_.tile_columns();
     const int step = std::min(spans_.tile_others(), kStagedElements / width);
-    loop(0, literal(spans_.tile_others()), literal(step), [&](Value first) {
-      stage(loader([&](Value j) { return other(first + j); }, step, 0, width),
-            [&](Value j, Value column) { return j * literal(width) + column; });
+    const auto fetch = [&](Value first) {
+      return other.from(first).fetch(crew(), step, first_feature, width);
+    };
+    const auto add_step = [&](Value first, const matmul::TileLoader& loader) {
+      stage(loader, [&](Value j, Value column) { return j * literal(width) + column; });
       barrier();
       rolled(step, [&](Value k) {
         add_vector(first + k, [&](Value j) { return (*staging_)[k * literal(width) + column_at(j)]; });
       });
       barrier();
-    });
+    };
+    if (spans_.own > 1 || spans_.rolled)
+      return loop(0, literal(spans_.tile_others()), literal(step),
+                  [&](Value first) { add_step(first, fetch(first)); });
+    // With few rows a thread has registers to spare, and little to do but wait for memory.
+    std::vector<matmul::TileLoader> loaders;
+    for (int first = 0; first < spans_.tile_others(); first += step) loaders.push_back(fetch(literal(first)));
+    for (size_t turn = 0; turn < loaders.size(); ++turn) add_step(literal(turn * step), loaders[turn]);
   }
 
   void carry(SavedSums& saved) const override {
@@ -120,13 +127,13 @@ class PlainTiles final : public AttentionMma {
     });
   }
 
-  void each_sum(c10::function_ref<void(Value, Value, Value)> body) const override {
+  void each_sum(SumVisitor body) const override {
     // Indexing the sums themselves by a variable would keep them out of registers all along.
     const LocalArray copy(LocalArray::kThread, spans_.type, count());
     repeat(count(), [&](Value place) { copy.set(place, total_at(place)); });
     const auto visit = [&](Value place) {
       const auto [i, j] = split_bits(place, spans_.column);
-      body(row_at(i), column_at(j), copy[place]);
+      body(row_at(i), column_at(j), copy[place], {});
     };
     outside_main_loop([&] { unrolled_if_staged(count(), visit); });
   }
@@ -150,7 +157,7 @@ class PlainTiles final : public AttentionMma {
   Value place_at(Value row, int length, Value position) const {
     return solo() ? position : row * literal(length) + position;
   }
-  Value pair_at(Value row, Value other) const { return place_at(row, spans_.tile_others() + 1, other); }
+  Value pair_of(Value row, Value other) const { return place_at(row, spans_.tile_others() + 1, other); }
   Value lane_at(Value row) const { return place_at(row, spans_.across, across_); }
 
   static void rolled(int count, c10::function_ref<void(Value)> body) {
@@ -173,18 +180,22 @@ class PlainTiles final : public AttentionMma {
   }
 
   LocalArray filled(int length, Value number) const {
-    const LocalArray numbers(LocalArray::kThread, spans_.type, length);
+    const LocalArray numbers(LocalArray::kThread, spans_.type, std::max(length, 1));
     repeat(length, [&](Value i) { numbers.set(i, number); });
     return numbers;
   }
 
-  TileLoader loader(Vectors vectors, int count, Value first_feature, int features) const {
-    return {{thread_index(), spans_.threads()}, spans_.dtype, vectors, count, first_feature, features};
+  matmul::TileLoader::Crew crew() const { return {thread_index(), spans_.threads()}; }
+
+  static Value feature_of(const Vectors& vectors, Value start, Value feature) {
+    return vectors.of.view.pointer().load(start + vectors.of.view.column(feature).offset);
   }
 
-  void stage(const TileLoader& loader, c10::function_ref<Value(Value vector, Value feature)> place) const {
-    loader.unload([&](Value vector, Value feature, const Pack& pack) {
-      unroll(loader.width(), [&](Value lane) { staging_->set(place(vector, feature + lane), pack[lane]); });
+  void stage(const matmul::TileLoader& loader,
+             c10::function_ref<Value(Value vector, Value feature)> place) const {
+    loader.unload([&](Value vector, Value feature, c10::ArrayRef<Pack> packs) {
+      unroll(loader.width(),
+             [&](Value lane) { staging_->set(place(vector, feature + lane), packs[0][lane]); });
     });
   }
 
@@ -200,19 +211,22 @@ class PlainTiles final : public AttentionMma {
     });
   }
 
-  void multiply_staged(Value features, Vectors own, Vectors other, const LocalArray& dots) const {
+  void multiply_staged(const Vectors& own, const Vectors& other, const LocalArray& dots) const {
+    const Value features = other.of.width;
     const auto of_row = [&](Value row, Value k) {
       return k * literal(spans_.tile_rows() + kStagingPadding) + row;
     };
     const auto of_other = [&](Value j, Value k) {
       return of_row(j, literal(kStagedFeatures)) + k * literal(spans_.tile_others() + kStagingPadding);
     };
+    const matmul::TileLoader rows = own.fetch(crew(), spans_.tile_rows(), 0, kStagedFeatures);
+    const matmul::TileLoader others = other.fetch(crew(), spans_.tile_others(), 0, kStagedFeatures);
     loop(0, features, literal(kStagedFeatures), [&](Value first) {
-      const TileLoader rows = loader(own, spans_.tile_rows(), first, kStagedFeatures);
-      const TileLoader others = loader(other, spans_.tile_others(), first, kStagedFeatures);
       stage(rows, of_row);
       stage(others, of_other);
       barrier();
+      rows.fetch(first + kStagedFeatures, features);
+      others.fetch(first + kStagedFeatures, features);
       const auto add_feature = [&](Value k) {
         add_outer_product(
             dots, spans_.other, [&](Value i) { return (*staging_)[of_row(row_at(i), k)]; },
@@ -225,16 +239,14 @@ class PlainTiles final : public AttentionMma {
     });
   }
 
-  void multiply_from_memory(Value features, Vectors own, Vectors other, const LocalArray& dots) const {
-    const Vector mine = own(down_);
-    const Vector theirs = other(0);
-    const LocalArray starts(LocalArray::kThread, theirs.start.type(), spans_.other);
-    repeat(spans_.other, [&](Value j) { starts.set(j, other(j).start); });
-    loop(0, features, [&](Value k) {
-      const Value step = k * theirs.stride;
+  void multiply_from_memory(const Vectors& own, const Vectors& other, const LocalArray& dots) const {
+    const Value mine = own.start(down_);
+    const LocalArray starts(LocalArray::kThread, mine.type(), spans_.other);
+    repeat(spans_.other, [&](Value j) { starts.set(j, other.start(j)); });
+    loop(0, other.of.width, [&](Value k) {
       add_outer_product(
-          dots, spans_.other, [&](Value /*i*/) { return mine[k]; },
-          [&](Value j) { return theirs.pointer.load(starts[j] + step); });
+          dots, spans_.other, [&](Value /*i*/) { return feature_of(own, mine, k); },
+          [&](Value j) { return feature_of(other, starts[j], k); });
     });
   }
 

@@ -18,4 +18,25 @@ void Problem::check() const {
               "attention: dropout probability has to be between 0 and 1, but got ", dropout);
 }
 
+Problem Problem::block(int64_t first, int64_t count) const {
+  Problem part = *this;
+  part.part_of = whole();
+  part.part_of->first_query += first;
+  const int64_t keys = causal ? std::min(part.part_of->first_query + count, key.size(2)) : key.size(2);
+  part.query = query.narrow(2, first, count);
+  part.key = key.narrow(2, 0, keys);
+  part.value = value.narrow(2, 0, keys);
+  if (mask.defined())
+    part.mask = mask.expand(per_query(key.size(2))).narrow(2, first, count).narrow(3, 0, keys);
+  return part;
+}
+
+Matrices by_key_head(const at::Tensor& tensor, int64_t key_heads) {
+  const auto dim = [&](int64_t number) { return IndexDim{tensor.size(number), tensor.stride(number)}; };
+  const int64_t group = tensor.size(1) / key_heads;
+  Matrices matrices(tensor, {dim(0), {key_heads, group * tensor.stride(1)}}, {dim(2)}, {dim(3)});
+  if (group > 1) matrices.rows.push_back({group, tensor.stride(1)});
+  return matrices;
+}
+
 }  // namespace torch_vk::attention

@@ -4,6 +4,7 @@
 #include <ATen/core/Tensor.h>
 
 #include "backend/runtime/generator.h"
+#include "engines/matmul/matrices.h"
 
 namespace torch_vk::attention {
 
@@ -19,9 +20,22 @@ struct Problem {
   RandomStream stream = {};
   double blank = 0;  // the result for a query that sees no key
 
+  // For a block of a larger problem: where its queries start, and how many queries and keys the whole has.
+  struct Whole {
+    int64_t first_query, queries, keys;
+  };
+  std::optional<Whole> part_of = std::nullopt;
+
+  Whole whole() const { return part_of.value_or(Whole{0, query.size(2), key.size(2)}); }
+  // Some positions of the queries, and the keys that they can see.
+  Problem block(int64_t first, int64_t count) const;
+
   void check() const;
   double scale() const { return given_scale.value_or(1 / std::sqrt(static_cast<double>(query.size(3)))); }
   int64_t group() const { return query.size(1) / key.size(1); }
+  // The queries that share a head of keys, and the features of the longer kind of vector.
+  int64_t rows() const { return query.size(2) * group(); }
+  int64_t widest() const { return std::max(query.size(3), value.size(3)); }
   c10::DimVector per_query(int64_t width) const {
     return {query.size(0), query.size(1), query.size(2), width};
   }
@@ -33,5 +47,9 @@ struct Saved {
   at::Tensor out;
   at::Tensor logsumexp;
 };
+
+// A tensor of four dims as a matrix for each sample and each of `key_heads`. Its rows are the positions, and
+// within one, the heads that share that head of keys.
+Matrices by_key_head(const at::Tensor& tensor, int64_t key_heads);
 
 }  // namespace torch_vk::attention

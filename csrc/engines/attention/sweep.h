@@ -4,120 +4,100 @@
 // share its tiles. Long or few sweeps are cut into parts, whose results the caller merges.
 #pragma once
 
+#include <deque>
+
+#include "engines/attention/dropout.h"
 #include "engines/attention/mma.h"
-#include "engines/attention/problem.h"
-#include "engines/core/random.h"
+#include "engines/attention/scaled_vectors.h"
 
 namespace torch_vk::attention {
 
-class Dropout {
- public:
-  Dropout(Launch& launch, const Problem& problem);
+// Into how many parts the keys are cut. It sets the order of sums, so it does not depend on the candidate.
+int64_t parts_of(const Problem& problem, const Form& form);
 
-  // `position` gives the weight's row-major position in the whole matrix.
-  Value apply(Value weight, c10::function_ref<Value()> position) const;
+// For a result of four dims: a view of it with the part in front, or new room for each part's share.
+at::Tensor shares_of(const at::Tensor& result, int64_t parts);
 
- private:
-  bool active_;
-  Random random_;
-  Value probability_;
-  Value factor_;
-};
-
-// A tensor with a vector for each query or key.
-struct Features {
-  Array array;
-  Packing packing;
-  // NOLINTNEXTLINE(custom-unkeyed-choice): Sweep::features keys it
-  int most = 0;  // at least their number, on the matrix units
-};
+// Room for a number for each pair, whose rows hold whole tiles.
+at::Tensor new_pair_matrix(const Problem& problem, ScalarType dtype);
 
 class Sweep : public Launch {
  public:
-  enum Side : uint8_t { kQueries, kKeys };
   using Row = AttentionMma::Row;
 
-  // One number for each query of the current tiles.
-  class PerQuery {
-   public:
-    // Takes an array of width 1, which may be absent. Lives from before each_tile().
-    PerQuery(Sweep& sweep, const Array& numbers);
-    Value at(const Row& row, Value other) const;
+  // Calls `launch` with a sweep in which each row has `width` sums. Where bfloat16 is scaled to float16, a
+  // second call follows, whose sweep does over the heads that float16 could not hold.
+  static void each(const char* name, const Problem& problem, const Form& form, int64_t width,
+                   Scaling& scaling, c10::function_ref<void(Sweep&)> launch);
 
-   private:
-    friend class Sweep;
-    void stage() const;
+  // For a tensor with a vector for each query, or for each key.
+  Features query_features(const at::Tensor& tensor);
+  Features key_features(const at::Tensor& tensor);
 
-    const Sweep& sweep_;
-    const Array& numbers_;
-    std::optional<LocalArray> staged_;
-  };
-
-  // Each of the own rows gets `width` sums.
-  Sweep(const char* name, const Problem& problem, const Form& form, Side own, int64_t width);
-
-  Features features(const at::Tensor& tensor);
-
-  int64_t parts() const { return parts_; }
   bool in_runs() const { return earlier_runs_.defined(); }
-
-  // For a result of four dims: a view of it with the part in front, or new room for each part's share.
-  at::Tensor share_of(const at::Tensor& result) const;
 
   void run(Keyed<void(const AttentionMma&)> formula);
 
-  // All below is for the formula. Rows and others count from the start of the current tiles.
-  // Lanes that keep their numbers from tile to tile; up to three.
+  // All below is for the formula. A thread's pairs in a row are neighbours, and `j` counts them.
+  // Lanes that keep their numbers from tile to tile.
   LocalArray new_running_lanes();
+  // From an array of width 1.
+  LocalArray read_for_rows(const Array& numbers) const;
   void each_tile(Statements body);
+  // The rest of the part's tiles, which a causal mask hides.
+  void each_hidden_tile(Statements body);
+  void each_pair(const Row& row, c10::function_ref<void(Value j, Value pair)> body) const;
 
   // The dot products of the pairs' vectors.
   void multiply(const Features& of_queries, const Features& of_keys, const LocalArray& pairs) const;
   void multiply_queries_by_keys(const LocalArray& pairs) const { multiply(queries_, keys_, pairs); }
-  void accumulate(const LocalArray& weights, const Features& of_others) const;
+  void accumulate(const LocalArray& weights, const Features& of_keys) const;
 
-  // -inf for a pair that is masked, or whose other is out of range.
-  Value score(const Row& row, Value other, Value dot) const;
-  Value dropped(const Row& row, Value other, Value weight) const;
+  // -inf for a pair that is masked, or whose key is out of range.
+  Value score(const Row& row, Value j, Value dot) const;
+  // Dropout's bits for this thread's pairs.
+  Value kept(const Row& row) const;
+  Value dropped(Value number, Value kept, Value j) const { return dropout_.apply(number, kept, j); }
 
-  // Into a whole matrix of scores, which may be absent.
-  void store_for_pair(const Array& matrix, const Row& row, Value other, Value number) const;
-  // These take an array from share_of.
-  void store_sums(const Array& result, Value factor) const;
+  // Into a matrix from new_pair_matrix, which may be absent.
+  void store_pairs(const Array& matrix, const Row& row, c10::function_ref<Value(Value pair)> number) const;
+  // These take an array from shares_of.
+  void store_sums(const Array& result) const;
   void store_for_row(const Array& result, const Row& row, Value number) const;
 
-  const Features& vectors_of(Side side) const { return side == kQueries ? queries_ : keys_; }
-  Side others() const { return own_ == kQueries ? kKeys : kQueries; }
-  Value scale() const { return scale_; }
-
  private:
-  Value number(Side side, const Row& row, Value other) const;
-  Value count(Side side) const { return side == kQueries ? query_count_ : keys_.array.size(2); }
-  Values coordinates(Side side, Value number, Value feature) const;
-  Value position_of(Value query) const { return grouped_ ? group_.divmod(query).first : query; }
-  Value sees(const Row& row, Value other) const;
-  Vector vector(const Features& features, Side side, Value number, Value first_feature = 0) const;
-  void store(const Array& result, Value row, Value column, Value element) const;
+  // With a `scaling`, a sweep on the matrix units sets its flags, and another skips the heads without one.
+  Sweep(const char* name, const Problem& problem, const Form& form, int64_t width, Scaling* scaling);
 
-  Side own_;
+  bool is_scaled() const { return scaling_ != nullptr && spans_.kind == Form::kOnUnits; }
+  Features features(const at::Tensor& tensor, const at::Tensor& bounds = {});
+  Value first_key() const { return first_other_ + tiles_->across() * literal(spans_.other); }
+  Values coordinates(Value query, Value last) const;
+  Value position_of(Value query) const { return grouped_ ? group_.divmod(query).first : query; }
+  Vectors keys_in_tile(const Features& of_keys) const { return {of_keys, batch_, first_other_, key_count_}; }
+  std::pair<Value, Value> visible_keys() const;
+  void store(const Array& result, Value row, Value column, Value element, Value doubtful = {}) const;
+
   Spans spans_;
+  Scaling* scaling_;
+  at::Tensor unfit_;
+  int64_t key_heads_;
+  std::deque<Matrices> matrices_;  // that views refer to
   Dropout dropout_;
   Features queries_, keys_;
   Array mask_;
-  Pointer earlier_runs_;
+  Pointer unfit_flags_, earlier_runs_;
   Value scale_;
   Value reach_;  // how far past its own position a query sees
-  Value query_count_, part_length_;
+  Value query_count_, key_count_, part_length_;
   bool grouped_;  // NOLINT(custom-unkeyed-choice): the constructor keys it
-  Divisor group_, column_tiles_, own_tiles_, heads_, samples_;
-  LoopSegments legs_;
-  int64_t parts_;
+  Divisor group_, column_tiles_, own_tiles_, heads_, batches_;
+  LoopSegments segments_;
 
   // While the kernel is generated.
   std::unique_ptr<AttentionMma> tiles_;
-  std::vector<const PerQuery*> per_query_;
   std::vector<LocalArray> running_lanes_;
-  Value part_, sample_, head_, first_row_, first_column_, first_other_;
+  Value part_, batch_, sample_, head_, first_row_, first_column_, first_other_;
 };
 
 }  // namespace torch_vk::attention

@@ -121,14 +121,24 @@ class Iteration : public Launch {
     // Gives the pack that a thread already holds of an operand, if any.
     using Held = c10::function_ref<std::optional<Pack>(size_t strided)>;
 
+    // Some operands, which do not move along the walk, and a binding from before it that gives them.
+    struct Steady {
+      std::bitset<64> operands;
+      Binding* binding;
+
+      bool gives(size_t strided) const { return strided < operands.size() && operands[strided]; }
+    };
+
     // Runs `body` with the handles bound to each element of a step. It stores to an output once or never.
-    void visit(Value step, std::vector<Place> outer, Statements body, Held held = {}) const;
+    void visit(Value step, std::vector<Place> outer, Statements body, Held held = {},
+               const Steady& steady = {}) const;
     std::string load(Value step, std::vector<Place> outer, size_t strided) const;
 
    private:
     static int width_for(const Iteration& iteration, const Dims& dims, const Dims& outer);
     std::vector<Place> places_of(Value step, std::vector<Place> outer) const;
-    void visit_lanes(Value step, const Values& starts, Statements body, Held held) const;
+    void visit_lanes(Value step, const Values& starts, Statements body, Held held,
+                     const Steady& steady) const;
 
     const Iteration& iteration_;
     int width_;

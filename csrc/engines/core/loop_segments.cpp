@@ -4,6 +4,11 @@
 #include "expr/code.h"
 
 namespace torch_vk {
+namespace {
+
+constexpr double kMostBudgets = 2;  // a piece may stretch twice as far
+
+}  // namespace
 
 void SavedSums::move(const LocalArray& numbers, Value position) {
   saves_ ? own_.store(offset_, numbers[position]) : numbers.set(position, own_.load(offset_));
@@ -11,14 +16,14 @@ void SavedSums::move(const LocalArray& numbers, Value position) {
 }
 
 // By the default budget, so that the same work always takes the same launches and memory.
-LoopSegments::LoopSegments(Launch& launch, const Grid& grid, int64_t steps, ScalarType type, int64_t carried)
+LoopSegments::LoopSegments(Launch& launch, const Grid& grid, int64_t steps, ScalarType type, int64_t carried,
+                           bool shortest)
     : grid_(grid), carried_(carried) {
-  constexpr double kMostBudgets = 2;  // a piece may stretch twice as far
   const vulkan::Watchdog& watchdog = launch.capabilities().watchdog;
   const int64_t threads = std::min<int64_t>(grid.groups, watchdog.least_piece) * grid.workgroup_size;
   const double budgets = static_cast<double>(threads) * grid.thread_cost / watchdog.budget;
   const int64_t wanted =
-      choices().short_segments ? steps : static_cast<int64_t>(std::ceil(budgets / kMostBudgets));
+      shortest || choices().short_segments ? steps : static_cast<int64_t>(std::ceil(budgets / kMostBudgets));
   length_ = std::max<int64_t>(steps / std::max<int64_t>(wanted, 1) / kUnit, 1) * kUnit;
   if (!launch.specialize(wanted > 1 && steps > length_)) return;
   count_ = ceil_div(steps, length_);
@@ -27,6 +32,10 @@ LoopSegments::LoopSegments(Launch& launch, const Grid& grid, int64_t steps, Scal
   if (launch.specialize(carried) > 0)
     memory_ =
         launch.pointer(new_tensor(grid.groups * grid.workgroup_size * carried, type, launch.device()), true);
+}
+
+bool LoopSegments::may_cut(const Launch& launch, double cost) {
+  return choices().short_segments || cost > kMostBudgets * launch.capabilities().watchdog.budget;
 }
 
 void LoopSegments::dispatch(Launch& launch, Keyed<void()> formula) {

@@ -29,8 +29,13 @@ class LoopSegments {
 
   // A single one.
   explicit LoopSegments(const Grid& grid = {}) : grid_(grid) {}
-  // The grid's thread_cost is that of all the `steps`. Each thread carries up to `carried` numbers.
-  LoopSegments(Launch& launch, const Grid& grid, int64_t steps, ScalarType type, int64_t carried);
+  // The grid's thread_cost is that of all the `steps`. Each thread carries up to `carried` numbers. A check
+  // asks for the `shortest` segments.
+  LoopSegments(Launch& launch, const Grid& grid, int64_t steps, ScalarType type, int64_t carried,
+               bool shortest);
+
+  // Whether so many simple operations, in as few workgroups as fill the device, could need several.
+  static bool may_cut(const Launch& launch, double cost);
 
   void dispatch(Launch& launch, Keyed<void()> formula);
 

@@ -61,10 +61,12 @@ std::string Iteration::Packs::load(Value step, std::vector<Place> outer, size_t 
                                                         width_);
 }
 
-void Iteration::Packs::visit(Value step, std::vector<Place> outer, Statements body, Held held) const {
+void Iteration::Packs::visit(Value step, std::vector<Place> outer, Statements body, Held held,
+                             const Steady& steady) const {
   std::vector<Place> places = places_of(step, std::move(outer));
   if (width_ == 1) {
     const Binding binding = iteration_.bind(std::move(places), [&](size_t strided) {
+      if (steady.gives(strided)) return steady.binding->resolve(2 * static_cast<int64_t>(strided) + 1);
       const std::optional<Pack> pack = held ? held(strided) : std::nullopt;
       return pack ? (*pack)[0] : Value();
     });
@@ -73,10 +75,11 @@ void Iteration::Packs::visit(Value step, std::vector<Place> outer, Statements bo
   }
   Values starts;
   for (size_t strided = 0; strided < packed_.size(); ++strided) starts.push_back(offset_at(places, strided));
-  visit_lanes(step, starts, body, held);
+  visit_lanes(step, starts, body, held, steady);
 }
 
-void Iteration::Packs::visit_lanes(Value step, const Values& starts, Statements body, Held held) const {
+void Iteration::Packs::visit_lanes(Value step, const Values& starts, Statements body, Held held,
+                                   const Steady& steady) const {
   const Value left = elements_ - step * literal(width_);
   const Value lane = code().fresh(c10::kInt);
   const auto offset_of = [&](size_t k) { return starts[k] + lane * walk_.stride(k, 0); };
@@ -98,8 +101,14 @@ void Iteration::Packs::visit_lanes(Value step, const Values& starts, Statements 
   };
   const auto resolver = [&](int64_t slot) {
     const size_t k = slot / 2;
-    return packed_[k] ? iteration_.rounded(iteration_.operands_[k], pack_of(k)[lane])
-                      : iteration_.resolve(slot, offset_of);
+    if (packed_[k]) return iteration_.rounded(iteration_.operands_[k], pack_of(k)[lane]);
+    if (slot % 2 == 0) return offset_of(k);
+    if (steady.gives(k)) return steady.binding->resolve(slot);
+    // All lanes share this element.
+    Value element;
+    code().insert_before(before_lanes,
+                         [&] { element = iteration_.resolve(slot, [&](size_t) { return starts[k]; }); });
+    return element;
   };
   const auto storer = [&](int64_t k, Value value) {
     packed_[k] ? pack_of(k).insert(lane, value) : iteration_.operands_[k].pointer.store(offset_of(k), value);

@@ -18,8 +18,8 @@ void multiply_by_dots(Launch& launch, const Product& product);
 // A strip of results for each thread, with no barriers: for software renderers.
 void multiply_by_strips(Launch& launch, const Product& product);
 
-// Emulated float64 and complex128, through exact products of small integers.
-bool residues_pay(const Launch& launch, const Product& product);
+// Emulated or slow float64 and complex128, through exact products of small integers.
+bool residues_pay(const Launch& launch, const Shape& shape, ScalarType dtype);
 void multiply_by_residues(Launch& launch, const Product& product);
 
 // A GPU's kernel, whose forms are a list in tune/candidates.h.
@@ -35,8 +35,13 @@ struct Family {
   }
 };
 
-extern const Family kThin;     // a matrix and up to eight vectors
-extern const Family kTiled;    // slices of both factors pass through workgroup memory
-extern const Family kOnUnits;  // and from there to the matrix units
+extern const Family kThin;        // a matrix and a few vectors
+extern const Family kTiled;       // slices of both factors pass through workgroup memory
+extern const Family kPackedDots;  // and from there, as pairs of float16, to packed dot products
+extern const Family kOnUnits;     // or to the matrix units
+
+// The last two for bfloat16, which is scaled to float16 on its way.
+extern const Family kScaledPackedDots;
+extern const Family kScaledOnUnits;
 
 }  // namespace torch_vk::matmul

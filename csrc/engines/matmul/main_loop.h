@@ -9,8 +9,6 @@
 
 namespace torch_vk::matmul {
 
-enum Side : uint8_t { kLeft, kRight };
-
 // A candidate, in elements.
 struct TileSize {
   std::array<int, 2> lines;  // for each side
@@ -23,13 +21,7 @@ struct TileSize {
 // What keeps a slice in workgroup memory and multiplies it.
 class BlockMma {
  public:
-  // Each thread brings cells of `stack` packs, for neighbouring k.
-  struct Intake {
-    int width;
-    bool along_k;  // a pack's direction
-    bool threads_along_k;
-    int stack = 1;
-  };
+  using Intake = TileLoader::Intake;
 
   virtual ~BlockMma() = default;
   virtual Intake intake(Side side) const = 0;
@@ -48,23 +40,12 @@ class MainLoop {
   void sweep(Value begin, Value end) const;
 
  private:
-  struct Load {
-    Side side;
-    Value line, k;
-    Value needed;  // absent if every thread has such a cell
-    std::vector<TileLoader::Cell> cells = {};
-    std::vector<Pack> packs = {};
-  };
-
-  void add_loads(Side side, const View& view, Value batch, Value first_line, Value lines);
-  void each_load(c10::function_ref<void(const Load&)> body) const;
   void describe(Value first_k, Value end, Value buffer) const;
   void fetch(Value first_k, Value end, Value buffer) const;
 
   TileSize size_;
   const BlockMma& mma_;
   std::vector<TileLoader> loaders_;
-  std::vector<Load> loads_;
   Value whole_until_;
 };
 

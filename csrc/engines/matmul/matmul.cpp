@@ -1,5 +1,6 @@
 // Chooses the kernel for a product, and its form.
 #include "engines/matmul/trials.h"
+#include "engines/matmul/units.h"
 #include "tune/heuristics.h"
 #include "tune/validation.h"
 
@@ -16,13 +17,24 @@ const Family* choose_family(const Launch& launch, const Operands& it) {
   const auto unless_off = [&](const Family& family) {
     return tune::is_switched_off(launch, family.path) ? nullptr : &family;
   };
-  if (longer <= heuristics.most_tiny_side) return nullptr;
-  if (shorter <= heuristics.most_vectors && longer * shape.depth >= heuristics.least_thin_matrix &&
-      FactorLayout(it.left).stepped && FactorLayout(it.right).stepped) {
+  if (longer <= heuristics.most_tiny_side || residues_pay(launch, shape, it.dtype)) return nullptr;
+  const std::optional<ScalarType> on_units = dtype_on_units(launch, it.dtype);
+  // Between the two, a tile would do little with each slice of a long matrix that it waits for.
+  const bool few =
+      shorter <= heuristics.most_vectors ||
+      (shorter <= heuristics.most_vectors_off_units && on_units != it.dtype &&
+       c10::elementSize(compute_type(it.dtype)) == 4 && shape.depth >= heuristics.least_thin_depth);
+  if (few && longer * shape.depth >= heuristics.least_thin_matrix && FactorLayout(it.left).stepped &&
+      FactorLayout(it.right).stepped) {
     return unless_off(kThin);
   }
   if (shorter <= 4) return nullptr;
-  return has_matrix_units(launch, it.dtype) ? &kOnUnits : unless_off(kTiled);
+  if (on_units) return on_units == it.dtype ? &kOnUnits : &kScaledOnUnits;
+  if (launch.capabilities().features.packed_dot && unless_off(kPackedDots) != nullptr) {
+    if (it.dtype == c10::kHalf) return &kPackedDots;
+    if (it.dtype == c10::kBFloat16) return &kScaledPackedDots;
+  }
+  return unless_off(kTiled);
 }
 
 void multiply(Launch& launch, const Operands& it, Matmul::Epilogue finish) {
@@ -33,7 +45,7 @@ void multiply(Launch& launch, const Operands& it, Matmul::Epilogue finish) {
                         [&](const Product& product) { family->launch(launch, product, candidate); });
   }
   with_product(launch, it, finish, [&](const Product& product) {
-    if (residues_pay(launch, product)) {
+    if (residues_pay(launch, it.shape, it.dtype)) {
       multiply_by_residues(launch, product);
     } else if (launch.plans_for_gpu() || launch.emulates(it.dtype) || it.shape.columns < 4) {
       multiply_by_dots(launch, product);

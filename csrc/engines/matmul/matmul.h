@@ -27,7 +27,7 @@ class Matmul : public Launch {
   ScalarType dtype_;
 };
 
-// Whether large products of this dtype go to the device's matrix units.
+// Whether large products of this dtype go to the device's matrix units, as they are or scaled to float16.
 bool has_matrix_units(const Launch& launch, ScalarType dtype);
 
 }  // namespace torch_vk

@@ -12,13 +12,17 @@ namespace {
 constexpr int64_t kPartUnit = 256;
 constexpr int kNominalTile = 128;
 
-int choose_store_width(const Launch& launch, const Matrices& result) {
-  const int width = std::min(4, static_cast<int>(16 / result.tensor.itemsize()));
-  const Packing packing = launch.plans_for_gpu() ? result.packing(width) : Packing();
-  return packing.aligned && !packing.ragged ? width : 1;
-}
-
 }  // namespace
+
+int store_width_of(const Launch& launch, const Matrices& result) {
+  constexpr int kFewest = 4;
+  const int most = std::min(kMostStored, static_cast<int>(16 / result.tensor.itemsize()));
+  for (const int width : {most, std::min(most, kFewest)}) {
+    const Packing packing = launch.plans_for_gpu() ? result.packing(width) : Packing();
+    if (packing.aligned && !packing.ragged) return width;
+  }
+  return 1;
+}
 
 bool sums_in_runs(ScalarType dtype, int64_t terms) {
   return c10::toRealValueType(dtype) == c10::kFloat && terms > kLongestPlainSum;
@@ -48,19 +52,21 @@ void with_product(Launch& launch, const Operands& operands, Matmul::Epilogue fin
     const View::Place place = result.at(batch, row, column);
     result.if_exists(place, [&] {
       const Pack pack(result.pointer());
-      for (size_t j = 0; j < sums.size(); ++j)
-        pack.insert(literal(j), finish(batch, row, column + literal(j), sums[j]));
+      pack.fill(static_cast<int>(sums.size()),
+                [&](int j) { return finish(batch, row, column + literal(j), sums[j]); });
       result.pointer().store_raw(place.offset, static_cast<int>(sums.size()), pack.glsl());
     });
   };
-  use({operands.shape, operands.dtype, left_at, right_at, store, choose_store_width(launch, operands.result),
-       &left, &right});
+  use({operands.shape, operands.dtype, left_at, right_at, store, store_width_of(launch, operands.result),
+       &left, &right, operands.cuts});
 }
 
 SplitK::SplitK(Launch& launch, const Product& product, int64_t wanted, int64_t longest)
     : product_(product),
-      length_(std::clamp(ceil_div(product.shape.depth, wanted * kPartUnit) * kPartUnit,
-                         std::min(tune::heuristics(launch).least_part, longest), longest)),
+      length_(std::clamp(
+          ceil_div(product.shape.depth, (product.cuts == Cuts::kAsNeeded ? wanted : 1) * kPartUnit) *
+              kPartUnit,
+          std::min(tune::heuristics(launch).least_part, longest), longest)),
       count_(std::max<int64_t>(ceil_div(product.shape.depth, length_), 1)),
       step_(launch.index(length_)),
       depth_(launch.index(product.shape.depth)) {
@@ -81,6 +87,7 @@ void SplitK::merge(Launch& launch) const {
   if (count_ == 1) return;
   const Shape& shape = product_.shape;
   Cells cells(launch, shape.batches, shape.columns, shape.rows);
+  cells.specialize(static_cast<bool>(product_.scale_to_half));
   cells.run(
       [&](Value batch, Value column, Value row) {
         const Fold fold = Fold::sum(product_.sum_type());
@@ -93,14 +100,20 @@ void SplitK::merge(Launch& launch) const {
       count_);
 }
 
-SplitK split_for_tiles(Launch& launch, const Product& product) {
-  const Shape& shape = product.shape;
+int64_t parts_for_tiles(const Launch& launch, const Shape& shape) {
   const tune::Heuristics& heuristics = tune::heuristics(launch);
+  if (shape.depth < heuristics.least_split_depth) return 1;
   const int64_t tiles =
       shape.batches * ceil_div(shape.rows, kNominalTile) * ceil_div(shape.columns, kNominalTile);
-  const int64_t wanted =
-      shape.depth < heuristics.least_split_depth ? 1 : std::max<int64_t>(heuristics.tiles_to_fill / tiles, 1);
-  return {launch, product, wanted, longest_sum(launch)};
+  // A part's sums pass through memory, which short parts repay only if the device would be idle.
+  const int64_t to_fill = std::min(heuristics.tiles_to_fill / tiles, shape.depth / heuristics.least_part);
+  const int64_t to_balance =
+      std::min(heuristics.tiles_to_balance / tiles, shape.depth / heuristics.least_balancing_part);
+  return std::max<int64_t>({to_fill, to_balance, 1});
+}
+
+SplitK split_for_tiles(Launch& launch, const Product& product) {
+  return {launch, product, parts_for_tiles(launch, product.shape), longest_sum(launch)};
 }
 
 Tiles::Tiles(Launch& launch, const Product& product, int height, int width, const SplitK& parts)
@@ -126,31 +139,34 @@ LoopSegments Tiles::segments(int threads, bool on_units, int carried) const {
   const double step =
       height_ * width_ * term_cost(launch_, product_.dtype, on_units) + (height_ + width_) * kLoadCost;
   const double thread_cost = static_cast<double>(parts_.length() + kEpilogueTerms) * step / threads;
-  return {launch_,
-          {groups(), static_cast<uint32_t>(threads), 1, thread_cost},
-          parts_.length(),
-          product_.sum_type(),
-          carried};
+  return {launch_,         {groups(), static_cast<uint32_t>(threads), 1, thread_cost},
+          parts_.length(), product_.sum_type(),
+          carried,         product_.cuts == Cuts::kShortSegments};
 }
 
 void Tiles::run(LoopSegments& segments, Keyed<void(const Place&)> formula) {
   Launch stage = launch_;
-  const Divisor across = stage.divisor(ceil_div(product_.shape.columns, width_));
-  const Divisor down = stage.divisor(ceil_div(product_.shape.rows, height_));
+  // The tiles of the shorter side run together, so that the larger factor comes from memory once.
+  const int64_t down = ceil_div(product_.shape.rows, height_);
+  const int64_t across = ceil_div(product_.shape.columns, width_);
+  const Value downwards = stage.scalar(down < across, c10::kBool);
+  const Divisor inner = stage.divisor(std::min(down, across));
+  const Divisor outer = stage.divisor(std::max(down, across));
   const Divisor batches = stage.divisor(product_.shape.batches);
   stage.specialize(formula.identity());
   stage.specialize(product_.store_width);
   segments.dispatch(stage, [&] {
-    const auto [strip, tile_column] = across.divmod(group_index());
-    const auto [matrix, tile_row] = down.divmod(strip);
+    const auto [strip, fast] = inner.divmod(group_index());
+    const auto [matrix, slow] = outer.divmod(strip);
     const auto [part, batch] = batches.divmod(matrix);
-    formula({part, batch, tile_row * literal(height_), tile_column * literal(width_)});
+    formula({part, batch, select(downwards, fast, slow) * literal(height_),
+             select(downwards, slow, fast) * literal(width_)});
   });
   parts_.merge(launch_);
 }
 
 void Tiles::store(const Place& place, Value i, Value j, const Values& sums) const {
-  const size_t width = sums.size() % product_.store_width == 0 ? product_.store_width : 1;
+  const size_t width = std::min<size_t>(sums.size(), product_.store_width);
   for (size_t first = 0; first < sums.size(); first += width) {
     const Value row = place.row + i;
     const Value column = place.column + j + literal(first);

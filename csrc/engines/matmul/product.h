@@ -19,17 +19,23 @@ int64_t longest_sum(const Launch& launch);
 // For the watchdog: the simple operations that one multiply-add is worth in a lean loop.
 double term_cost(const Launch& launch, ScalarType dtype, bool on_units);
 
+enum Side : uint8_t { kLeft, kRight };
+
 struct Shape {
   int64_t batches, rows, columns, depth;
 
   int64_t results() const { return batches * rows * columns; }
 };
 
+// How long sums are cut. A check chooses, so that its small sample takes the paths of a large product.
+enum class Cuts : uint8_t { kAsNeeded, kNone, kShortSegments };
+
 // Both factors have a line for each row or column of the result, and k for their columns.
 struct Operands {
   Shape shape;
   ScalarType dtype;
   Matrices left, right, result;
+  Cuts cuts = Cuts::kAsNeeded;
 };
 
 constexpr auto kAsSummed = [](Value /*batch*/, Value /*row*/, Value /*column*/, Value sum) { return sum; };
@@ -41,14 +47,21 @@ struct Product {
   ScalarType dtype;
   c10::function_ref<Value(Value batch, Value row, Value k)> left;
   c10::function_ref<Value(Value batch, Value k, Value column)> right;
-  // The sums of neighbouring columns. There may be `store_width` of them, from a multiple of that.
+  // The sums of neighbouring columns. Their count divides `store_width`, and the first column.
   c10::function_ref<void(Value batch, Value row, Value column, const Values& sums)> store;
   int store_width = 1;
   const View* left_view = nullptr;
   const View* right_view = nullptr;
+  Cuts cuts = Cuts::kAsNeeded;
+  // If there is one, a tile's elements are multiplied by this number for their line, and become float16.
+  c10::function_ref<Value(Side side, Value batch, Value line)> scale_to_half = {};
 
   ScalarType sum_type() const { return compute_type(dtype); }
 };
+
+// How many neighbouring results one access stores.
+constexpr int kMostStored = 8;
+int store_width_of(const Launch& launch, const Matrices& result);
 
 void with_product(Launch& launch, const Operands& operands, Matmul::Epilogue finish,
                   c10::function_ref<void(const Product&)> use);
@@ -115,6 +128,7 @@ class Tiles {
 };
 
 // For kernels of tiles. How a sum is cut must not depend on their size, which timing may choose.
+int64_t parts_for_tiles(const Launch& launch, const Shape& shape);
 SplitK split_for_tiles(Launch& launch, const Product& product);
 
 }  // namespace torch_vk::matmul

@@ -1,4 +1,4 @@
-// Emulated float64 products through exact products of small integers. docs/matmul.md explains the scheme.
+// float64 products through exact products of small integers. docs/matmul.md explains the scheme.
 #include "backend/runtime/allocator.h"
 #include "engines/core/cells.h"
 #include "engines/matmul/residue_lines.h"
@@ -123,11 +123,15 @@ void multiply_in_blocks(Launch& launch, const Product& product) {
 
 }  // namespace
 
-bool residues_pay(const Launch& launch, const Product& product) {
-  const Shape& shape = product.shape;
-  return c10::toRealValueType(product.dtype) == c10::kDouble && launch.emulates(product.dtype) &&
-         std::min({shape.rows, shape.columns, shape.depth}) >= tune::heuristics(launch).least_residue_side &&
-         shape.results() * shape.depth >= tune::heuristics(launch).least_residue_terms;
+bool residues_pay(const Launch& launch, const Shape& shape, ScalarType dtype) {
+  const tune::Heuristics& heuristics = tune::heuristics(launch);
+  if (c10::toRealValueType(dtype) != c10::kDouble) return false;
+  const int64_t side = std::min({shape.rows, shape.columns, shape.depth});
+  if (launch.emulates(dtype))
+    return side >= heuristics.least_residue_side &&
+           shape.results() * shape.depth >= heuristics.least_residue_terms;
+  return launch.capabilities().slow_float64 && side >= heuristics.least_native_residue_side &&
+         has_matrix_units(launch, c10::kChar);
 }
 
 void multiply_by_residues(Launch& launch, const Product& product) {

@@ -3,20 +3,29 @@
 #include <bit>
 
 #include "engines/matmul/kernels.h"
-#include "engines/matmul/tile_loader.h"
+#include "engines/matmul/pack_loader.h"
 #include "tune/candidates.h"
 #include "tune/heuristics.h"
 
 namespace torch_vk::matmul {
 namespace {
 
+// Of those that a thread multiplies at once. More go in equal shares.
+int vectors_in_tile(int64_t count) {
+  constexpr int64_t kMost = 16;
+  constexpr int64_t kStep = 4;
+  if (count <= 2 * kStep) return static_cast<int>(std::bit_ceil<uint64_t>(count));
+  return static_cast<int>(ceil_div(count, ceil_div(count, kMost) * kStep) * kStep);
+}
+
 struct ThinPlan {
   ThinPlan(const Launch& launch, const Shape& shape, const Matrices& left, const Matrices& right,
            const tune::GemvConfig& config)
       : tall(shape.rows > shape.columns),
         along_k((tall ? left : right).lies_along_rows()),
-        vectors(static_cast<int>(std::bit_ceil<uint64_t>(std::min(shape.rows, shape.columns)))),
-        width(std::min(8, static_cast<int>(16 / std::max(left.tensor.itemsize(), right.tensor.itemsize())))),
+        vectors(vectors_in_tile(std::min(shape.rows, shape.columns))),
+        width(std::min(vectors > 8 && !along_k ? 4 : 8,
+                       static_cast<int>(16 / std::max(left.tensor.itemsize(), right.tensor.itemsize())))),
         lines(along_k ? config.lines : width),
         terms(along_k ? width : std::min(width, 4)),
         members(static_cast<int>(std::clamp<int64_t>(
@@ -48,8 +57,7 @@ class ThinSums {
         sums_(LocalArray::kThread, type_, plan.vectors * plan.lines) {
     // Neighbouring threads read neighbouring memory of the matrix.
     const int run = plan.along_k ? plan.members : plan.teams;
-    member_ = thread_index() & literal(run - 1);
-    team_ = thread_index() >> literal(std::countr_zero<unsigned>(run));
+    std::tie(team_, member_) = split_bits(thread_index(), run);
     if (!plan.along_k) std::swap(member_, team_);
     const Value line = (plan.tall ? place.row : place.column) + team_ * literal(plan.lines);
     const Value k = member_ * literal(plan.terms);
@@ -57,7 +65,8 @@ class ThinSums {
       matrix_cells_.push_back(plan.along_k ? matrix_.cell(line + literal(i), k)
                                            : matrix_.cell(line, k + literal(i)));
     }
-    for (int i = 0; i < plan.vectors; ++i) vector_cells_.push_back(vectors_.cell(literal(i), k));
+    for (int i = 0; i < plan.vectors; ++i)
+      vector_cells_.push_back(vectors_.cell((plan.tall ? place.column : place.row) + literal(i), k));
     unroll(plan.vectors * plan.lines, [&](Value slot) { sums_.set(slot, 0); });
   }
 
@@ -72,7 +81,8 @@ class ThinSums {
   void store(const Tiles& tiles, const Tiles::Place& place) const {
     const LocalArray gathered(LocalArray::kWorkgroup, type_, plan_.gathered());
     const Value pitch = literal(plan_.members + 1);
-    loop(0, convert(plan_.tall ? tiles.columns() : tiles.rows(), c10::kInt), [&](Value vector) {
+    const Value rest = plan_.tall ? tiles.columns() - place.column : tiles.rows() - place.row;
+    loop(0, convert(minimum(rest, literal(plan_.vectors)), c10::kInt), [&](Value vector) {
       unroll(plan_.vectors, [&](Value held) {
         when(held == vector, [&] {
           unroll(plan_.lines, [&](Value i) {
@@ -92,11 +102,11 @@ class ThinSums {
   }
 
  private:
-  static std::vector<Elements> load(const TileLoader& loader, const std::vector<TileLoader::Cell>& cells,
+  static std::vector<Elements> load(const PackLoader& loader, const std::vector<PackLoader::Cell>& cells,
                                     Value first_k, Value end) {
     std::vector<Elements> loaded;
     loaded.reserve(cells.size());
-    for (const TileLoader::Cell& cell : cells) loaded.push_back(loader.load(cell, first_k, end));
+    for (const PackLoader::Cell& cell : cells) loaded.push_back(loader.load(cell, first_k, end));
     return loaded;
   }
 
@@ -119,10 +129,10 @@ class ThinSums {
 
   const ThinPlan& plan_;
   ScalarType type_;
-  TileLoader matrix_, vectors_;
+  PackLoader matrix_, vectors_;
   LocalArray sums_;
   Value member_, team_;
-  std::vector<TileLoader::Cell> matrix_cells_, vector_cells_;
+  std::vector<PackLoader::Cell> matrix_cells_, vector_cells_;
 };
 
 tune::Candidates thin_candidates(const Launch& launch, const Operands& operands) {
@@ -149,10 +159,11 @@ void multiply_thin(Launch& launch, const Product& product, uint32_t candidate) {
   const ThinPlan plan(launch, shape, left, right, tune::kGemvConfigs.at(launch.specialize(candidate)));
   launch.specialize_all({FactorLayout(left).key(), FactorLayout(right).key(), plan.tall, plan.members});
 
-  // No member adds up more than a run.
-  const int64_t threads = shape.batches *
-                          ceil_div(std::max(shape.rows, shape.columns), plan.along_k ? 1 : plan.width) *
-                          plan.members;
+  // No member adds up more than a run. Threads are counted as if each took the fewest lines.
+  constexpr int kFewestLines = 2;
+  const int64_t threads =
+      shape.batches *
+      ceil_div(std::max(shape.rows, shape.columns), plan.along_k ? kFewestLines : plan.width) * plan.members;
   const int64_t wanted = shape.depth < tune::heuristics(launch).least_split_depth
                              ? 1
                              : std::max<int64_t>(tune::heuristics(launch).threads_to_fill / threads, 1);

@@ -1,66 +1,80 @@
-// Loads a factor for a thread whose lines stay the same while k advances. All that it can, it works out
-// before the loop, because drivers hoist little.
+// Brings a tile of a factor from memory to registers, on its way to workgroup memory. Products and attention
+// both use it.
 #pragma once
 
-#include "engines/matmul/view.h"
+#include "engines/matmul/pack_loader.h"
 
 namespace torch_vk::matmul {
 
-// How a factor lies in memory.
-struct FactorLayout {
-  explicit FactorLayout(const Matrices& factor);
-
-  int64_t key() const;
-
-  bool along_k;
-  Packing packing;  // of 16 bytes, in that direction
-  bool stepped;     // every element exists, and k has one stride
-  bool near;        // 32 bits count its bytes
-};
-
 class TileLoader {
  public:
-  // What one load gives: `width` neighbours along k, or else along the lines.
-  struct Cell {
-    Value line;
-    Value k;  // within the slice
-    std::vector<View::Place> places;
+  // Each thread brings cells of `stack` packs, for neighbouring k.
+  struct Intake {
+    int width;
+    bool along_k;  // a pack's direction
+    bool threads_along_k;
+    int stack = 1;
+
+    int cell_lines() const { return along_k ? 1 : width; }
+    int cell_terms() const { return along_k ? width : stack; }
   };
 
-  TileLoader(const View& view, Value batch, Value lines, int width, bool along_k);
+  // Some lines of one matrix, and `depth` terms of them at a time.
+  struct Tile {
+    Value batch;
+    Value first_line;
+    Value all_lines;  // of the matrix
+    int lines;
+    int depth;
+  };
 
-  // Lines past the last repeat earlier ones. Their sums are never stored.
-  Cell cell(Value line, Value k) const;
-  Pack new_pack() const { return Pack(view_.pointer()); }
+  // The threads that share the tile.
+  struct Crew {
+    Value member;
+    int size;
+  };
 
-  // For a factor that is not stepped, a table in workgroup memory holds the places of a slice's terms, so
-  // that few threads divide. A barrier must lie between `describe` and the loads.
-  void keep_terms(int depth, int buffers);
-  void describe(Value first_k, Value end, Value buffer) const;
+  // What the lines past the matrix's last hold. Zeros need packs along k, and an `end`.
+  enum Beyond : uint8_t { kRepeats, kZeros };
 
-  // Without an `end`, the whole slice must lie before whole_until(). With one, terms from there on are zero.
-  void load(const Cell& cell, Value first_k, Value end, Value buffer, const Pack& into) const;
-  // The same for a stepped factor, whose codes, if it has any, are not rounded to its dtype.
-  Elements load(const Cell& cell, Value first_k, Value end) const;
-  Value whole_until(Value depth) const { return layout_.packing.ragged ? depth - 1 : depth; }
+  // Lines and terms count from the start of the tile.
+  using Put = c10::function_ref<void(Value line, Value k, c10::ArrayRef<Pack> packs)>;
+
+  TileLoader(const View& view, const Tile& tile, const Intake& intake, const Crew& crew,
+             Beyond beyond = kRepeats);
+
+  int width() const { return intake_.width; }
+  PackLoader& packs() { return packs_; }
+  const PackLoader& packs() const { return packs_; }
+
+  // From now on `unload` gives float16: each element times the power of two for its line of the matrix. To
+  // save registers, those are held as bfloat16.
+  void scale_to_halves(bool saves_registers, c10::function_ref<Value(Value line)> factor_of);
+
+  // As in PackLoader::load.
+  void fetch(Value first_k, Value end, Value buffer = 0) const;
+  // Visits this thread's cells, always in the same order.
+  void unload(Put put) const;
 
  private:
-  View::Place place_of(Value line, Value k) const;
-  View::Place scaled(View::Place place) const;
-  Value term_slot(Value buffer, Value k) const;
-  void if_present(const View::Place& place, Value first_k, Value k, Value end, Value buffer, int lane,
-                  c10::function_ref<void(const Pointer&)> read) const;
+  struct Cell {
+    Value line, k;
+    Value needed = {};  // absent if every thread has such a cell
+    std::vector<PackLoader::Cell> layers = {};
+    std::vector<Pack> packs = {};
+    std::vector<Pack> factors = {};  // for its lines
+  };
 
-  View view_;
-  FactorLayout layout_;
-  int width_;
-  bool along_k_;
-  bool packed_;
-  View::Place batch_;
-  Value lines_;
-  std::optional<LocalArray> terms_;
-  int depth_ = 0;
-  int term_words_ = 0;
+  Cell deal(const Crew& crew, int dealt) const;
+  void each_cell(c10::function_ref<void(const Cell&)> body) const;
+
+  PackLoader packs_;
+  Tile tile_;
+  Intake intake_;
+  Beyond beyond_;
+  bool shares_lines_;  // all of a thread's cells have the same
+  std::vector<Cell> cells_;
+  int factors_in_pack_ = 0;
 };
 
 }  // namespace torch_vk::matmul

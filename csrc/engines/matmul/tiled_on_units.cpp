@@ -25,14 +25,15 @@ std::pair<int, int> shared_sizes(const BlockMma::Intake& intake, int lines, int 
 struct UnitTile {
   UnitTile(const Launch& launch, ScalarType dtype, const tune::Tiling& tiling, const Matrices& left,
            const Matrices& right)
-      : unit(launch.capabilities(), dtype),
+      : unit(launch.capabilities(), dtype, tiling.wide),
         tiling(tiling),
         intakes{unit_intake(unit, tiling, left), unit_intake(unit, tiling, right)},
-        size{{tiling.down * tiling.rows * unit.rows, tiling.across * tiling.columns * unit.columns},
+        size{{tiling.grid[kLeft] * tiling.block[kLeft] * unit.rows,
+              tiling.grid[kRight] * tiling.block[kRight] * unit.columns},
              tiling.depth / static_cast<int>(c10::elementSize(dtype)),
-             tiling.down * tiling.across * unit.threads,
+             tiling.grid[kLeft] * tiling.grid[kRight] * unit.threads,
              1,
-             tiling.down * tiling.across * unit.rows * unit.columns * 4} {
+             tiling.grid[kLeft] * tiling.grid[kRight] * unit.rows * unit.columns * 4} {
     for (const Side side : {kLeft, kRight}) {
       const auto [rows, length] = shared_sizes(intakes[side], size.lines[side], size.depth);
       size.shared_bytes += SharedTile::bytes(unit, rows, length);
@@ -50,11 +51,8 @@ class UnitSums final : public BlockMma {
   explicit UnitSums(const UnitTile& tile)
       : tile_(tile),
         shared_{new_shared(kLeft), new_shared(kRight)},
-        first_{(subgroup_index() >> literal(std::countr_zero<unsigned>(tile.tiling.across))) *
-                   literal(tile.tiling.rows * tile.unit.rows),
-               (subgroup_index() & literal(tile.tiling.across - 1)) *
-                   literal(tile.tiling.columns * tile.unit.columns)},
-        sums_(Fragments::kSum, tile.tiling.rows * tile.tiling.columns),
+        first_(first_lines()),
+        sums_(Fragments::kSum, tile.tiling.block[kLeft] * tile.tiling.block[kRight]),
         corners_(LocalArray::kWorkgroup, tile.unit.dtype, tile.size.threads / tile.unit.threads * area()) {
     sums_.clear();
   }
@@ -78,15 +76,16 @@ class UnitSums final : public BlockMma {
     const tune::Tiling& tiling = tile_.tiling;
     each_step(tile_.size.depth / tile_.unit.depth, [&](Value step) {
       const Value k = step * literal(tile_.unit.depth);
-      const Fragments rights(Fragments::kRightFactor, tiling.columns);
-      unroll(tiling.columns, [&](Value j) {
+      const Fragments rights(Fragments::kRightFactor, tiling.block[kRight]);
+      unroll(tiling.block[kRight], [&](Value j) {
         rights.load(j, shared_[kRight], line_at(kRight, j), k, shared_along_k(intake(kRight)));
       });
-      unroll(tiling.rows, [&](Value i) {
+      unroll(tiling.block[kLeft], [&](Value i) {
         const Fragments left(Fragments::kLeftFactor, 1);
         left.load(0, shared_[kLeft], line_at(kLeft, i), k, shared_along_k(intake(kLeft)));
-        unroll(tiling.columns,
-               [&](Value j) { sums_.add_product(i * literal(tiling.columns) + j, left, 0, rights, j); });
+        unroll(tiling.block[kRight], [&](Value j) {
+          sums_.add_product(i * literal(tiling.block[kRight]) + j, left, 0, rights, j);
+        });
       });
     });
   }
@@ -96,24 +95,25 @@ class UnitSums final : public BlockMma {
   }
 
   void store(const Tiles& tiles, const Tiles::Place& place) const {
-    constexpr int kRun = 4;
     const UnitShape& unit = tile_.unit;
+    const int length = std::clamp(area() / unit.threads, 4, kMostStored);
     const Value own = corner();
-    const int count = tile_.tiling.rows * tile_.tiling.columns;
+    const int count = tile_.tiling.block[kLeft] * tile_.tiling.block[kRight];
     // A rolled loop keeps the epilogue in one copy.
     loop(0, literal(count), [&](Value number) {
       unroll(count, [&](Value held) {
         when(held == number, [&] { sums_.store(held, corners_, own, unit.columns); });
       });
       subgroup_barrier();
-      const Value top = line_at(kLeft, number >> literal(std::countr_zero<unsigned>(tile_.tiling.columns)));
-      const Value side = line_at(kRight, number & literal(tile_.tiling.columns - 1));
-      loop(lane_index(), literal(area() / kRun), literal(unit.threads), [&](Value run) {
-        const Value first = run * kRun;
+      const std::pair<Value, Value> fragment = split_bits(number, tile_.tiling.block[kRight]);
+      const Value top = line_at(kLeft, fragment.first);
+      const Value side = line_at(kRight, fragment.second);
+      loop(lane_index(), literal(area() / length), literal(unit.threads), [&](Value run) {
+        const Value first = run * literal(length);
         Values sums;
-        for (int lane = 0; lane < kRun; ++lane) sums.push_back(corners_[own + first + literal(lane)] + 0);
-        tiles.store(place, top + (first >> literal(std::countr_zero<unsigned>(unit.columns))),
-                    side + (first & literal(unit.columns - 1)), sums);
+        for (int lane = 0; lane < length; ++lane) sums.push_back(corners_[own + first + literal(lane)] + 0);
+        const auto [row, column] = split_bits(first, unit.columns);
+        tiles.store(place, top + row, side + column, sums);
       });
       subgroup_barrier();
     });
@@ -122,6 +122,12 @@ class UnitSums final : public BlockMma {
  private:
   int area() const { return tile_.unit.rows * tile_.unit.columns; }
   Value corner() const { return subgroup_index() * literal(area()); }
+
+  std::array<Value, 2> first_lines() const {
+    const auto [down, across] = split_bits(subgroup_index(), tile_.tiling.grid[kRight]);
+    return {down * literal(tile_.tiling.block[kLeft] * tile_.unit.rows),
+            across * literal(tile_.tiling.block[kRight] * tile_.unit.columns)};
+  }
 
   SharedTile new_shared(Side side) const {
     const auto [rows, length] = shared_sizes(intake(side), tile_.size.lines[side], tile_.size.depth);
@@ -143,9 +149,9 @@ tune::Candidates unit_candidates(const Launch& launch, const Operands& operands)
   return tile_candidates(
       launch, operands, tune::kUnitTilings.size(), tune::heuristics(launch).unit_sum_bytes,
       [&](size_t candidate) -> std::optional<TileSize> {
-        const UnitTile tile(launch, operands.dtype,
-                            oriented(tune::kUnitTilings.at(candidate), operands.shape), operands.left,
-                            operands.right);
+        const tune::Tiling tiling = oriented(tune::kUnitTilings.at(candidate), operands.shape);
+        if (UnitShape(launch.capabilities(), operands.dtype, tiling.wide).rows == 0) return {};
+        const UnitTile tile(launch, operands.dtype, tiling, operands.left, operands.right);
         if (tile.tiling.turned && tile.intakes[kLeft].along_k && tile.intakes[kRight].along_k) return {};
         return tile.size;
       });
@@ -157,7 +163,7 @@ void multiply_on_units(Launch& launch, const Product& product, uint32_t candidat
                       product.right_view->matrices());
   const SplitK parts = split_for_tiles(launch, product);
   Tiles tiles(launch, product, tile.size.lines[kLeft], tile.size.lines[kRight], parts);
-  launch.specialize(tiling.down);
+  launch.specialize(tiling.grid[kLeft]);
   MainLoop::add_to_key(launch, product);
   launch.specialize(product.dtype);
   LoopSegments segments =

@@ -35,8 +35,11 @@ tune::TuningKey key_of(const Operands& it, const Family& family, int64_t most_li
 at::Tensor multiply_aside(const Launch& launch, Operands it,
                           c10::function_ref<void(Launch&, const Product&)> kernel) {
   const Shape& shape = it.shape;
-  it.result =
-      new_tensor({shape.batches, shape.rows, shape.columns}, it.result.tensor.scalar_type(), launch.device());
+  // A spare column keeps the results from moving in packs, if the real ones do not.
+  const int64_t spare = store_width_of(launch, it.result) == 1 && shape.columns % 2 == 0 ? 1 : 0;
+  it.result = new_tensor({shape.batches, shape.rows, shape.columns + spare}, it.result.tensor.scalar_type(),
+                         launch.device())
+                  .narrow(2, 0, shape.columns);
   Launch aside(launch.name(), launch.device());
   with_product(aside, it, kAsSummed, [&](const Product& product) { kernel(aside, product); });
   return it.result.tensor;
@@ -66,46 +69,96 @@ Matrices coded_like(const at::Tensor& scales, int64_t lines, int64_t depth, int6
       .transposed();
 }
 
+// A sample's depth is this many times a length that leaves the same rest of a pack as the real depth.
+constexpr int64_t kSampleRuns = 9;
+constexpr int64_t kWidestPack = 16;
+
+// With the same FactorLayout, so that the same code loads it.
 Matrices lying_like(const Matrices& factor, int64_t lines, int64_t depth, int64_t seed, double unit) {
   if (factor.codes.defined()) return coded_like(factor.tensor, lines, depth, seed, unit);
-  constexpr int64_t kDigit = 16;
   const FactorLayout layout(factor);
   const int64_t gap = layout.packing.possible ? 1 : 2;
   const auto [outer, inner] = layout.along_k ? std::pair(lines, depth) : std::pair(depth, lines);
-  const at::Tensor data =
+  at::Tensor data =
       tune::check_data({outer, inner, gap}, factor.tensor.scalar_type(), factor.tensor.device(), seed, unit)
           .select(2, 0);
+  if (layout.packing.possible) data = tune::with_alignment(data, layout.packing.aligned);
   Matrices sample(layout.along_k ? data : data.mT());
   if (!layout.stepped) {
     // The first terms are padding.
     const int64_t stride = sample.columns[0].stride;
-    sample.columns = {{depth / kDigit, stride * kDigit, 0, 1}, {kDigit, stride}};
-    sample.axes = {{-1, depth / kDigit}};
-    sample.origin = -stride * kDigit;
+    const int64_t run = depth / kSampleRuns;
+    sample.columns = {{kSampleRuns, stride * run, 0, 1}, {run, stride}};
+    sample.axes = {{-1, kSampleRuns}};
+    sample.origin = -stride * run;
   }
   return sample;
 }
 
-// Whole numbers make every order of summation exact. No size is a multiple of a tile's.
-bool agrees_with_floor(const Launch& launch, const Operands& real, const Family& family, uint32_t candidate) {
-  const bool thin = &family == &kThin;
-  const int64_t shorter = thin ? std::min(real.shape.rows, real.shape.columns) : 144;
-  const int64_t longer = 272;
-  const int64_t depth = thin ? 528 : 144;
-  const auto [rows, columns] =
-      real.shape.rows > real.shape.columns ? std::pair(longer, shorter) : std::pair(shorter, longer);
+// What a long sum adds to a kernel.
+struct LongSums {
+  LongSums(const Launch& launch, const Operands& it, const Family& family) {
+    if (&family == &kThin) return;
+    constexpr int64_t kLargestTile = 128 * 256;
+    constexpr double kLoadsCost = 1;
+    const int64_t at_once =
+        std::min(it.shape.results(), launch.capabilities().watchdog.least_piece * kLargestTile);
+    const double terms = static_cast<double>(at_once * std::min(it.shape.depth, longest_sum(launch)));
+    const bool on_units = family.path == tune::FastPath::kMatrixUnits;
+    in_runs = sums_in_runs(it.dtype, it.shape.depth);
+    in_segments = it.shape.depth > LoopSegments::kUnit &&
+                  LoopSegments::may_cut(launch, terms * (term_cost(launch, it.dtype, on_units) + kLoadsCost));
+  }
+
+  bool in_runs = false;
+  bool in_segments = false;
+};
+
+// No size is a multiple of a tile's. Packs are ragged where the real ones are.
+Shape sample_shape(const Operands& real, bool thin, const LongSums& sums) {
+  const auto like = [](int64_t size, int64_t real_size) { return size + real_size % kWidestPack; };
+  const auto [fewer, more] = std::minmax(real.shape.rows, real.shape.columns);
+  const int64_t shorter = thin ? fewer : like(144, fewer);
+  const int64_t longer = like(272, more);
+  const int64_t least_depth = sums.in_runs       ? kLongestPlainSum + 1
+                              : sums.in_segments ? LoopSegments::kUnit + 1
+                              : thin             ? 512
+                                                 : 1;
+  const int64_t run = ceil_div(least_depth, kSampleRuns * kWidestPack) * kWidestPack;
+  const int64_t depth = kSampleRuns * like(run, real.shape.depth);
+  return real.shape.rows > real.shape.columns ? Shape{1, longer, shorter, depth}
+                                              : Shape{1, shorter, longer, depth};
+}
+
+// Whole numbers make every order of summation exact. But Vulkan leaves the precision of matrix units to the
+// device, and RDNA3's are not exact even on those, so there a sum may be off by less than any wrong term.
+bool agrees_with_reference(const Launch& launch, const Operands& real, const Family& family,
+                           uint32_t candidate, const LongSums& sums) {
+  const Shape shape = sample_shape(real, &family == &kThin, sums);
   // Subnormal halves must not be flushed.
   const bool halves =
       real.left.tensor.scalar_type() == c10::kHalf && real.right.tensor.scalar_type() == c10::kHalf;
-  const Operands sample{{1, rows, columns, depth},
-                        real.dtype,
-                        lying_like(real.left, rows, depth, 1, halves ? 0x1p-20 : 1),
-                        lying_like(real.right, columns, depth, 2, halves ? 0x1p10 : 1),
-                        real.result};
-  const at::Tensor fast = multiply_aside(launch, sample, [&](Launch& aside, const Product& product) {
-    family.launch(aside, product, candidate);
-  });
-  return at::equal(fast.cpu(), multiply_aside(launch, sample, multiply_by_strips).cpu());
+  const auto [left_unit, right_unit] = halves ? std::pair(0x1p-20, 0x1p10) : std::pair(1.0, 1.0);
+  Operands sample{shape, real.dtype, lying_like(real.left, shape.rows, shape.depth, 1, left_unit),
+                  lying_like(real.right, shape.columns, shape.depth, 2, right_unit), real.result};
+  // The sample's sums would overflow float8.
+  if (c10::isFloat8Type(real.result.tensor.scalar_type()))
+    sample.result = new_tensor({1, 1}, c10::kFloat, launch.device());
+  const at::Tensor expected = multiply_aside(launch, sample, multiply_by_strips).cpu();
+  const bool exact = family.path == tune::FastPath::kThin || family.path == tune::FastPath::kTiles ||
+                     !expected.is_floating_point();
+  const double leeway = left_unit * right_unit / 4;
+  const auto agrees = [&](Cuts cuts) {
+    sample.cuts = cuts;
+    const at::Tensor fast = multiply_aside(launch, sample, [&](Launch& aside, const Product& product) {
+                              family.launch(aside, product, candidate);
+                            }).cpu();
+    if (exact) return at::equal(fast, expected);
+    // That may also tip the rounding of a result.
+    const double last_place = expected.scalar_type() == c10::kBFloat16 ? 0x1p-7 : 0x1p-10;
+    return at::allclose(fast.to(c10::kDouble), expected.to(c10::kDouble), last_place, leeway);
+  };
+  return agrees(Cuts::kNone) && (!sums.in_segments || agrees(Cuts::kShortSegments));
 }
 
 }  // namespace
@@ -123,10 +176,15 @@ uint32_t choose_candidate(const Launch& launch, const Operands& operands, const 
 }
 
 bool is_trusted(const Launch& launch, const Operands& operands, const Family& family, uint32_t candidate) {
+  const Shape& shape = operands.shape;
+  const LongSums sums(launch, operands, family);
+  const bool thin = &family == &kThin;
   tune::TuningKey form = key_of(operands, family, tune::heuristics(launch).most_vectors, candidate);
-  form.traits.push_back(operands.shape.rows > operands.shape.columns ? 1 : 0);
+  form.traits.append(
+      {shape.rows > shape.columns ? 1 : 0, thin ? ceil_div(std::min(shape.rows, shape.columns), 4) : 0,
+       store_width_of(launch, operands.result), sums.in_runs ? 1 : 0, sums.in_segments ? 1 : 0});
   return tune::is_trusted(launch, family.path, form,
-                          [&] { return agrees_with_floor(launch, operands, family, candidate); });
+                          [&] { return agrees_with_reference(launch, operands, family, candidate, sums); });
 }
 
 }  // namespace torch_vk::matmul

@@ -10,7 +10,7 @@ namespace torch_vk {
 namespace matmul {
 namespace {
 
-// Spreads a shelf's rows over the banks.
+// Spreads a tile's rows over the banks.
 constexpr int kRowPadding = 16;
 constexpr double kProductCost = 32;
 
@@ -20,23 +20,30 @@ std::string in_int(Value number) { return convert(number, c10::kInt).glsl(); }
 
 }  // namespace
 
-UnitShape::UnitShape(const vulkan::Capabilities& device, ScalarType dtype) : dtype(dtype) {
+UnitShape::UnitShape(const vulkan::Capabilities& device, ScalarType dtype, bool wide) : dtype(dtype) {
   const vulkan::MatrixUnits& units = device.matrix_units;
   const vulkan::MatrixShape offer = dtype == c10::kHalf       ? units.float16
                                     : dtype == c10::kBFloat16 ? units.bfloat16
                                     : dtype == c10::kChar     ? units.int8
                                                               : vulkan::MatrixShape();
+  const uint32_t lanes = wide ? units.wide_subgroup_size : units.subgroup_size;
   const auto size = static_cast<uint32_t>(c10::elementSize(dtype));
   const auto [least, most] = std::minmax({offer.rows, offer.columns, offer.depth});
-  if (!device.features.cooperative_matrix || least < 8 || most > 32 || units.subgroup_size > 64 ||
+  if (!device.features.cooperative_matrix || least < 8 || most > 32 || lanes == 0 || lanes > 64 ||
       !std::has_single_bit(offer.rows * offer.columns * offer.depth)) {
     return;
   }
   rows = static_cast<int>(offer.rows);
   columns = static_cast<int>(offer.columns);
   depth = static_cast<int>(offer.depth);
-  threads = static_cast<int>(units.subgroup_size);
+  threads = static_cast<int>(lanes);
   width = static_cast<int>(std::min(least, 16 / size));
+}
+
+std::optional<ScalarType> dtype_on_units(const Launch& launch, ScalarType dtype) {
+  if (!launch.plans_for_gpu() || tune::is_switched_off(launch, tune::FastPath::kMatrixUnits)) return {};
+  if (UnitShape(launch.capabilities(), dtype).rows > 0) return dtype;
+  return dtype == c10::kBFloat16 ? dtype_on_units(launch, c10::kHalf) : std::nullopt;
 }
 
 SharedTile::SharedTile(const UnitShape& shape, int rows, int length)
@@ -52,7 +59,7 @@ int SharedTile::bytes(const UnitShape& shape, int rows, int length) {
 }
 
 Value SharedTile::slot(Value row, Value position) const {
-  return row * literal(pitch_) + (position >> literal(std::countr_zero<unsigned>(shape_.width)));
+  return row * literal(pitch_) + split_bits(position, shape_.width).first;
 }
 
 void SharedTile::put(Value row, Value position, const Pack& pack) const {
@@ -74,34 +81,33 @@ Fragments::Fragments(Role role, int count)
 
 void Fragments::load(Value number, const SharedTile& shared, Value line, Value k, bool along_k) const {
   const std::string first = in_int(along_k ? shared.slot(line, k) : shared.slot(k, line));
-  code().line(c10::str("coopMatLoad(", at(number), ", ", shared.name_, ", ", first, ", ",
-                       std::to_string(shared.pitch_),
+  code().line(c10::str(role_ == kLeftFactor ? "LOAD_LEFT(" : "LOAD_RIGHT(", at(number), ", ", shared.name_,
+                       ", ", first, ", ", std::to_string(shared.pitch_),
                        along_k == (role_ == kLeftFactor) ? ", BY_ROWS);" : ", BY_COLUMNS);"));
 }
 
 void Fragments::clear() const {
-  unroll(count_, [&](Value number) { code().line(at(number) + " = SumMatrix(Sum(0));"); });
+  unroll(count_, [&](Value number) { code().line("CLEAR_SUMS(" + at(number) + ");"); });
 }
 
 void Fragments::add_product(Value number, const Fragments& lefts, Value left, const Fragments& rights,
                             Value right) const {
-  code().line(at(number) + " = coopMatMulAdd(" + lefts.at(left) + ", " + rights.at(right) + ", " +
-              at(number) + ");");
+  code().line(c10::str("ADD_PRODUCT(", at(number), ", ", lefts.at(left), ", ", rights.at(right), ");"));
   code().add_cost(kProductCost);
 }
 
 void Fragments::scale(Value number, const Fragments& factors) const {
-  code().line(at(number) + " *= " + factors.at(0) + ";");
+  code().line(c10::str("SCALE_SUMS(", at(number), ", ", factors.at(0), ");"));
 }
 
 void Fragments::load(Value number, const LocalArray& from, Value first, int pitch) const {
-  code().line(c10::str("coopMatLoad(", at(number), ", ", from.glsl(), ", ", in_int(first), ", ",
-                       std::to_string(pitch), ", BY_ROWS);"));
+  code().line(c10::str("LOAD_SUMS(", at(number), ", ", from.glsl(), ", ", in_int(first), ", ",
+                       std::to_string(pitch), ");"));
 }
 
 void Fragments::store(Value number, const LocalArray& to, Value first, int pitch) const {
-  code().line(c10::str("coopMatStore(", at(number), ", ", to.glsl(), ", ", in_int(first), ", ",
-                       std::to_string(pitch), ", BY_ROWS);"));
+  code().line(c10::str("STORE_SUMS(", at(number), ", ", to.glsl(), ", ", in_int(first), ", ",
+                       std::to_string(pitch), ");"));
 }
 
 void Fragments::carry(SavedSums& saved, const UnitShape& shape, const LocalArray& through, Value first,
@@ -110,9 +116,8 @@ void Fragments::carry(SavedSums& saved, const UnitShape& shape, const LocalArray
     if (saved.saves()) store(number, through, first, pitch);
     subgroup_barrier();
     unroll(shape.rows * shape.columns / shape.threads, [&](Value turn) {
-      const Value element = turn * literal(shape.threads) + lane_index();
-      const Value row = element >> literal(std::countr_zero<unsigned>(shape.columns));
-      saved.move(through, first + row * literal(pitch) + (element & literal(shape.columns - 1)));
+      const auto [row, column] = split_bits(turn * literal(shape.threads) + lane_index(), shape.columns);
+      saved.move(through, first + row * literal(pitch) + column);
     });
     subgroup_barrier();
     if (!saved.saves()) load(number, through, first, pitch);
@@ -130,7 +135,12 @@ void declare_units(const UnitShape& shape) {
   define("Element", storage_name(shape.dtype) + "_t");
   define("Sum", glsl_type(shape.dtype));
   define("BFLOAT16_ELEMENTS", shape.dtype == c10::kBFloat16 ? "1" : "0");
-  code().global("#include \"kernels/matrix_units.glsl\"");
+  define("ELEMENT_BYTES", std::to_string(element_bytes(shape)));
+  define("IN_PACK", std::to_string(shape.width));
+  define("LANES", std::to_string(shape.threads));
+  const bool real = code().capabilities.stand_in == vulkan::StandIn::kNone;
+  if (real) code().subgroup_size = shape.threads;
+  code().global(c10::str("#include \"kernels/matrix_units", real ? "" : "_stand_in", ".glsl\""));
 }
 
 void each_step(int count, c10::function_ref<void(Value)> body) {
@@ -139,17 +149,24 @@ void each_step(int count, c10::function_ref<void(Value)> body) {
   unroll(count, body);
 }
 
-Value subgroup_index() { return code().define(c10::kInt, "int(gl_SubgroupID)"); }
+Value subgroup_index() { return code().define(c10::kInt, "SUBGROUP"); }
 
-Value lane_index() { return code().define(c10::kInt, "int(gl_SubgroupInvocationID)"); }
+Value lane_index() { return code().define(c10::kInt, "LANE"); }
 
 void subgroup_barrier() { code().line("subgroup_barrier();"); }
+
+void if_any_lane_needs(Value condition, Statements body) {
+  // lavapipe takes a subgroup's barrier for the workgroup's, so there all subgroups must reach it.
+  const vulkan::Capabilities& device = code().capabilities;
+  if (device.type == vulkan::DeviceType::kSoftware && device.stand_in == vulkan::StandIn::kNone)
+    return body();
+  when(code().define(c10::kBool, "in_any_lane(" + condition.glsl() + ")"), body);
+}
 
 }  // namespace matmul
 
 bool has_matrix_units(const Launch& launch, ScalarType dtype) {
-  return launch.plans_for_gpu() && matmul::UnitShape(launch.capabilities(), dtype).rows > 0 &&
-         !tune::is_switched_off(launch, tune::FastPath::kMatrixUnits);
+  return matmul::dtype_on_units(launch, dtype).has_value();
 }
 
 }  // namespace torch_vk

@@ -8,14 +8,18 @@ namespace torch_vk::matmul {
 
 // One product: rows x depth by depth x columns.
 struct UnitShape {
-  // Zeros if the device has no units for this dtype, or none that these kernels can use.
-  UnitShape(const vulkan::Capabilities& device, ScalarType dtype);
+  // Zeros if the device has no units for this dtype, or none that these kernels can use. `wide` asks for
+  // its second size of subgroup.
+  UnitShape(const vulkan::Capabilities& device, ScalarType dtype, bool wide = false);
 
   ScalarType dtype;
   int rows = 0, columns = 0, depth = 0;
   int threads = 0;  // of a subgroup
   int width = 0;    // of the packs that a SharedTile holds
 };
+
+// What the units multiply in place of this dtype: itself, float16 for bfloat16, or nothing.
+std::optional<ScalarType> dtype_on_units(const Launch& launch, ScalarType dtype);
 
 // Rows of a factor in workgroup memory, as raw packs.
 class SharedTile {
@@ -42,7 +46,7 @@ class Fragments {
 
   Fragments(Role role, int count);
 
-  // A factor's matrix, from a shelf whose rows run along k, or else across it.
+  // A factor's matrix, from a tile whose rows run along k, or else across it.
   void load(Value number, const SharedTile& shared, Value line, Value k, bool along_k) const;
 
   // For sums. In workgroup memory they lie by rows.
@@ -73,5 +77,7 @@ void each_step(int count, c10::function_ref<void(Value)> body);
 Value subgroup_index();
 Value lane_index();
 void subgroup_barrier();
+// The whole subgroup runs `body`, or skips it. It must be harmless where the condition does not hold.
+void if_any_lane_needs(Value condition, Statements body);
 
 }  // namespace torch_vk::matmul

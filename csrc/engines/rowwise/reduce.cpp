@@ -36,13 +36,22 @@ RowIteration::Layout RowIteration::lay_out(bool packed) {
   packed &= !is_small() && !capabilities().cuts_long_loops;
   const Walk across_walk(*this, across, least_rank);
   std::bitset<64> own;
+  std::bitset<64> per_row;
   for (size_t k = 0; k < std::min(operands_.size(), own.size()) && !along.origins.empty(); ++k) {
     const auto moves = [&](int64_t dim) { return operands_[k].moves_along(dim); };
     own[k] = !operands_[k].is_output && moves(along.origins[0]) &&
              (across.origins.empty() || std::ranges::any_of(across.origins, moves));
+    per_row[k] = !is_small() && operands_[k].pointer.defined() && !operands_[k].is_output &&
+                 std::ranges::none_of(along.origins, moves);
   }
-  return {across.count, along.count, runs_along_memory(),
-          own,          across_walk, Packs(*this, along, across, packed, least_rank)};
+  specialize(per_row.to_ullong());
+  return {across.count,
+          along.count,
+          runs_along_memory(),
+          own,
+          per_row,
+          across_walk,
+          Packs(*this, along, across, packed, least_rank)};
 }
 
 void Reduce::run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish) {
@@ -57,10 +66,15 @@ void Reduce::run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Val
   int64_t left = layout.along.count();
   const tune::Heuristics& heuristics = tune::heuristics(*this);
   do {
-    const bool teams_pay = earlier.empty() ? layout.along_memory : layout.rows < heuristics.threads_to_fill;
+    const bool few = layout.rows < heuristics.rows_to_fill && left > heuristics.least_per_thread &&
+                     layout.rows * left <= heuristics.most_scattered;
+    const bool teams_pay =
+        earlier.empty() ? layout.along_memory || few : layout.rows < heuristics.threads_to_fill;
     const int64_t team_size = teams_pay ? Teams::size_for(*this, left) : 1;
     const int width = earlier.empty() ? layout.along.width() : 1;
-    const int64_t per_thread = std::clamp<int64_t>(layout.rows * left * width / heuristics.threads_to_fill,
+    // Threads that load one element at a time must be more to keep memory busy.
+    const int64_t to_fill = heuristics.threads_to_fill * (plans_for_gpu() && width == 1 ? 2 : 1);
+    const int64_t per_thread = std::clamp<int64_t>(layout.rows * left * width / to_fill,
                                                    heuristics.least_per_thread, heuristics.most_per_thread);
     const int64_t part_length = team_size * (per_thread / width);
     const int64_t parts = std::max<int64_t>(ceil_div(left, part_length), 1);
@@ -80,10 +94,11 @@ void Reduce::run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Val
       const Values at = layout.across.coordinates(row);
       const Value begin = part * step;
       const Value stop = minimum(begin + step, end);
+      Binding of_row = bind_row(layout, at);
       const Values state = teams.fold_own(fold, stop - begin, [&](Teams::Absorb absorb) {
         teams.each(begin, stop, [&](Value i) {
           if (source.defined()) return absorb(source.load(i * rows.size + row));
-          visit(layout, at, i, [&] { absorb(fold.lift(element())); });
+          visit(layout, at, of_row, i, [&] { absorb(fold.lift(element())); });
         });
       });
       when(teams.is_leader(), [&] {

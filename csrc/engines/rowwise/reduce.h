@@ -34,16 +34,19 @@ class RowIteration : public Iteration {
     int64_t rows;
     int64_t length;
     bool along_memory;
-    std::bitset<64> own;  // the inputs whose elements differ both along and between rows
+    std::bitset<64> own;      // the inputs whose elements differ both along and between rows
+    std::bitset<64> per_row;  // and those that are read once, before the row
     Walk across;
     Packs along;
   };
 
+  bool is_along(int64_t dim) const { return along_[dim]; }
   Layout lay_out(bool packed);
   Binding bind_row(const Layout& layout, const Values& row) const { return bind({{&layout.across, row}}); }
-  static void visit(const Layout& layout, const Values& row, Value step, Statements body,
+  // `of_row` comes from bind_row, before the loop.
+  static void visit(const Layout& layout, const Values& row, Binding& of_row, Value step, Statements body,
                     Packs::Held held = {}) {
-    layout.along.visit(step, {{&layout.across, row}}, body, held);
+    layout.along.visit(step, {{&layout.across, row}}, body, held, {layout.per_row, &of_row});
   }
 
  private:

@@ -16,6 +16,19 @@ bool Rows::needs_stages() const {
   return !fills || length() > heuristics.longest_of_many_rows || capabilities().cuts_long_loops;
 }
 
+bool Rows::crosses_memory(const at::TensorBase& input) const {
+  const tune::Heuristics& heuristics = tune::heuristics(*this);
+  if (!plans_for_gpu() || input.numel() <= heuristics.most_scattered) return false;
+  const auto nearest = [&](bool along) {
+    int64_t stride = INT64_MAX;
+    for (int64_t dim = 0; dim < input.dim(); ++dim) {
+      if (is_along(dim) == along && input.size(dim) > 1) stride = std::min(stride, input.stride(dim));
+    }
+    return stride;
+  };
+  return nearest(false) < nearest(true) && input.numel() / length() < heuristics.rows_to_fill;
+}
+
 // 0 if the row stays in memory. Each pass is written out for every round, so emulated arithmetic never holds
 // one.
 int Rows::rounds_to_hold(const Layout& layout, int64_t team_size) const {
@@ -64,11 +77,13 @@ void Rows::run(Keyed<void()> formula) {
   specialize(formula.identity());
   dispatch(teams.grid(layout.length / std::max(rounds, 1)), [&] {
     row_ = layout.across.coordinates(teams.job());
-    const Binding binding = bind_row(layout, row_);
+    Binding binding = bind_row(layout, row_);
+    of_row_ = &binding;
     hold(rounds);
     formula();
   });
   layout_ = nullptr;
+  of_row_ = nullptr;
   teams_ = nullptr;
 }
 
@@ -83,13 +98,13 @@ Value Rows::sum(ScalarType dtype, c10::function_ref<Value()> element) const {
 
 void Rows::each(Statements body) const {
   if (held_rounds_ == 0)
-    return teams_->each(0, steps_, [&](Value step) { visit(*layout_, row_, step, body); });
+    return teams_->each(0, steps_, [&](Value step) { visit(*layout_, row_, *of_row_, step, body); });
   unroll(held_rounds_, [&](Value round) {
     const auto held = [&](size_t strided) {
       return held_.contains(strided) ? std::optional(held_.at(strided)[round]) : std::nullopt;
     };
     const Value step = teams_->position(round);
-    when(teams_->has_job() && step < steps_, [&] { visit(*layout_, row_, step, body, held); });
+    when(teams_->has_job() && step < steps_, [&] { visit(*layout_, row_, *of_row_, step, body, held); });
   });
 }
 

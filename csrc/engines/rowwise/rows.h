@@ -13,6 +13,8 @@ class Rows : public RowIteration {
   // Whether one team for each row would leave the device idle, or run for too long. Reduce then serves
   // better.
   bool needs_stages() const;
+  // Whether so many rows lie side by side that each member of a team would read its own line of the cache.
+  bool crosses_memory(const at::TensorBase& input) const;
 
   void run(Keyed<void()> formula);
 
@@ -28,6 +30,7 @@ class Rows : public RowIteration {
 
   const Layout* layout_ = nullptr;
   const Teams* teams_ = nullptr;
+  Binding* of_row_ = nullptr;
   Value steps_;
   Values row_;
   int held_rounds_ = 0;

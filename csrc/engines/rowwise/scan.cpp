@@ -107,8 +107,9 @@ void Scan::run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Value
       const Value begin = part * step;
       const Value end = minimum(begin + step, length);
       const Values at = layout.across.coordinates(row);
+      Binding of_row = bind_row(layout, at);
       const auto advance = [&](Variables& state, Value started, Value position, bool finishes) {
-        visit(layout, at, position, [&] {
+        visit(layout, at, of_row, position, [&] {
           fold.absorb(state, started, fold.lift(element()));
           if (finishes) finish(fold.result(state));
         });

@@ -107,18 +107,19 @@ Three backward(const Tensor& grad, const Tensor& input, const Optional& weight, 
   Channels channels(input, weight, {}, running_mean, running_var);
   Normalization& norm = channels.norm;
   const Tensor grad_input = wanted[0] ? channels.new_elements() : Tensor();
+  const Tensor grad_weight = wanted[1] ? channels.new_vector() : Tensor();
+  const Tensor grad_bias = wanted[2] ? channels.new_vector() : Tensor();
+  const RowGradients of_row{channels.view(grad_weight), channels.view(grad_bias)};
   if (training) {
     norm.mean = channels.view(saved_mean);
     norm.rstd = channels.view(saved_rstd);
     TORCH_CHECK(norm.mean.defined() && norm.rstd.defined(), kName, ": training needs the saved statistics");
-    normalization_input_gradient(norm, grad, grad_input);
+    normalization_input_gradient(norm, grad, grad_input, of_row);
   } else {
     channels.use_running_statistics(eps);
     if (wanted[0]) normalize_by_given({kName, grad, norm.along, {}, norm.rstd, norm.weight}, grad_input);
   }
-  const Tensor grad_weight = wanted[1] ? channels.new_vector() : Tensor();
-  const Tensor grad_bias = wanted[2] ? channels.new_vector() : Tensor();
-  normalization_parameter_gradients(norm, grad, channels.view(grad_weight), channels.view(grad_bias));
+  if (!training || !wanted[0]) normalization_parameter_gradients(norm, grad, of_row.weight, of_row.bias);
   return {grad_input, grad_weight, grad_bias};
 }
 

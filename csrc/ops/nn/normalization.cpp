@@ -66,12 +66,14 @@ class Moments {
 
   Value average(Value sum) const { return sum / maximum(count_, 1); }
 
-  Result result(const Values& sums, Value rough_mean) const {
+  // A mean that was `sampled` may have missed an infinity.
+  Result result(const Values& sums, Value rough_mean, bool sampled = false) const {
     Result row{{}, sums[0] / count_, {}};
     if (mean_.defined()) {
       const Value error = select(isfinite(sums[0]), average(sums[1]), 0);
-      row.mean = rough_mean + error;
+      row.mean = rough_mean + (sampled ? select(isfinite(rough_mean), average(sums[1]), 0) : error);
       row.variance = maximum(row.variance - square(error), 0);
+      if (sampled) row.variance = select(isfinite(row.mean), row.variance, kNaN);
     }
     const Value spread = sqrt(row.variance + eps_);
     row.rstd = select(spread == 0, flat_rstd_, 1 / spread);
@@ -94,12 +96,28 @@ class Moments {
   Output mean_, rstd_, variance_, running_mean_, running_variance_;
 };
 
+// The mean of a sixteenth of a row is within 4 standard deviations of the row's. That costs the variance
+// 4 bits at worst, which float32 can spare for an input of 16 bits.
+at::Tensor sample_of_rows(const Normalization& norm) {
+  constexpr int64_t kShare = 16;
+  const at::Tensor& input = norm.input;
+  int64_t outermost = -1;
+  for (int64_t dim = 0; dim < input.dim(); ++dim) {
+    if (norm.along[dim] && input.size(dim) > 1 &&
+        (outermost < 0 || input.stride(dim) > input.stride(outermost)))
+      outermost = dim;
+  }
+  return outermost < 0 ? input : input.narrow(outermost, 0, ceil_div(input.size(outermost), kShare));
+}
+
 void normalize_in_stages(const Normalization& norm, double eps, const at::Tensor& out,
                          const Tracking& tracking) {
   const at::Tensor rough = new_precise(norm.mean);
+  const bool sampled = c10::isReducedFloatingType(norm.input.scalar_type());
   if (rough.defined()) {
-    Reduce first(norm.name, norm.input, norm.along);
-    const Value x = first.input(norm.input);
+    const at::Tensor sample = sampled ? sample_of_rows(norm) : norm.input;
+    Reduce first(norm.name, sample, norm.along);
+    const Value x = first.input(sample);
     const Value count = first.scalar(first.length(), rough.scalar_type());
     const Output mean = first.output(rough);
     first.run(
@@ -112,6 +130,7 @@ void normalize_in_stages(const Normalization& norm, double eps, const at::Tensor
   precise.mean = new_precise(norm.mean);
   precise.rstd = new_precise(norm.rstd);
   Reduce second(norm.name, norm.input, norm.along);
+  second.specialize(sampled);
   const Value x = second.input(norm.input);
   const Value rough_mean = second.input(rough);
   const Moments moments(second, norm, eps, tracking);
@@ -120,7 +139,7 @@ void normalize_in_stages(const Normalization& norm, double eps, const at::Tensor
   second.run(
       moments.fold(), [&] { return moments.terms(x, rough_mean); },
       [&](const Values& sums) {
-        const Moments::Result row = moments.result(sums, rough_mean);
+        const Moments::Result row = moments.result(sums, rough_mean, sampled);
         moments.store(row);
         mean.store(row.mean);
         rstd.store(row.rstd);
@@ -145,11 +164,14 @@ class Backward {
 
   Fold fold() const { return Fold::sum({type_, type_}); }
 
-  // The gradient with respect to the normalized element, times that element, and alone.
-  Values terms() const {
-    const Value grad = weighted(grad_, weight_);
+  // The gradient with respect to the normalized element, times that element, and alone. A weight that the
+  // whole row shares may be left for later.
+  Values terms(bool with_weight = true) const {
+    const Value grad = with_weight ? weighted(grad_, weight_) : grad_;
     return {grad * normalized(), grad};
   }
+
+  Value times_weight(Value sum) const { return weighted(sum, weight_); }
 
   // From the row's averages of those terms.
   Value input_gradient(Value along_input, Value along_ones) const {
@@ -164,19 +186,27 @@ class Backward {
   Value x_, grad_, mean_, rstd_, weight_;
 };
 
-// Sums the two terms along `dims`, and divides them.
-void sum_terms(const Normalization& norm, const at::Tensor& grad_output, DimSet dims, int64_t divisor,
-               const at::Tensor& first, const at::Tensor& second) {
-  Reduce reduce(norm.name, norm.input, dims);
-  const Backward element(reduce, norm, grad_output);
-  const Value count = reduce.scalar(divisor, compute_type(norm.input.scalar_type()));
-  const std::array outputs{reduce.output(first), reduce.output(second)};
-  reduce.run(
-      element.fold(), [&] { return element.terms(); },
-      [&](const Values& sums) {
-        for (size_t i = 0; i < outputs.size(); ++i) outputs[i].store(sums[i] / count);
-      });
-}
+// Takes the sums of a row's terms.
+class RowSums {
+ public:
+  RowSums(RowIteration& rows, const Backward& element, const Normalization& norm, const RowGradients& of_row)
+      : element_(element),
+        shares_weight_(rows.specialize(of_row.weight.defined() || of_row.bias.defined())),
+        count_(rows.scalar(rows.length(), compute_type(norm.input.scalar_type()))),
+        outputs_{rows.output(of_row.weight), rows.output(of_row.bias)} {}
+
+  Values terms() const { return element_.terms(!shares_weight_); }
+  Value average(Value sum) const { return (shares_weight_ ? element_.times_weight(sum) : sum) / count_; }
+  void store(const Values& sums) const {
+    for (size_t i = 0; i < outputs_.size(); ++i) outputs_[i].store(sums[i]);
+  }
+
+ private:
+  const Backward& element_;
+  bool shares_weight_;
+  Value count_;
+  std::array<Output, 2> outputs_;
+};
 
 }  // namespace
 }  // namespace torch_vk::normalization_ops
@@ -187,7 +217,8 @@ void normalize(const Normalization& norm, double eps, const at::Tensor& out, con
   using namespace normalization_ops;
   check_dtype(norm.name, norm.input.scalar_type(), kFloats);
   Rows rows(norm.name, norm.input, norm.along);
-  if (rows.needs_stages()) return normalize_in_stages(norm, eps, out, tracking);
+  if (rows.needs_stages() || rows.crosses_memory(norm.input))
+    return normalize_in_stages(norm, eps, out, tracking);
   const Value x = rows.input(norm.input);
   const Moments moments(rows, norm, eps, tracking);
   const Affine affine(rows, norm, out);
@@ -212,24 +243,34 @@ void normalize_by_given(const Normalization& norm, const at::Tensor& out) {
 }
 
 void normalization_input_gradient(const Normalization& norm, const at::Tensor& grad_output,
-                                  const at::Tensor& grad_input) {
+                                  const at::Tensor& grad_input, const RowGradients& of_row) {
   using namespace normalization_ops;
   if (!grad_input.defined()) return;
   Rows rows(norm.name, norm.input, norm.along);
-  if (!rows.needs_stages()) {
+  if (!rows.needs_stages() && !rows.crosses_memory(norm.input)) {
     const Backward element(rows, norm, grad_output);
-    const Value count = rows.scalar(rows.length(), compute_type(norm.input.scalar_type()));
+    const RowSums row(rows, element, norm, of_row);
     const Output y = rows.output(grad_input);
     rows.run([&] {
-      const Values sums = rows.fold(element.fold(), [&] { return element.terms(); });
-      const Value along_input = sums[0] / count;
-      const Value along_ones = sums[1] / count;
+      const Values sums = rows.fold(element.fold(), [&] { return row.terms(); });
+      rows.once([&] { row.store(sums); });
+      const Value along_input = row.average(sums[0]);
+      const Value along_ones = row.average(sums[1]);
       rows.each([&] { y.store(element.input_gradient(along_input, along_ones)); });
     });
     return;
   }
   const std::array averages{new_precise(norm.rstd), new_precise(norm.rstd)};
-  sum_terms(norm, grad_output, norm.along, rows.length(), averages[0], averages[1]);
+  Reduce reduce(norm.name, norm.input, norm.along);
+  const Backward summed(reduce, norm, grad_output);
+  const RowSums row(reduce, summed, norm, of_row);
+  const std::array outputs{reduce.output(averages[0]), reduce.output(averages[1])};
+  reduce.run(
+      summed.fold(), [&] { return row.terms(); },
+      [&](const Values& sums) {
+        row.store(sums);
+        for (size_t i = 0; i < outputs.size(); ++i) outputs[i].store(row.average(sums[i]));
+      });
   Map map(norm.name, grad_input);
   const Backward element(map, norm, grad_output);
   const Value along_input = map.input(averages[0]);
@@ -247,7 +288,10 @@ void normalization_parameter_gradients(const Normalization& norm, const at::Tens
     summed[norm.input.dim() - either.dim() + dim] = either.size(dim) == 1;
   Normalization unweighted = norm;
   unweighted.weight.reset();
-  normalization_ops::sum_terms(unweighted, grad_output, summed, 1, grad_weight, grad_bias);
+  Reduce reduce(norm.name, norm.input, summed);
+  const normalization_ops::Backward element(reduce, unweighted, grad_output);
+  const normalization_ops::RowSums row(reduce, element, norm, {grad_weight, grad_bias});
+  reduce.run(element.fold(), [&] { return row.terms(); }, [&](const Values& sums) { row.store(sums); });
 }
 
 ScalarType parameter_dtype(const char* name, const at::Tensor& input, at::TensorList parameters) {

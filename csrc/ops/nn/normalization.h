@@ -32,9 +32,15 @@ void normalize(const Normalization& norm, double eps, const at::Tensor& out, con
 // Takes mean and rstd as they are.
 void normalize_by_given(const Normalization& norm, const at::Tensor& out);
 
+// The gradients of parameters that have one number for each row. Either may be absent.
+struct RowGradients {
+  at::Tensor weight = {};
+  at::Tensor bias = {};
+};
+
 // For statistics that were taken from the input.
 void normalization_input_gradient(const Normalization& norm, const at::Tensor& grad_output,
-                                  const at::Tensor& grad_input);
+                                  const at::Tensor& grad_input, const RowGradients& of_row = {});
 
 // Sums over the dims in which the results, either of which may be absent, broadcast.
 void normalization_parameter_gradients(const Normalization& norm, const at::Tensor& grad_output,

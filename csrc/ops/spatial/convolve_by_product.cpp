@@ -1,10 +1,12 @@
-// A convolution's tensors seen as matrices, in whatever layout they have. There is no workspace.
+// A convolution's tensors seen as matrices, in whatever layout they have. Patches are never stored.
 #include <ATen/div_rtn.h>
+#include <c10/util/accumulate.h>
 
 #include <numeric>
 
 #include "engines/matmul/matmul.h"
 #include "ops/spatial/convolve.h"
+#include "tune/heuristics.h"
 
 namespace torch_vk::spatial {
 namespace {
@@ -149,9 +151,44 @@ void image_by_product(const Convolution& it) {
   each_kind_of_phase(it, {});
 }
 
+constexpr int64_t kHalvesInPack = 8;
+
+at::Tensor with_channels_last(const at::Tensor& tensor) {
+  return tensor.movedim(1, -1).contiguous().movedim(-1, 1);
+}
+
+// Across channels, a patch is gathered one element at a time. In half precision that takes so much of a
+// product's time that it pays to copy a factor first, if many results use each of its elements.
+Convolution in_fast_layouts(Convolution it, Unknown unknown) {
+  const Launch launch("convolution", it.image.device());
+  if (!launch.plans_for_gpu() || !c10::isReducedFloatingType(it.image.scalar_type())) return it;
+  const int64_t taps = c10::multiply_integers(it.taps());
+  const auto is_plain = [](const Window& window) {
+    return window.taps == 1 && window.stride == 1 && window.padding == 0;
+  };
+  const bool pointwise = std::ranges::all_of(it.windows, is_plain);
+  const auto turn = [&](at::Tensor& factor, bool in_patches, int64_t uses) {
+    const bool in_packs = !in_patches && c10::multiply_integers(factor.sizes().slice(2)) % kHalvesInPack == 0;
+    if (!in_packs && factor.size(1) / it.groups % kHalvesInPack == 0 &&
+        uses >= tune::heuristics(launch).least_uses_to_turn)
+      factor = with_channels_last(factor);
+  };
+  if (unknown != Unknown::kImage) turn(it.image, !pointwise, it.outputs() * taps);
+  if (unknown != Unknown::kResponse)
+    turn(it.response, unknown == Unknown::kImage && !pointwise, it.inputs() * taps);
+  // Their taps go in the order of the patches'.
+  if (unknown != Unknown::kFilters &&
+      has_channels_last(unknown == Unknown::kImage ? it.response : it.image) &&
+      c10::multiply_integers(it.all_windows()) >= tune::heuristics(launch).least_uses_to_turn) {
+    it.filters = with_channels_last(it.filters);
+  }
+  return it;
+}
+
 }  // namespace
 
-void solve_by_product(const Convolution& it, Unknown unknown) {
+void solve_by_product(const Convolution& given, Unknown unknown) {
+  const Convolution it = in_fast_layouts(given, unknown);
   switch (unknown) {
     case Unknown::kImage:
       return image_by_product(it);

@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "vulkan/adapter/float_modes.h"
-#include "vulkan/adapter/matrix_units.h"
 #include "vulkan/adapter/probe.h"
+#include "vulkan/adapter/stand_ins.h"
 #include "vulkan/base/disk_cache.h"
 #include "vulkan/base/errors.h"
 
@@ -50,19 +50,20 @@ class SavedPipeline {
 Context::Context(const Adapter& adapter, const Features& features)
     : adapter(adapter), capabilities(adapter.capabilities), device(create_logical_device(adapter, features)) {
   capabilities.features = features;
+  apply_stand_in(capabilities);
   const vk::PushConstantRange range{vk::ShaderStageFlagBits::eCompute, 0, capabilities.max_push_bytes};
   layout = device->createPipelineLayoutUnique({.pushConstantRangeCount = 1, .pPushConstantRanges = &range});
 }
 
-vk::UniquePipeline Context::create_pipeline(std::vector<uint32_t> spirv) const {
+vk::UniquePipeline Context::create_pipeline(std::vector<uint32_t> spirv, uint32_t subgroup_size) const {
   add_float_modes(spirv, capabilities);
   const auto shader = device->createShaderModuleUnique({.codeSize = spirv.size() * 4, .pCode = spirv.data()});
   vk::ComputePipelineCreateInfo info{
       .stage = {.stage = vk::ShaderStageFlagBits::eCompute, .module = *shader, .pName = "main"},
       .layout = *layout};
   vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo lanes;
-  lanes.requiredSubgroupSize = capabilities.matrix_units.subgroup_size;
-  if (uses_matrix_units(spirv)) {
+  lanes.requiredSubgroupSize = subgroup_size;
+  if (subgroup_size > 0) {
     info.stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
     if (capabilities.matrix_units.pinned) info.stage.pNext = &lanes;
   }

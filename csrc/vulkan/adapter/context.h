@@ -16,7 +16,8 @@ class Context {
   vk::UniqueDevice device;
   vk::UniquePipelineLayout layout;  // push constants alone, shared by all kernels
 
-  vk::UniquePipeline create_pipeline(std::vector<uint32_t> spirv) const;
+  // With a size, its subgroups are full and have that size.
+  vk::UniquePipeline create_pipeline(std::vector<uint32_t> spirv, uint32_t subgroup_size = 0) const;
 };
 
 class Buffer {

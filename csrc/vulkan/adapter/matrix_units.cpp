@@ -33,14 +33,4 @@ MatrixUnits probe_matrix_units([[maybe_unused]] const Adapter& adapter, [[maybe_
   return units;
 }
 
-bool uses_matrix_units(std::span<const uint32_t> spirv) {
-  // Numbers from the SPIR-V specification. Capabilities come first, after five words of header.
-  constexpr uint32_t kCapabilityInstruction = 2 << 16 | 17;
-  constexpr uint32_t kMatrixCapability = 6022;
-  for (size_t word = 5; spirv[word] == kCapabilityInstruction; word += 2) {
-    if (spirv[word + 1] == kMatrixCapability) return true;
-  }
-  return false;
-}
-
 }  // namespace torch_vk::vulkan

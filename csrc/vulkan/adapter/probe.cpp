@@ -13,7 +13,16 @@ namespace {
 constexpr auto kFloatAtomics = "VK_EXT_shader_atomic_float";
 constexpr auto kCooperativeMatrix = "VK_KHR_cooperative_matrix";
 constexpr auto kBfloat16 = "VK_KHR_shader_bfloat16";
+constexpr auto kPackedDot = "VK_VALVE_shader_mixed_float_dot_product";
 constexpr auto kPortabilitySubset = "VK_KHR_portability_subset";
+
+// That extension's structure, which older headers lack.
+struct PackedDotFeatures {
+  uint32_t type = 1000673000;
+  void* pNext = nullptr;  // NOLINT(readability-identifier-naming): Vulkan's name
+  vk::Bool32 float16_to_float32 = 0;
+  std::array<vk::Bool32, 3> other_types = {};
+};
 
 // The feature structures that this project reads and enables, linked for one call.
 struct FeatureChain {
@@ -22,6 +31,7 @@ struct FeatureChain {
   vk::PhysicalDeviceVulkan12Features v12;
   vk::PhysicalDeviceVulkan13Features v13;
   vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT atomics;
+  PackedDotFeatures dot;
 #ifdef VK_KHR_cooperative_matrix
   vk::PhysicalDeviceCooperativeMatrixFeaturesKHR matrix;
 #endif
@@ -29,10 +39,11 @@ struct FeatureChain {
   vk::PhysicalDeviceShaderBfloat16FeaturesKHR bfloat16;
 #endif
 
-  FeatureChain(bool with_atomics, bool with_matrix, [[maybe_unused]] bool with_bfloat16) {
+  FeatureChain(bool with_atomics, bool with_dot, bool with_matrix, [[maybe_unused]] bool with_bfloat16) {
     link(v11);
     link(v12);
     if (with_atomics) link(atomics);
+    if (with_dot) link(dot);
     if (with_matrix) link(v13);
 #ifdef VK_KHR_cooperative_matrix
     if (with_matrix) link(matrix);
@@ -75,6 +86,7 @@ Features offered_features(const FeatureChain& chain) {
   features.float16 = chain.v12.shaderFloat16;
   features.narrow_storage = chain.v11.storageBuffer16BitAccess && chain.v12.storageBuffer8BitAccess;
   features.float_atomics = chain.atomics.shaderBufferFloat32AtomicAdd;
+  features.packed_dot = chain.dot.float16_to_float32;
   features.atomic64 = chain.v12.shaderBufferInt64Atomics;
 #ifdef VK_KHR_cooperative_matrix
   features.cooperative_matrix = chain.matrix.cooperativeMatrix && chain.v12.vulkanMemoryModel &&
@@ -146,7 +158,8 @@ Adapter probe(vk::PhysicalDevice handle) {
   }
   const bool with_matrix =
       adapter.offers(kCooperativeMatrix) && handle.getProperties().apiVersion >= VK_API_VERSION_1_3;
-  FeatureChain chain(adapter.offers(kFloatAtomics), with_matrix, adapter.offers(kBfloat16));
+  FeatureChain chain(adapter.offers(kFloatAtomics), adapter.offers(kPackedDot), with_matrix,
+                     adapter.offers(kBfloat16));
   handle.getFeatures2(&chain.core);
   const auto families = handle.getQueueFamilyProperties();
   const auto family = std::ranges::find_if(families, [](const auto& it) {
@@ -169,7 +182,7 @@ Adapter probe(vk::PhysicalDevice handle) {
 vk::UniqueDevice create_logical_device(const Adapter& adapter, const Features& features) {
   const bool with_bfloat16 =
       features.cooperative_matrix && adapter.capabilities.matrix_units.bfloat16.rows > 0;
-  FeatureChain chain(features.float_atomics, features.cooperative_matrix, with_bfloat16);
+  FeatureChain chain(features.float_atomics, features.packed_dot, features.cooperative_matrix, with_bfloat16);
   chain.core.features.shaderFloat64 = features.float64;
   chain.core.features.shaderInt64 = features.int64;
   chain.v11.storageBuffer16BitAccess = chain.v12.storageBuffer8BitAccess = features.narrow_storage;
@@ -180,6 +193,7 @@ vk::UniqueDevice create_logical_device(const Adapter& adapter, const Features& f
   chain.v12.shaderInt8 = chain.v13.computeFullSubgroups = chain.v13.subgroupSizeControl =
       features.cooperative_matrix;
   chain.atomics.shaderBufferFloat32Atomics = chain.atomics.shaderBufferFloat32AtomicAdd = true;
+  chain.dot.float16_to_float32 = true;
 #ifdef VK_KHR_cooperative_matrix
   chain.matrix.cooperativeMatrix = true;
 #endif
@@ -190,6 +204,7 @@ vk::UniqueDevice create_logical_device(const Adapter& adapter, const Features& f
   std::vector<const char*> extensions;
   if (features.float_atomics) extensions.push_back(kFloatAtomics);
   if (features.cooperative_matrix) extensions.push_back(kCooperativeMatrix);
+  if (features.packed_dot) extensions.push_back(kPackedDot);
   if (with_bfloat16) extensions.push_back(kBfloat16);
   if (adapter.offers(kPortabilitySubset)) extensions.push_back(kPortabilitySubset);
   const float priority = 1;

@@ -1,17 +1,20 @@
 #include "vulkan/adapter/quirks.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 namespace torch_vk::vulkan {
 namespace {
 
 constexpr uint32_t kAmd = 0x1002;
 constexpr uint32_t kIntel = 0x8086;
+constexpr uint32_t kNvidia = 0x10DE;
 
 std::string vendor_name(uint32_t vendor) {
   const std::map<uint32_t, std::string> names{
-      {kAmd, "AMD"},     {0x1010, "Imagination"}, {0x106B, "Apple"},  {0x10DE, "NVIDIA"},
+      {kAmd, "AMD"},     {0x1010, "Imagination"}, {0x106B, "Apple"},  {kNvidia, "NVIDIA"},
       {0x13B5, "Arm"},   {0x14E4, "Broadcom"},    {0x1AE0, "Google"}, {0x5143, "Qualcomm"},
       {kIntel, "Intel"}, {0x10005, "Mesa"}};
   return names.contains(vendor) ? names.at(vendor) : "vendor " + std::to_string(vendor);
@@ -32,6 +35,26 @@ bool has_useful_matrix_units(const Maker& maker, const Capabilities& device) {
   const bool amds_own =
       maker.driver == vk::DriverId::eAmdProprietary || maker.driver == vk::DriverId::eAmdOpenSource;
   return !amds_own || maker.has_mixed_dot_products;
+}
+
+// Cards for games and workstations. The makers' cards for data centres have other names. Of the few that are
+// fast in spite of theirs, such as the Radeon VII, none has the matrix units that the alternative needs.
+bool is_slow_in_float64(const Maker& maker, const std::string& name) {
+  const auto named = [&](std::initializer_list<std::string_view> families) {
+    return std::ranges::any_of(families, [&](std::string_view it) { return name.find(it) != name.npos; });
+  };
+  if (maker.vendor == kAmd) return named({"Radeon", "RADV NAVI"});
+  return maker.vendor == kNvidia && named({"GeForce", "RTX"});
+}
+
+void choose_subgroup_sizes(const Maker& maker, Capabilities& device) {
+  MatrixUnits& units = device.matrix_units;
+  if (!units.pinned) return;
+  // Left to itself the driver takes 32 lanes, which leaves each the fewest registers.
+  if (maker.vendor == kIntel) units.subgroup_size = 16;
+  // With 64 lanes RDNA3 loads each factor from workgroup memory twice as often.
+  if (maker.vendor == kAmd && units.subgroup_size == 64 && device.subgroup_sizes.front() == 32)
+    units.wide_subgroup_size = std::exchange(units.subgroup_size, 32);
 }
 
 }  // namespace
@@ -66,9 +89,8 @@ void apply_device_quirks(const Maker& maker, Capabilities& capabilities) {
       std::set<std::string>{"Arm", "Broadcom", "Imagination", "Qualcomm"}.contains(capabilities.vendor);
   capabilities.watchdog = watchdog_for(capabilities, driver);
   capabilities.features.cooperative_matrix &= has_useful_matrix_units(maker, capabilities);
-  // Left to itself the driver takes 32 lanes, which leaves each the fewest registers.
-  if (maker.vendor == kIntel && capabilities.matrix_units.pinned)
-    capabilities.matrix_units.subgroup_size = 16;
+  choose_subgroup_sizes(maker, capabilities);
+  capabilities.slow_float64 = is_slow_in_float64(maker, capabilities.name);
   // A UHD 620 gave infinities where only some lanes of a subgroup divided, or took a root.
   if (driver == vk::DriverId::eIntelProprietaryWindows) capabilities.divides_doubles = false;
   if (capabilities.type == DeviceType::kSoftware) {

@@ -19,6 +19,7 @@ struct Features {
   bool subgroups = false;
   bool float_atomics = false;
   bool cooperative_matrix = false;
+  bool packed_dot = false;  // adds the products of two pairs of float16 to a float32
   bool unified_memory = false;
   bool atomic64 = false;
 };
@@ -57,9 +58,13 @@ struct MatrixShape {
 // By the factors' type. Sums are float32 or int32. Only for use with Features::cooperative_matrix.
 struct MatrixUnits {
   uint32_t subgroup_size = 0;
-  bool pinned = false;  // a pipeline may ask for that size
+  bool pinned = false;              // a pipeline may ask for a size
+  uint32_t wide_subgroup_size = 0;  // a second one, for tuning to try
   MatrixShape float16, bfloat16, int8;
 };
+
+// For tests: hardware that plain GLSL imitates.
+enum class StandIn : uint8_t { kNone, kRdna2, kRdna3, kRdna3Rounding, kXe2 };
 
 // When a batch is submitted although nobody waits for it.
 struct Batching {
@@ -89,6 +94,7 @@ struct Capabilities {
   Arithmetic native;  // settled by the self-check when the device starts
   FloatModes modes16, modes32, modes64;
   MatrixUnits matrix_units;
+  StandIn stand_in = StandIn::kNone;
 
   uint64_t total_memory = 0;  // of the heaps that tensors may use
   uint64_t max_allocation = 0;
@@ -104,6 +110,7 @@ struct Capabilities {
   bool cheap_precise = true;  // whether `precise` arithmetic runs at full speed
   bool cheap_wide_products = true;
   bool divides_doubles = true;  // false where that fails in ways that the self-check may miss
+  bool slow_float64 = false;    // it runs at a sixteenth of float32's rate, or less
   bool cheap_barriers = true;
   bool mobile = false;  // few registers, and workgroup memory that is little faster than the cache
   Batching batching;

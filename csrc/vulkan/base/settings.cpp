@@ -55,7 +55,7 @@ std::optional<std::filesystem::path> path_setting(const char* variable) {
 }
 
 Features without_disabled(Features features) {
-  constexpr std::array<std::pair<std::string_view, bool Features::*>, 8> kNames{{
+  constexpr std::array<std::pair<std::string_view, bool Features::*>, 9> kNames{{
       {"float64", &Features::float64},
       {"int64", &Features::int64},
       {"float16", &Features::float16},
@@ -63,6 +63,7 @@ Features without_disabled(Features features) {
       {"subgroups", &Features::subgroups},
       {"float_atomics", &Features::float_atomics},
       {"cooperative_matrix", &Features::cooperative_matrix},
+      {"packed_dot", &Features::packed_dot},
       {"unified_memory", &Features::unified_memory},
   }};
   std::vector<std::string_view> choices(kNames.size() + 1, "all");
@@ -80,6 +81,7 @@ Features without_disabled(Features features) {
     }
   }
   features.atomic64 &= features.int64;
+  features.packed_dot &= features.float16;
   features.cooperative_matrix &= features.float16 && features.narrow_storage && features.subgroups;
   return features;
 }
