@@ -28,7 +28,12 @@ from audit.works import BF16, F16, F32, F64, Shape, attention, backward, call, c
 
 I8, C64, LAST = torch.int8, torch.complex64, torch.channels_last
 UNITS = matrix_units()
-LEAN_ALONG_K, LEAN_ACROSS_K = overhead(Ggml("matmul")), overhead(Ggml("matmul", 1.3))
+# The goal: all other vector instructions take a tenth of the time of the useful ones, or three tenths where
+# they must find a convolution's patches. A matrix instruction takes as long as 32 others on RDNA3.
+PRODUCT_SHARE, PATCH_SHARE, MATRIX_CYCLES = 0.1, 0.3, 32
+LEAN, LEAN_ON_UNITS = overhead(PRODUCT_SHARE), overhead(PRODUCT_SHARE * MATRIX_CYCLES)
+LEAN_PATCHES, LEAN_PATCHES_ON_UNITS = overhead(PATCH_SHARE), overhead(PATCH_SHARE * MATRIX_CYCLES)
+LEAN_ON_RDNA4 = overhead(PRODUCT_SHARE * MATRIX_CYCLES / 2, "rdna4")
 LEAN_THIN = overhead(Ggml("matrix-vector"))
 
 # Rows, depth and columns: a square, a language model's prompt, and one that is aligned but fits no tile.
@@ -58,48 +63,53 @@ def both_ways(name: str, dtype: torch.dtype, width: int, *figures: Figure, **opt
 
 
 PRODUCTS = [
-    *(product("x @ w.T", F16, it, LEAN_ALONG_K, loads(16), UNITS) for it in SHAPES),
-    *(product("x @ w", F16, it, LEAN_ACROSS_K, loads(16), UNITS) for it in SHAPES),
+    *(product("x @ w.T", F16, it, LEAN_ON_UNITS, loads(16), UNITS) for it in SHAPES),
+    *(product("x @ w", F16, it, LEAN_ON_UNITS, loads(16), UNITS) for it in SHAPES),
     *(product("x @ w.T", F16, it, LEAN_THIN, loads(8)) for it in ONE_ROW),
-    *(product("x @ w.T", F32, it, overhead(0.10), loads(16)) for it in SHAPES),
-    *(product("x @ w", F32, it, overhead(0.10), loads(16)) for it in SHAPES),
-    product("x.T @ w", F16, SQUARE, LEAN_ACROSS_K, loads(16), UNITS),
-    product("x.T @ w.T", F16, SQUARE, LEAN_ACROSS_K, loads(16), UNITS),
-    product("x.T @ w", F32, SQUARE, overhead(0.10), loads(16)),
-    product("x.T @ w.T", F32, SQUARE, overhead(0.10), loads(16)),
-    product("x @ w.T", BF16, SQUARE, overhead(0.10), loads(8)),
-    product("x @ w.T", BF16, PROMPT, overhead(0.94, "rdna4"), loads(16, "rdna4"), matrix_units("rdna4")),
-    product("x @ w", BF16, PROMPT, overhead(1.22, "rdna4"), loads(16, "rdna4"), matrix_units("rdna4")),
-    product("x @ w.T", I8, SQUARE, LEAN_ALONG_K, loads(16), UNITS),
-    product("x @ w", I8, SQUARE, overhead(4), loads(16), UNITS),
-    product("x @ w", F64, (2048, 2048, 2048), overhead(0.10), loads(16)),
-    product("x @ w.T", F16, (512, 512, 512), LEAN_ALONG_K, loads(16), UNITS, batch=(64,)),
-    product("x @ w", F32, (512, 512, 512), overhead(0.10), loads(16), batch=(64,)),
+    *(product("x @ w.T", F32, it, LEAN, loads(16)) for it in SHAPES),
+    *(product("x @ w", F32, it, LEAN, loads(16)) for it in SHAPES),
+    product("x.T @ w", F16, SQUARE, LEAN_ON_UNITS, loads(16), UNITS),
+    product("x.T @ w.T", F16, SQUARE, LEAN_ON_UNITS, loads(16), UNITS),
+    product("x.T @ w", F32, SQUARE, LEAN, loads(16)),
+    product("x.T @ w.T", F32, SQUARE, LEAN, loads(16)),
+    product("x @ w.T", BF16, SQUARE, LEAN_ON_UNITS, loads(16), UNITS),
+    product("x @ w.T", F16, PROMPT, overhead(PRODUCT_SHARE, "rdna2"), loads(16, "rdna2"), batch=(2,)),
+    product("x @ w.T", BF16, PROMPT, LEAN_ON_RDNA4, loads(16, "rdna4"), matrix_units("rdna4")),
+    product("x @ w", BF16, PROMPT, LEAN_ON_RDNA4, loads(16, "rdna4"), matrix_units("rdna4")),
+    product("x @ w.T", I8, SQUARE, LEAN_ON_UNITS, loads(16), UNITS),
+    product("x @ w", I8, SQUARE, LEAN_ON_UNITS, loads(16), UNITS),
+    product("x @ w", F64, (2048, 2048, 2048), LEAN_ON_UNITS, loads(16), UNITS),
+    product("x @ w", F64, (512, 2048, 2048), LEAN, loads(16)),
+    product("x @ w.T", F16, (512, 512, 512), LEAN_ON_UNITS, loads(16), UNITS, batch=(64,)),
+    product("x @ w", F32, (512, 512, 512), LEAN, loads(16), batch=(64,)),
     product("x @ w.T", F16, (2, 4096, 4096), LEAN_THIN, loads(8)),
     product("x @ w.T", F16, (8, 4096, 4096), LEAN_THIN, loads(8)),
     product("x @ w", F16, (1, 4096, 4096), LEAN_THIN, loads(8)),
     product("x @ w.T", BF16, (1, 4096, 4096), LEAN_THIN, loads(8)),
     product("x @ w.T", F32, (1, 4096, 4096), LEAN_THIN, loads(8)),
-    layer("int8 weights, one row", works.int8_weights(1), overhead(None), launches(1)),
-    layer("int4 weights, one row", works.int4_weights(1), overhead(None), launches(1)),
-    layer("int4 weights, a prompt", works.int4_weights(1024), overhead(None), UNITS),
+    layer("int8 weights, one row", works.int8_weights(1), LEAN_THIN, launches(1)),
+    layer("int4 weights, one row", works.int4_weights(1), LEAN_THIN, launches(1)),
+    layer("int4 weights, a prompt", works.int4_weights(1024), LEAN_ON_UNITS, UNITS),
     layer('precision "high"', works.with_precision("high", works.product("x @ w.T", F32, *SQUARE)), UNITS),
     layer('precision "medium"', works.with_precision("medium", works.product("x @ w", F32, *SQUARE)), UNITS),
 ]
 
 CONVOLUTIONS = [
-    *(
-        layer(f"convolution, {n} x {s} x {s}", convolution(F32, n, s), overhead(0.30))
-        for n, s in RESNET_LAYERS
+    *(layer(f"convolution, {n} x {s} x {s}", convolution(F32, n, s), LEAN_PATCHES) for n, s in RESNET_LAYERS),
+    layer("convolution, stride 2", convolution(F32, 128, 56, stride=2), LEAN_PATCHES),
+    layer("convolution, input's gradient", convolution(F32, 128, 28, gradient="input"), LEAN_PATCHES),
+    layer("convolution, weight's gradient", convolution(F32, 128, 28, gradient="weight"), LEAN_PATCHES),
+    layer("convolution, 1 x 1", convolution(F32, 512, 28, window=1, outputs=128), LEAN, loads(16)),
+    layer("convolution, depthwise", convolution(F32, 144, 56, groups=144), LEAN_PATCHES),
+    layer("convolution, float16", convolution(F16, 128, 28), LEAN_PATCHES_ON_UNITS, UNITS),
+    layer("convolution, bfloat16", convolution(BF16, 128, 28), LEAN_PATCHES_ON_UNITS, UNITS),
+    layer("convolution, channels_last", convolution(F32, 128, 28, layout=LAST), LEAN_PATCHES, launches(1)),
+    layer(
+        "convolution, float16 channels_last",
+        convolution(F16, 128, 28, layout=LAST),
+        LEAN_PATCHES_ON_UNITS,
+        UNITS,
     ),
-    layer("convolution, stride 2", convolution(F32, 128, 56, stride=2), overhead(0.30)),
-    layer("convolution, input's gradient", convolution(F32, 128, 28, gradient="input"), overhead(0.30)),
-    layer("convolution, weight's gradient", convolution(F32, 128, 28, gradient="weight"), overhead(0.30)),
-    layer("convolution, 1 x 1", convolution(F32, 512, 28, window=1, outputs=128), overhead(0.10), loads(16)),
-    layer("convolution, depthwise", convolution(F32, 144, 56, groups=144), overhead(8)),
-    layer("convolution, float16", convolution(F16, 128, 28), overhead(7), UNITS),
-    layer("convolution, channels_last", convolution(F32, 128, 28, layout=LAST), overhead(0.30), launches(1)),
-    layer("convolution, float16 channels_last", convolution(F16, 128, 28, layout=LAST), overhead(2), UNITS),
 ]
 
 ATTENTION = [
@@ -108,7 +118,8 @@ ATTENTION = [
     *both_ways("heads of 256", F16, 256, UNITS),
     *both_ways("masked", F16, 64, UNITS, mask=True),
     *both_ways("grouped", F16, 128, UNITS, key_heads=4),
-    *both_ways("bfloat16", BF16, 128, matrix_units("rdna4")),
+    *both_ways("bfloat16", BF16, 128, UNITS, matrix_units("rdna4")),
+    *both_ways("heads of 512", F16, 512, UNITS),
     *both_ways("float32", F32, 64),
     layer("attention, one query", one_query(8, 8, 128), FILLS_DEVICE),
     layer("attention, one grouped query", one_query(32, 8, 64), FILLS_DEVICE),

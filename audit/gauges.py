@@ -70,12 +70,17 @@ def narrowest_load(trace: Trace) -> int:
 def uses_matrix_units(trace: Trace) -> bool:
     """Whether every kernel that multiplies tiles does, as a backward pass has several."""
     on_units, on_vectors = False, False
-    for code in map(_code, trace.kernels()):
+    for code in (_code(it) for it in trace.kernels() if not _is_a_guard(it)):
         if any(loop.counts["matrix"] for loop in code.with_inner()):
             on_units = True
         else:
             on_vectors |= any(map(_multiplies_tiles, code.inner))
     return on_units and not on_vectors
+
+
+def _is_a_guard(kernel: Kernel) -> bool:
+    """Such a kernel ends at once, unless bfloat16 has numbers that float16 cannot hold."""
+    return kernel.spirv is not None and any(it in kernel.spirv.name for it in ("marked_sums", "unfit_heads"))
 
 
 def _multiplies_tiles(loop: loops.Loop) -> bool:

@@ -78,7 +78,5 @@ def convolution(channels: int, side: int) -> Work:
 
 # What the limits in figures.py refer to.
 YARDSTICKS: dict[str, Callable[[], Work]] = {
-    "matmul": functools.partial(linear, FLOAT16, FLOAT16, 4096, 4096),
     "matrix-vector": functools.partial(linear, FLOAT32, FLOAT16, 1, 4096),
-    "attention": functools.partial(attention, 48, 2048, 64),
 }

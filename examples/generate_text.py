@@ -17,7 +17,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import torch_vk  # noqa: F401
 
-MOST_TIMES_THE_CPUS_ERROR = 4
+MOST_TIMES_THE_CPUS_ERROR = 2
+# In half precision, so many tokens go to the matrix units.
+PROMPT = (
+    "An open standard is a specification that anyone may read, implement and build on without asking for "
+    "permission, such as those behind the web, email and graphics cards. The best thing about one is"
+)
 
 
 def load(arguments: argparse.Namespace, device: str, exact: bool = False) -> Any:
@@ -62,7 +67,7 @@ def relative_error(exact_model: Any, text: torch.Tensor, logits: torch.Tensor) -
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prompt", nargs="?", default="The best thing about an open standard is")
+    parser.add_argument("prompt", nargs="?", default=PROMPT)
     parser.add_argument("--tokens", type=int, default=20, help="how many tokens to add")
     parser.add_argument(
         "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a hub name or a folder"

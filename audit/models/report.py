@@ -1,8 +1,8 @@
 """Prints estimates, and holds them against their goals."""
 
+import collections
 import math
 
-import collections
 from audit import gaps
 from audit.models.estimate import Total
 from audit.models.traces import Trace

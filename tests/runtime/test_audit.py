@@ -9,6 +9,7 @@ from audit import gaps, gauges
 from audit.figures import CASES
 from audit.ledger import Kernel, Trace
 from audit.limits import Ggml, launches, overhead
+from audit.models.workloads import WORKLOADS
 from audit.verdicts import judge
 
 pytestmark = pytest.mark.once
@@ -105,5 +106,6 @@ def test_a_limit_can_follow_ggml(trace, times, fails):
 def test_names_are_unique_and_every_gap_names_a_figure():
     assert len({case.name for case in CASES}) == len(CASES)
     figures = [(case.name, figure.name) for case in CASES for figure in case.figures]
+    figures += [(it.name, figure) for it in WORKLOADS for figure in ("time", "memory")]
     for cases, figure, _ in gaps.KNOWN_GAPS:
         assert any(name == figure and re.fullmatch(cases, case) for case, name in figures), cases
