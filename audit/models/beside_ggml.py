@@ -1,9 +1,11 @@
 """Single kernels, which must take no longer than ggml's do in the same estimate."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import torch.nn.functional as F
+from torch import nn
 
 from audit import ggml
 from audit.ggml import FLOAT16
@@ -11,7 +13,7 @@ from audit.models.architectures import Attention, Call
 from audit.models.workloads import Workload
 
 _convolve = partial(F.conv2d, padding=1)
-_PAIRS = {
+_PAIRS: dict[str, tuple[Callable[[], nn.Module], Callable[[], ggml.Work]]] = {
     "Product, 4096 a side": (
         partial(Call, F.linear, (4096, 4096), (4096, 4096)),
         partial(ggml.linear, FLOAT16, FLOAT16, 4096, 4096),

@@ -1,4 +1,4 @@
-// What compiled code calls: fused kernels, and graphs.
+// What compiled code calls: fused kernels, graphs, and the rules that tracing shares with eager mode.
 #include <pybind11/stl.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
@@ -8,6 +8,8 @@
 #include "backend/runtime/graph.h"
 #include "compile/fused_kernel.h"
 #include "expr/code.h"
+#include "ops/nn/attention_call.h"
+#include "ops/spatial/convolve.h"
 #include "python/parts.h"
 
 namespace torch_vk {
@@ -119,6 +121,28 @@ void bind_graphs(py::module_& module) {
   module.def("is_capturing", [] { return Graph::capturing() != nullptr; });
   module.def("refuse_in_capture",
              wrap_pybind_function([](const std::string& action) { Graph::refuse(action.c_str()); }));
+  module.def("freeze_in_capture", wrap_pybind_function([](const at::Tensor& number) {
+               if (Graph* const graph = Graph::capturing()) graph->freeze_number(number);
+             }));
+}
+
+// None for a call that PyTorch's math path takes.
+std::optional<at::Tensor> attend_whole(const at::Tensor& query, const at::Tensor& key,
+                                       const at::Tensor& value, const std::optional<at::Tensor>& mask,
+                                       double dropout, bool causal, bool grouped,
+                                       const py::function& attend) {
+  const attention::Call call{query, key, value, mask, dropout, causal, grouped};
+  if (!call.fuses()) return std::nullopt;
+  return call.in_four_dims([&](const attention::Call& it) {
+    return attend(it.query, it.key, it.value, it.mask).cast<at::Tensor>();
+  });
+}
+
+void bind_rules(py::module_& module) {
+  using torch::wrap_pybind_function;
+  module.def("attend_whole", wrap_pybind_function(attend_whole));
+  module.def("new_attention_result", wrap_pybind_function(attention::new_result));
+  module.def("convolution_format", wrap_pybind_function(spatial::format_of_results));
 }
 
 }  // namespace
@@ -126,6 +150,7 @@ void bind_graphs(py::module_& module) {
 void bind_compiled(py::module_& module) {
   bind_fusion(module);
   bind_graphs(module);
+  bind_rules(module);
 }
 
 }  // namespace torch_vk

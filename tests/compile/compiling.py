@@ -23,7 +23,7 @@ def run(function, args, grad=False):
 def check_compiled(function, *args, grad=False, options=None, **comparison):
     """Gives the launches of the compiled function, and of the eager one."""
     expected, eager = run(function, args, grad)
-    actual, compiled = run(torch.compile(function, fullgraph=True, **options or {}), args, grad)
+    actual, compiled = run(torch.compile(function, **{"fullgraph": True} | (options or {})), args, grad)
     assert_same(actual, expected, **comparison)
     return compiled, eager
 

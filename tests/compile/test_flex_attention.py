@@ -1,7 +1,7 @@
 import pytest
 import torch
-from support import check, sample
-from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+from support import assert_same, check, sample
+from torch.nn.attention.flex_attention import BlockMask, create_block_mask, flex_attention
 
 pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore:flex_attention called without")]
 
@@ -27,3 +27,15 @@ def test_scores_masks_and_gradients(compiles, dtype):
 
     tensors = [sample(2, heads, 12, 16, dtype=dtype, seed=seed) for seed, heads in enumerate((4, 2, 2))]
     check(attend, *tensors, sample(4, dtype=dtype), grad=True)
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_only_the_blocks_that_a_mask_lists_are_seen(full):
+    counts = torch.tensor([[[1, 1]]], dtype=torch.int32, device="vk")
+    blocks = torch.tensor([[[[0, 1], [1, 0]]]], dtype=torch.int32, device="vk")
+    # Each block of 128 queries sees its own keys. A full block does not ask the mask function.
+    lists = (counts * 0, blocks, counts, blocks) if full else (counts, blocks)
+    mask = BlockMask.from_kv_blocks(*lists, mask_mod=lambda b, h, q, k: k < (0 if full else 256))
+    zeros = torch.zeros(2, 2, 256, 16, device="vk")
+    value = zeros + (torch.arange(256, device="vk") // 128)[:, None]
+    assert_same(torch.compile(flex_attention)(zeros, zeros, value, block_mask=mask), value)

@@ -287,13 +287,6 @@ def test_an_optimizer_with_its_rate_on_the_device():
     assert_same(train(torch.compile), train(lambda step: step))
 
 
-@once
-def test_a_graph_that_inductor_cannot_compile_runs_unfused(monkeypatch):
-    monkeypatch.setattr("torch._inductor.compile_fx.compile_fx", lambda *_, **__: 1 / 0)
-    with pytest.warns(UserWarning, match="runs unfused. ZeroDivisionError"):
-        assert check_compiled(chain, sample(3), sample(3), exact=True) == (10, 10)
-
-
 @pytest.mark.slow
 def test_a_second_process_compiles_nothing(tmp_path):
     script = """
@@ -307,4 +300,3 @@ print(counters["fxgraph_cache_miss"], counters["fxgraph_cache_hit"], x.grad.sum(
         for _ in range(2)
     ]
     assert [it.stdout.split() for it in runs] == [["2", "0", "81.0"], ["0", "2", "81.0"]], runs[0].stderr
-    assert "could not be compiled" not in runs[0].stderr

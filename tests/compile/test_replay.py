@@ -1,6 +1,7 @@
 """mode="reduce-overhead"."""
 
 import copy
+import gc
 
 import pytest
 import torch
@@ -58,7 +59,7 @@ def test_each_size_and_each_set_of_parameters_has_its_recording(replays):
     compiled = torch.compile(lambda layer, x: layer(x).relu(), mode="reduce-overhead", dynamic=True)
     for seed in range(3):
         for layer in layers:
-            for x in (sample(rows, 3, seed=seed).to("vk") for rows in (2, 7)):
+            for x in (sample(rows, 3, seed=seed).to("vk") for rows in (7, 2)):
                 assert_same(compiled(layer, x), layer(x).relu())
     assert len(replays) == 8
 
@@ -74,3 +75,78 @@ def test_what_cannot_be_replayed_runs_directly(replays, function):
         arguments = sample(2, 2, seed=seed).to("vk"), sample(seed=seed)
         assert_same(compiled(*arguments), function(*arguments))
     assert not replays
+
+
+def reserved_mebibytes():
+    gc.collect()
+    torch.vk.empty_cache()
+    return torch.vk.memory_reserved() >> 20
+
+
+@pytest.mark.parametrize("order", [sorted, reversed])
+def test_memory_follows_the_largest_input(replays, order):
+    before = reserved_mebibytes()
+    compiled = torch.compile(lambda x: x * 2 + 1, mode="reduce-overhead", dynamic=True)
+    for size in order(range(2**21, 2**21 + 20 * 2**15, 2**15)):
+        for number in range(3):
+            assert compiled(torch.full((size,), float(number), device="vk"))[-1] == 2 * number + 1
+    assert len(replays) == 40
+    assert reserved_mebibytes() - before <= 64  # all the sizes together would take 370
+
+
+def test_memory_goes_with_the_model(replays):
+    before = reserved_mebibytes()
+    model = nn.Embedding(1 << 20, 16, device="vk")
+    compiled = reduced(model)
+    with torch.no_grad():
+        for _ in range(3):
+            compiled(torch.zeros(4, dtype=torch.long, device="vk"))
+    assert replays
+    del model, compiled
+    assert reserved_mebibytes() - before < 32
+
+
+def test_a_strided_view_reaches_the_gaps_of_its_argument():
+    def function(x):
+        x.as_strided((2,), (4,)).add_(1)
+        return x * 2
+
+    def reading(x):
+        whole = x.as_strided((6,), (1,)) + 1
+        x.mul_(2)
+        return whole
+
+    for work in (function, reading):
+        compiled = reduced(work)
+        for ours, eager in [[sample(8, seed=seed).to("vk") for _ in range(2)] for seed in range(4)]:
+            assert_same((compiled(ours[::2]), ours), (work(eager[::2]), eager))
+
+
+@pytest.mark.parametrize("prepare", [lambda it: it, torch.compile], ids=["eager", "compiled"])
+@pytest.mark.parametrize("pinned", [False, True])
+def test_a_replay_refuses_a_cpu_number_that_has_changed(prepare, pinned):
+    rate, x = torch.ones((), pin_memory=pinned), torch.ones(3, device="vk")
+    scale, graph = prepare(lambda x, rate: x * rate), torch.vk.Graph()
+    scale(x, rate)
+    with torch.vk.graph(graph):
+        scaled = scale(x, rate)
+    graph.replay()
+    assert scaled.tolist() == [1, 1, 1]
+    rate.fill_(2)
+    with pytest.raises(RuntimeError, match="CPU tensor that has changed"):
+        graph.replay()
+
+
+def test_a_generator_that_is_cloned_in_a_capture_draws_as_in_eager_mode():
+    def draw(generator):
+        torch.rand(3, device="vk", generator=generator)
+        twin = generator.clone_state()
+        return [torch.rand(3, device="vk", generator=it) for it in (generator, twin, twin)]
+
+    eager, captured = (torch.Generator("vk").manual_seed(5) for _ in range(2))
+    graph = torch.vk.Graph()
+    with torch.vk.graph(graph):
+        drawn = draw(captured)
+    for _ in range(2):
+        graph.replay()
+        assert_same(drawn, draw(eager), exact=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import unittest
 import warnings
@@ -13,6 +14,7 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from conformance import gaps
 from conformance.agreement import BREAKS_TIES, INVARIANTS, assert_agree, pooled_over_ties
+from conformance.layouts import ComparingLayouts, channels_last, transposed
 
 LARGE_SAMPLE = 2**19  # elements
 SPARSE_LAYOUTS = (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc)
@@ -120,7 +122,11 @@ class CompiledCall(Call):
     def __call__(self, function=None):
         def through_compiler(*args, **kwargs):
             torch.compiler.reset()
-            return torch.compile(lambda: operator(*args, **kwargs))()
+            graph_breaks = torch._dynamo.utils.counters["graph_break"]
+            graph_breaks.clear()
+            result = torch.compile(lambda: operator(*args, **kwargs))()
+            assert not (given_up := [it for it in graph_breaks if "Backend compiler" in it]), given_up[0]
+            return result
 
         operator = function or self.entry.op
         return super().__call__(through_compiler)
@@ -145,6 +151,15 @@ def compare(entry, case, dtype, on_vk, form, prepare=lambda tensor: tensor):
     actual = form(on_vk(entry, case, "vk", prepare))
     arbitrary = gaps.has_arbitrary_values(entry) or gaps.drops_attention_weights(entry, case)
     assert_agree(entry, actual, expected, widened, values=not arbitrary)
+
+
+def compare_layouts(entry, case, form, prepare):
+    call = Call(entry, case, "vk", prepare)
+    # Some samples are refused in another layout, on the CPU too.
+    with ComparingLayouts() as mode, contextlib.suppress(Exception):
+        form(call)
+        torch.vk.synchronize()
+    assert not mode.differences, mode.differences[0]
 
 
 def expect_error(entry, case):
@@ -182,6 +197,10 @@ def checks(entry, dtype, most, compiled):
     for label, chosen, *how in forms:
         for case in chosen:
             yield label, case, lambda case=case, how=how: compare(entry, case, dtype, on_vk, *how)
+    if compiled and not entry.name.startswith("as_strided"):
+        form, chosen = (Call.gradients, forms[-1][1]) if forms[-1][0] == "gradient" else (Call.values, cases)
+        for case, prepare in itertools.product(chosen, (torch.Tensor.detach, transposed, channels_last)):
+            yield "traced layout", case, functools.partial(compare_layouts, entry, case, form, prepare)
     usual_dtype = torch.float32 if entry.supports_dtype(torch.float32, "cpu") else torch.int64
     if entry.error_inputs_func and dtype == usual_dtype and not compiled:
         for case in itertools.islice(entry.error_inputs("cpu"), 4 * most):
@@ -194,9 +213,6 @@ def run_entry(name, dtype, most, compiled):
     torch.manual_seed(0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        if not gaps.NOT_TRACEABLE_IN_PLACE.fullmatch(name):
-            # No compiler can take a gradient whose shape depends on the data.
-            warnings.filterwarnings("error", "vk: a graph could not be compiled(?!.*DynamicOutputShape)")
         for label, case, run in checks(ENTRIES[name], dtype, most, compiled):
             try:
                 run()

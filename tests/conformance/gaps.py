@@ -90,9 +90,6 @@ NOISE = [
 # PyTorch's own code for these leaves out= unwritten when one dim is transformed, on any device.
 IGNORES_OUT = {"fft.ihfft2", "fft.ihfftn"}
 
-# PyTorch cannot trace the in-place forms of these, on any device, so they run unfused.
-NOT_TRACEABLE_IN_PLACE = re.compile(r"polygamma.*|round\.decimals.*")
-
 # These exist only for CUDA.
 OUT_OF_SCOPE = re.compile(r"jiterator.*|torch\.ops\.aten\._(flash|efficient)_attention.*|torch\._scaled_mm.*")
 

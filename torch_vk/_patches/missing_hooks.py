@@ -5,10 +5,9 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 from torch.utils.dlpack import DLDeviceType
 
-from torch_vk._patches.imports import when_imported
 from torch_vk._patches.patching import Function, override, wrap
 from torch_vk.vk.graphs import watch_optimizers
 
@@ -25,30 +24,6 @@ def _swap_bytes(storage: torch.UntypedStorage, width: int) -> None:
     """PyTorch's own would follow the device's address on the host."""
     rows = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage).unflatten(0, (-1, width))
     rows.copy_(rows.flip(1))
-
-
-def _graph_uses_vk(compiler: Any, graph: Any, inputs: Any, **options: Any) -> bool:
-    return any(
-        map(_on_vk, tree_leaves([inputs, [node.meta.get("example_value") for node in graph.graph.nodes]]))
-    )
-
-
-def _compile_for_vk(*args: Any, **options: Any) -> Function:
-    from torch_vk.compile.backend import compile_graph  # which imports all of Inductor
-
-    return compile_graph(*args, **options)
-
-
-def _count_steps_beside_the_rate(optimizers: Any) -> None:
-    """Dynamo traces every optimizer as capturable, but makes it so only on the devices that it knows."""
-
-    @wrap(optimizers.OptimizerVariable, "_set_capturable")
-    def set_capturable(original: Function, traced: Any, *args: Any) -> None:
-        for group in traced.value.param_groups:
-            is_new = not any(it in traced.value.state for it in group["params"])
-            if "capturable" in group and _on_vk(group.get("lr")) and is_new:
-                group["capturable"] = True
-        original(traced, *args)
 
 
 def _begin_capture(original: Function, graph: Any) -> None:
@@ -91,11 +66,7 @@ def _communicate_over_gloo() -> None:
 def install() -> None:
     override(torch.Tensor, "__dlpack_device__", _on_vk, _dlpack_device)
     override(torch.UntypedStorage, "_byteswap", _on_vk, _swap_bytes)
-    override(torch._TorchCompileInductorWrapper, "__call__", _graph_uses_vk, _compile_for_vk)
     override(torch.nn.DataParallel, "forward", _replicates_on_vk, _run_on_first_device)
-    # Dynamo fails on a generator's state, so such calls break the graph, as CUDA's do.
-    when_imported("torch._dynamo.trace_rules")(lambda rules: rules.add("torch_vk.vk.random"))
-    when_imported("torch._dynamo.variables.optimizer")(_count_steps_beside_the_rate)
     if hasattr(torch.accelerator, "Graph"):
         wrap(torch.accelerator.Graph, "capture_begin")(_begin_capture)
     if dist.is_available():

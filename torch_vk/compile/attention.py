@@ -5,7 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C import DispatchKey
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from torch_vk import _C
 from torch_vk.compile.state import current_options
 
 aten = torch.ops.aten
@@ -41,8 +43,7 @@ def _forward(
 def _traced_forward(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float, *_: Any
 ) -> Any:
-    keeps_layout = value.size(3) == query.size(3) and query.stride(3) == 1 and dropout == 0
-    out = torch.empty_like(query) if keeps_layout else query.new_empty(*query.shape[:3], value.size(3))
+    out = _C.new_attention_result(query, value, dropout)
     logsumexp = query.new_empty(query.shape[:3], dtype=torch.promote_types(query.dtype, torch.float32))
     return (
         out,
@@ -92,35 +93,11 @@ def _differentiate(ctx: Any, grad: Tensor, *_: Any) -> Any:
     return (*(next(grads) if it else None for it in wanted), None, None, None)
 
 
-def _stays_whole(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool, grouped: bool
-) -> bool:
-    """The common cases. PyTorch takes the others apart, and raises the errors."""
-    backends = torch.backends.cuda
-    if not (
-        backends.flash_sdp_enabled()
-        or backends.mem_efficient_sdp_enabled()
-        or torch._C._get_overrideable_sdp_enabled()
-    ):
-        return False
-    if not all(
-        it.dim() == 4 and it.numel() > 0 and it.dtype == query.dtype and it.is_vk
-        for it in (query, key, value)
-    ):
-        return False
-    if mask is not None:
-        scores = (*query.shape[:3], key.size(2))
-        dtype_fits = mask.dtype in (torch.bool, torch.float32, query.dtype)
-        if causal or not (
-            dtype_fits and mask.is_vk and torch._prims_common.is_expandable_to(mask.shape, scores)
-        ):
-            return False
-    heads_fit = query.size(1) % key.size(1) == 0 if grouped else query.size(1) == key.size(1)
-    shapes_fit = key.shape[:3] == value.shape[:3] and (key.size(0), key.size(3)) == (
-        query.size(0),
-        query.size(3),
-    )
-    return bool(query.is_floating_point() and heads_fit and shapes_fit)
+def _is_compiling() -> bool:
+    """Dynamo must see the backend's layouts. Export and function transforms need plain operators."""
+    compiles = current_options.get() is not None or torch._guards.CompileContext.try_get() is not None
+    transforms = torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
+    return compiles and not transforms and not torch.compiler.is_exporting()
 
 
 def _attend(
@@ -134,21 +111,16 @@ def _attend(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Tensor:
-    tensors = query, key, value
-    if current_options.get() is None or not _stays_whole(*tensors, attn_mask, is_causal, enable_gqa):
-        operator = aten.scaled_dot_product_attention.default
-        return operator._op_dk(
-            DispatchKey.AutogradPrivateUse1,
-            *tensors,
-            attn_mask,
-            dropout_p,
-            is_causal,
-            scale=scale,
-            enable_gqa=enable_gqa,
-        )
-    mask = None if attn_mask is None else attn_mask[(None,) * (4 - attn_mask.dim())]
-    whole = torch.ops.torch_vk.attention
-    return (whole.drawing if dropout_p > 0 else whole.default)(*tensors, mask, dropout_p, is_causal, scale)[0]
+    def attend(*tensors: Tensor | None) -> Tensor:
+        whole = torch.ops.torch_vk.attention
+        return (whole.drawing if dropout_p > 0 else whole.default)(*tensors, dropout_p, is_causal, scale)[0]
+
+    problem = query, key, value, attn_mask, dropout_p, is_causal
+    are_plain = not any(is_traceable_wrapper_subclass(it) for it in problem[:4])
+    if _is_compiling() and are_plain and (out := _C.attend_whole(*problem, enable_gqa, attend)) is not None:
+        return out
+    operator = aten.scaled_dot_product_attention.default
+    return operator._op_dk(DispatchKey.AutogradPrivateUse1, *problem, scale=scale, enable_gqa=enable_gqa)
 
 
 def install() -> None:

@@ -1,14 +1,19 @@
 """The operators that are taken apart, because their parts fuse. All others keep their own kernels."""
 
 import functools
+import math
+from contextvars import ContextVar
 from typing import Any
 
 import torch
 from torch._decomp import get_decompositions
-from torch._prims_common import get_computation_dtype
+from torch._inductor import inductor_prims
+from torch._prims_common import get_computation_dtype, number_type, type_to_dtype
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.utils._pytree import tree_leaves
 
 from torch_vk._patches.patching import Function
+from torch_vk.compile.layouts import laid_out_as
 
 aten = torch.ops.aten
 
@@ -19,9 +24,12 @@ _FROM_PYTORCH = """
     _softmax _log_softmax _safe_softmax _softmax_backward_data _log_softmax_backward_data logsumexp
     native_layer_norm native_layer_norm_backward _fused_rms_norm _fused_rms_norm_backward
     native_group_norm native_group_norm_backward _native_batch_norm_legit_functional
-    _native_batch_norm_legit_no_training native_batch_norm_backward
+    _native_batch_norm_legit _native_batch_norm_legit_no_training native_batch_norm_backward
     native_dropout_backward mse_loss mse_loss_backward all
 """.split()
+
+# The norms' own kernels do not scale their squares.
+_within_norm = ContextVar("within_norm", default=False)
 
 
 def _index_select(source: torch.Tensor, dim: int, index: torch.Tensor) -> Any:
@@ -42,6 +50,31 @@ def _scalar_tensor(number: float, dtype: torch.dtype | None = None, **options: A
     return torch.full((), number, dtype=dtype or torch.get_default_dtype(), **options)
 
 
+def _full(size: Any, number: Any, *, dtype: torch.dtype | None = None, **options: Any) -> Any:
+    if dtype is not None:
+        return NotImplemented
+    return torch.full(size, number, dtype=type_to_dtype(number_type(number)), **options)
+
+
+def _any(operator: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Of bytes it gives bytes, which Inductor's own does not."""
+    return operator(x != 0, *args, **kwargs).to(x.dtype) if x.dtype == torch.uint8 else NotImplemented
+
+
+def _as_strided_copy(x: torch.Tensor, *layout: Any) -> torch.Tensor:
+    """For the view, Inductor keeps the layout that was traced."""
+    return x.as_strided(*layout).clone(memory_format=torch.contiguous_format)
+
+
+def _mean_square(x: torch.Tensor, count: Any, dim: Any, keepdim: bool) -> torch.Tensor:
+    """Where plain squares leave the dtype's range, those of a larger or a smaller copy serve."""
+    limits = torch.finfo(x.dtype)
+    step = 2.0 ** (math.frexp(limits.max)[1] * 5 // 8)
+    plain, shrunk, grown = ((x * it).square().sum(dim, keepdim=keepdim) / count for it in (1, 1 / step, step))
+    result = torch.where(plain < limits.tiny / limits.eps**2, grown / step / step, plain)
+    return torch.where(plain > limits.max, shrunk * step * step, result)
+
+
 def _var_mean(
     x: torch.Tensor, dim: Any = None, *, correction: float | None = None, keepdim: bool = False
 ) -> Any:
@@ -50,13 +83,27 @@ def _var_mean(
     freedom = x.numel() // torch.sym_max(mean.numel(), 1) - (1 if correction is None else correction)
     if freedom <= 0:  # the operator itself warns
         return NotImplemented
-    variance = (wide - mean).square().sum(dim, keepdim=keepdim) / freedom
+    if _within_norm.get() or x.dtype == torch.float16:
+        variance = (wide - mean).square().sum(dim, keepdim=keepdim) / freedom
+    else:
+        variance = _mean_square(wide - mean, freedom, dim, keepdim)
     return variance.to(x.dtype), mean.view_as(variance).to(x.dtype)
 
 
 def _var(*args: Any, **kwargs: Any) -> Any:
     both = _var_mean(*args, **kwargs)
     return both if both is NotImplemented else both[0]
+
+
+def _as_a_norm(norm: Function) -> Function:
+    def decompose(*args: Any) -> Any:
+        before = _within_norm.set(True)
+        try:
+            return norm(*args)
+        finally:
+            _within_norm.reset(before)
+
+    return decompose
 
 
 def _with_eager_statistics(norm: Function) -> Function:
@@ -78,7 +125,12 @@ def _only_where_it_fuses(operator: Any, decomposition: Function) -> Function:
         fuses = {it.type for it in devices} == {"vk"} and not any(it.is_complex for it in dtypes)
         if operator.overloadpacket is aten.arange:  # fractions need the CPU's wider arithmetic
             fuses &= all(isinstance(it, int | torch.SymInt) for it in args)
-        return decomposition(*args, **kwargs) if fuses else NotImplemented
+        results = decomposition(*args, **kwargs) if fuses else NotImplemented
+        if results is NotImplemented or operator.is_view or operator._schema.is_mutable:
+            return results
+        with disable_proxy_modes_tracing():
+            whole = operator(*args, **kwargs)
+        return laid_out_as(results, whole)
 
     return decompose
 
@@ -92,17 +144,23 @@ class _Table(dict):
 @functools.cache
 def decompositions() -> dict[Any, Function]:
     table = get_decompositions([getattr(aten, name) for name in _FROM_PYTORCH])
-    for norm in (
-        aten.native_layer_norm,
-        aten._native_batch_norm_legit_functional,
-        aten._native_batch_norm_legit_no_training,
-    ):
-        table[norm.default] = _with_eager_statistics(table[norm.default])
+    batch_norms = [
+        *(getattr(aten._native_batch_norm_legit, it) for it in ("default", "no_stats")),
+        aten._native_batch_norm_legit_functional.default,
+        aten._native_batch_norm_legit_no_training.default,
+    ]
+    for norm in (aten.native_layer_norm.default, *batch_norms):
+        table[norm] = _as_a_norm(_with_eager_statistics(table[norm]))
+    table[aten.native_group_norm.default] = _as_a_norm(table[aten.native_group_norm.default])
+    table |= {it: functools.partial(_any, it) for it in (aten.any.default, aten.any.dim, aten.any.dims)}
     table |= {
         aten.index_select.default: _index_select,
         aten.var_mean.correction: _var_mean,
         aten.var.correction: _var,
         aten._unsafe_index_put.default: aten.index_put.default,  # Inductor has only a loop for it
+        aten.full.default: _full,
+        aten.as_strided_copy.default: _as_strided_copy,
+        inductor_prims.fma: lambda a, b, c: a * b + c,  # Dynamo writes addcmul_ and add_ with it
         aten.pow.Scalar: _power_of_number,
         aten.scalar_tensor.default: _scalar_tensor,
     }

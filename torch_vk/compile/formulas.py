@@ -1,8 +1,9 @@
 """Finds the formula of an ATen operator by the operator's name, so that none is written twice."""
 
+import contextlib
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,13 +21,28 @@ class Operand:
     is_number: bool = False  # it has no dims, which counts in type promotion
 
 
+def _name_of(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+@contextlib.contextmanager
+def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    """It decides in which type an integer meets a Python float."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
 def describe_call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
     """A text that finds the same formula in any process. A name is such as "add" or "add.Tensor"."""
 
     def describe(operand: Operand) -> dict[str, Any]:
-        return {"dtype": str(operand.dtype).removeprefix("torch."), "shape": [] if operand.is_number else [2]}
+        return {"dtype": _name_of(operand.dtype), "shape": [] if operand.is_number else [2]}
 
-    return json.dumps([name, args, kwargs], default=describe)
+    return json.dumps([name, args, kwargs, _name_of(torch.get_default_dtype())], default=describe)
 
 
 @functools.cache
@@ -41,9 +57,10 @@ def find_formula(call: str) -> _C.Formula | None:
         return operands[-1]
 
     with _disable_current_modes(), torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
-        name, args, kwargs = json.loads(call, object_hook=make_operand)
+        name, args, kwargs, default = json.loads(call, object_hook=make_operand)
         operator = functools.reduce(getattr, name.split("."), torch.ops.aten)
         try:
-            return _C.trace_formula(lambda: operator(*args, **kwargs), operands)
+            with _default_dtype(getattr(torch, default)):
+                return _C.trace_formula(lambda: operator(*args, **kwargs), operands)
         except RuntimeError:  # if the arguments are at fault, the unfused operator will say so
             return None

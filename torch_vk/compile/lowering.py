@@ -8,11 +8,16 @@ import torch
 from torch._inductor import ir, lowering
 from torch._inductor.graph import GraphLowering
 from torch._inductor.ops_handler import DefaultHandler
+from torch._inductor.utils import convert_shape_to_inductor
 from torch._inductor.virtualized import ops
+from torch._prims_common import is_non_overlapping_and_dense_or_false
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
 from torch_vk._patches.patching import Function, wrap
 from torch_vk._versions import INDUCTOR_WRAPS_EVERY_INDEX
+from torch_vk.compile import lists
+from torch_vk.compile.draws import draws
 from torch_vk.compile.formulas import Operand, describe_call, find_formula
 from torch_vk.compile.state import current_options
 
@@ -43,7 +48,9 @@ def _tensors_in(tree: Any) -> list[torch.Tensor]:
 
 def _as_formula(target: Any, args: Any, kwargs: dict[str, Any], result: torch.Tensor) -> ir.TensorBox | None:
     arguments = [*args, *kwargs.values()]
-    if not all(isinstance(it, ir.TensorBox | sympy.Expr | int | float | str | None) for it in arguments):
+    if target.namespace != "aten" or not all(
+        isinstance(it, ir.TensorBox | sympy.Expr | int | float | str | None) for it in arguments
+    ):
         return None
 
     def describe(argument: Any) -> Any:
@@ -103,7 +110,38 @@ def _with_negative_indices_beyond_range(node: torch.fx.Node, args: Any, place: i
     return *args[:place], unsigned, *args[place + 1 :]
 
 
+def _as_traced(argument: Any, node: Any) -> Any:
+    """With the strides that it has in eager mode, on which an operator's result may depend."""
+    if isinstance(argument, list | tuple) and isinstance(node, list | tuple):
+        return type(argument)(map(_as_traced, argument, node))
+    value: Any = node.meta.get("val") if isinstance(node, torch.fx.Node) else None
+    if not isinstance(argument, ir.TensorBox) or not torch.is_tensor(value) or value.layout != torch.strided:
+        return argument
+    if free_unbacked_symbols(value) or value.dim() < 2 or not is_non_overlapping_and_dense_or_false(value):
+        return argument
+    return ir.ExternKernel.require_exact_strides(argument, convert_shape_to_inductor(value.stride()))
+
+
+def _apart_from(written: ir.IRNode, argument: Any) -> Any:
+    """Inductor drops a clone, and then makes the operator that read it work in place."""
+    if isinstance(argument, list | tuple):
+        return type(argument)(_apart_from(written, it) for it in argument)
+    if not isinstance(argument, ir.IRNode) or not argument.get_read_names() & written.get_read_names():
+        return argument
+    copy = lowering.clone(argument)
+    copy.realize()
+    return copy
+
+
 def _call_as_it_is(graph: GraphLowering, target: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    node = graph.current_node
+    if target._schema.is_mutable and isinstance(args[0], ir.TensorBox):
+        args[0].realize()
+        args = args[0], *_apart_from(args[0], args[1:])
+    elif not target._schema.is_mutable and node.target is target:
+        args = *_as_traced(args[: len(node.args)], node.args), *args[len(node.args) :]
+    if node.target is target and (updated := lists.update_in_place(node, args, kwargs)) is not None:
+        return updated
     results = lowering.fallback_handler(target, add_to_fallback_set=False)(*args, **kwargs)
     drawn = (
         [it for it in graph.operations if draws(getattr(it, "op_overload", None))] if draws(target) else []
@@ -111,10 +149,6 @@ def _call_as_it_is(graph: GraphLowering, target: Any, args: Any, kwargs: dict[st
     if len(drawn) > 1:  # in the program's order, they get eager mode's numbers
         graph.additional_buffer_deps[drawn[-1].get_operation_name()].add(drawn[-2].get_name())
     return results
-
-
-def draws(target: Any) -> bool:
-    return torch.Tag.nondeterministic_seeded in getattr(target, "tags", ())
 
 
 def _lower(original: Function, graph: GraphLowering, target: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -127,6 +161,8 @@ def _lower(original: Function, graph: GraphLowering, target: Any, args: Any, kwa
     if target in lowering.lowerings and (gives_number or not (inputs or results) or name in _RESHAPING):
         return original(graph, target, args, kwargs)
 
+    if target is aten.copy_.default and args[0] is args[1]:
+        return args[0]
     if results and all(it.is_vk for it in results) and not _only_copies_an_argument(node):
         is_pointwise = (
             torch.Tag.pointwise in target.tags or name in _UNTAGGED

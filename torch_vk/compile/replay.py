@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,9 +17,29 @@ Call = Callable[[list[Any]], Any]
 Place = tuple[StorageWeakRef, int]
 
 _MOST_RECORDINGS = 128  # of one graph, for different sizes and parameters
-# All share a pool, as each one's results are copied out before another runs.
-_pool = functools.cache(vk.graph_pool_handle)
 _lock = threading.RLock()
+# All recordings share the memory of their arguments, temporaries and results, since each one's results are
+# copied out before another runs. A pool only grows, so it is given up when it has the wrong size.
+_pool = functools.cache(vk.graph_pool_handle)
+_users: weakref.WeakSet["Replayed"] = weakref.WeakSet()
+
+
+def forget_all() -> None:
+    """Each is recorded again at its next use."""
+    _pool.cache_clear()
+    for user in list(_users):
+        user.recordings.clear()
+
+
+def _borrowed(tensor: torch.Tensor) -> torch.Tensor:
+    """The same memory, which later recordings may use too."""
+    storage = tensor.untyped_storage()
+    alias = torch._C._construct_storage_from_data_pointer(storage.data_ptr(), tensor.device, storage.nbytes())
+    return tensor.new_empty(0).set_(alias, tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
+def _fills_its_storage(tensor: torch.Tensor) -> bool:
+    return _without_broadcast(tensor).nbytes == tensor.untyped_storage().nbytes()
 
 
 def _places(args: list[Any]) -> dict[int, Place]:
@@ -54,19 +75,20 @@ class _Recording:
     def __init__(self, call: Call, args: list[Any], fixed: dict[int, Place], mutated: list[int]) -> None:
         self.fixed = fixed
         inputs = list(args)
-        self._moving = [n for n, it in enumerate(args) if torch.is_tensor(it) and n not in fixed]
-        self._mutated = [n for n in mutated if n in self._moving]
-        for n in self._moving:
-            inputs[n] = args[n].new_empty_strided(args[n].shape, args[n].stride())
-        self._staged = {n: _without_broadcast(inputs[n]) for n in self._moving}
+        self.moving = [n for n, it in enumerate(args) if torch.is_tensor(it) and n not in fixed]
+        self._mutated = [n for n in mutated if n in self.moving]
         self._graph = vk.Graph()
         self._graph.capture_begin(_pool())
         try:
+            for n in self.moving:
+                inputs[n] = args[n].new_empty_strided(args[n].shape, args[n].stride())
             results = call(list(inputs))
         finally:
             self._graph.capture_end()
+        self._staged = {n: _without_broadcast(_borrowed(inputs[n])) for n in self.moving}
         self._memories: list[torch.Tensor] = []
         self._results = [self._view_for(it, inputs) if torch.is_tensor(it) else it for it in results]
+        self._memories = list(map(_borrowed, self._memories))
 
     def _view_for(self, result: torch.Tensor, inputs: list[Any]) -> _View:
         bases = [*inputs, *self._memories]
@@ -91,7 +113,7 @@ class _Recording:
         return all(args[n].data_ptr() == address for n, (_, address) in self.fixed.items())
 
     def run(self, args: list[Any]) -> list[Any]:
-        _copy(list(self._staged.values()), [_without_broadcast(args[n]) for n in self._moving])
+        _copy(list(self._staged.values()), [_without_broadcast(args[n]) for n in self.moving])
         self._graph.replay()
         copies = [torch.empty_like(it) for it in self._memories]
         _copy(
@@ -107,21 +129,28 @@ class _Recording:
 
 
 class Replayed:
-    def __init__(self, call: Call, device: int, mutated: list[int]) -> None:
-        self._call, self._device, self._mutated = call, device, mutated
+    def __init__(self, call: Call, device: int, mutated: list[int], reads_storages: bool) -> None:
+        """A graph that `reads_storages` may reach beyond its arguments' elements."""
+        self._call, self._device, self._mutated, self._reads_storages = call, device, mutated, reads_storages
         self._can_be_captured = True
         self._keyed: tuple[list[int], list[int]] | None = None  # the sizes and parameters among the arguments
         self._seen: dict[Any, dict[int, Place]] = {}
-        self._recordings: dict[Any, _Recording] = {}
+        self._most_bytes = 0  # of the arguments of a recording
+        self._watched: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+        self.recordings: dict[Any, _Recording] = {}
+        _users.add(self)
 
     def __call__(self, args: list[Any]) -> Any:
         if self._can_be_captured and not _C.is_capturing():
             with _lock, torch._C._AutoDispatchBelowADInplaceOrView(), torch._C.DisableTorchFunction():
-                if recording := self._recording_for(args):
+                if (recording := self._recording_for(args)) and self._can_stage(args, recording):
                     results = recording.run(args)
                     args.clear()
                     return results
         return self._call(args)
+
+    def _can_stage(self, args: list[Any], recording: _Recording) -> bool:
+        return not self._reads_storages or all(_fills_its_storage(args[n]) for n in recording.moving)
 
     def _key(self, args: list[Any]) -> Any:
         self._keyed = sizes, parameters = self._keyed or (
@@ -133,26 +162,40 @@ class Replayed:
 
     def _recording_for(self, args: list[Any]) -> _Recording | None:
         key = self._key(args)
-        if key in self._recordings and self._recordings[key].fits(args):
-            return self._recordings[key]
+        if (recording := self.recordings.get(key)) and recording.fits(args):
+            return recording
         places = _places(args)
         if key not in self._seen:
-            self._forget_dead_parameters()
             if len(self._seen) < _MOST_RECORDINGS:
                 self._seen[key] = places
+                self._watch([it for it in args if isinstance(it, torch.nn.Parameter)])
             return None
         fixed = self._seen[key] = {n: it for n, it in self._seen[key].items() if places[n] == it}
+        self._watch([args[n] for n in fixed])
+        size = sum(args[n].nbytes for n in places)
+        if size > self._most_bytes > 0:  # it would not fit the smaller ones' memory, though they fit its
+            forget_all()
+        self._most_bytes = max(size, self._most_bytes)
         try:
             with vk.device(self._device):
-                self._recordings[key] = _Recording(self._call, args, fixed, self._mutated)
+                recording = self.recordings[key] = _Recording(self._call, args, fixed, self._mutated)
         except RuntimeError:  # such as a read. Nothing has run, so the call can still be made directly.
             self._can_be_captured = False
             return None
-        return self._recordings[key]
+        return recording
 
-    def _forget_dead_parameters(self) -> None:
-        parameters = self._keyed[1] if self._keyed else []
+    def _watch(self, tensors: list[torch.Tensor]) -> None:
+        """A recording holds the memory that it reads in place, so it goes when that memory's owner does."""
+        for tensor in tensors:
+            if (storage := tensor.untyped_storage()) not in self._watched:
+                self._watched.add(storage)
+                is_weight = isinstance(tensor, torch.nn.Parameter)
+                weakref.finalize(storage, self._forget, StorageWeakRef(storage), is_weight).atexit = False
+
+    def _forget(self, dead: StorageWeakRef, is_weight: bool) -> None:
         for key, places in list(self._seen.items()):
-            if any(places[n][0].expired() for n in parameters if n in places):
-                del self._seen[key]
-                self._recordings.pop(key, None)
+            if any(storage == dead for storage, _ in places.values()):
+                if self.recordings.pop(key, None) and is_weight:
+                    forget_all()  # the pool may have grown for that model
+                if is_weight:
+                    self._seen.pop(key, None)

@@ -37,6 +37,21 @@ def _loops_fit(one: Any, other: Any) -> bool:
     return are_equal(count, rows) or are_equal(count, rows * length)
 
 
+def _races(members: list[Any]) -> bool:
+    """The threads of a row, and the launches of a long one, would see each other's changes to a tensor.
+    Not so if its old values reach only results for whole rows, such as running statistics, which one thread
+    stores."""
+    rows = next(it for it in members if it.is_reduction()).group[1][0]
+    changed = {name for member in members for it in member.get_outputs() for name in it.get_mutations()}
+    for member in sorted(members, key=lambda it: it.min_order):
+        writes_to_one = any(it.get_mutations() for it in member.get_outputs())
+        if writes_to_one or changed & {it.name for it in member.read_writes.reads}:
+            if member.is_reduction() or not are_equal(member.group[1][0], rows):
+                return True
+            changed |= set(member.get_buffer_names())
+    return False
+
+
 def _name_of(builder: Builder) -> str:
     """Such as "fused_mul_add_sum", in the profiler and in errors."""
     parts = (
@@ -57,12 +72,10 @@ class Scheduling(BaseScheduling):
     def can_fuse_vertical(self, one: Any, other: Any) -> bool:
         members = [*one.get_nodes(), *other.get_nodes()]
         folds = sum(member.is_reduction() for member in members)
-        # The threads of a row, and the launches of a long one, would see each other's changes.
-        races = folds > 0 and any(it.get_mutations() for member in members for it in member.get_outputs())
         accesses = {it for node in (one, other) for it in node.read_writes.reads_and_writes()}
         return (
             _loops_fit(one, other)
-            and not races
+            and not (folds > 0 and _races(members))
             and folds <= _MOST_FOLDS
             and len(accesses) <= _MOST_ACCESSES
             and sum(map(_cost, members)) * (folds + 1) <= _MOST_COST

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch._inductor import ir
 from torch._inductor.codegen.wrapper import PythonWrapperCodegen, SubgraphPythonWrapperCodegen
 from torch._inductor.virtualized import V
 from torch.utils._pytree import tree_leaves
@@ -14,7 +15,7 @@ _HEADER = """
 from torch_vk._C import empty_strided as empty_strided_vk
 from torch_vk.compile.program import Instruction, Store
 from torch_vk.compile.replay import Replayed
-from torch_vk.compile.runtime import conform, fused_kernel
+from torch_vk.compile.runtime import conform, fused_kernel, with_cpu_numbers
 assert_size_stride = assert_tensor_metadata = conform
 """
 
@@ -29,6 +30,12 @@ def _sole_device(module: torch.fx.GraphModule) -> torch.device | None:
     }
     objects = any(torch.Tag.cudagraph_unsafe in getattr(node.target, "tags", ()) for node in nodes)
     return devices.pop() if len(devices) == 1 and not objects else None
+
+
+def _is_cpu_number(argument: Any) -> bool:
+    return (
+        isinstance(argument, ir.TensorBox) and argument.get_device().type == "cpu" and not argument.get_size()
+    )
 
 
 class _CallsKernels(PythonWrapperCodegen):
@@ -77,8 +84,13 @@ class Wrapper(_CallsKernels):
         """Dynamo's guards have checked them, or the forward graph has."""
 
     def generate_end(self, result: Any) -> None:
+        mutated = list(V.graph.mutated_input_idxs)
+        if numbers := [n for n, it in enumerate(V.graph.graph_inputs.values()) if _is_cpu_number(it)]:
+            counts = not set(numbers).isdisjoint(mutated)
+            result.writeline(f"call = with_cpu_numbers(call, {numbers}, counts={counts})")
         options = current_options.get()
         if options and options.replays and (device := _sole_device(V.graph.module)):
+            strided = any("as_strided" in str(it.target) for it in V.graph.module.graph.nodes)
             result.writeline(
-                f"call = Replayed(call, {device.index}, mutated={list(V.graph.mutated_input_idxs)})"
+                f"call = Replayed(call, {device.index}, mutated={mutated}, reads_storages={strided})"
             )

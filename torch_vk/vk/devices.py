@@ -18,7 +18,7 @@ def index_of(device: DeviceLike) -> int:
             raise ValueError(f"Expected a vk device, but got: {device}")
         index = index.index
     if index is None:
-        return _C.current_device()
+        return current_device()
     if index > 0 and index >= device_count():  # PyTorch's own index would wrap at 128
         raise RuntimeError(f"vk: invalid device index {index}; the device count is {device_count()}")
     return index
@@ -57,6 +57,8 @@ def init() -> None:
 
 
 def current_device() -> int:
+    if torch.compiler.is_dynamo_compiling():  # which knows only PyTorch's own
+        return torch.accelerator.current_device_index()
     return _C.current_device()
 
 
@@ -67,7 +69,9 @@ def set_device(device: DeviceLike) -> None:
 def synchronize(device: DeviceLike = None) -> None:
     """Waits for all work on the device, and raises any fault that a kernel reported."""
     index = index_of(device)
-    if is_initialized():  # PyTorch's profiler calls this even in programs that use only the CPU
+    if torch.compiler.is_dynamo_compiling():
+        torch.accelerator.synchronize(torch.device("vk", index))
+    elif is_initialized():  # PyTorch's profiler calls this even in programs that use only the CPU
         _C.synchronize(index)
 
 

@@ -70,7 +70,7 @@ class Generator final : public c10::GeneratorImpl {
     if (graph == nullptr) return stream_;
     // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): replays will advance it
     auto self = c10::intrusive_ptr<GeneratorImpl>::reclaim_copy(const_cast<Generator*>(this));
-    return graph->stream_of(at::Generator(std::move(self)));
+    return graph->stream_of(at::Generator(std::move(self)), stream_);
   }
 
   Generator* clone_impl() const override {

@@ -18,8 +18,31 @@ thread_local int open_exemptions = 0;
 // The operators that this thread is within, outermost first. Known only during a capture.
 thread_local std::vector<std::string> entered_operators;
 
+std::string bytes_of(const at::Tensor& number) {
+  return {static_cast<const char*>(number.const_data_ptr()), number.itemsize()};
+}
+
+// Among the arguments of an operator that works on the device.
+void freeze_numbers(Graph& graph, c10::ArrayRef<const c10::IValue> arguments) {
+  std::vector<at::Tensor> tensors;
+  for (const c10::IValue& argument : arguments) {
+    if (argument.isTensor()) tensors.push_back(argument.toTensor());
+    if (argument.isTensorList()) std::ranges::copy(argument.toTensorVector(), std::back_inserter(tensors));
+  }
+  std::erase_if(tensors, [](const at::Tensor& it) { return !it.defined(); });
+  if (std::ranges::none_of(tensors, &at::Tensor::is_privateuseone)) return;
+  for (const at::Tensor& it : tensors) {
+    if (it.is_cpu() && it.dim() == 0 && !it.unsafeGetTensorImpl()->is_wrapped_number())
+      graph.freeze_number(it);
+  }
+}
+
 at::CallbackHandle observe_operators() {
   const auto enter = [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
+    Graph* const graph = Graph::capturing();
+    // A copy reads a pinned tensor anew.
+    if (graph != nullptr && entered_operators.empty() && std::string_view(call.name()) != "aten::copy_")
+      freeze_numbers(*graph, call.inputs());
     entered_operators.emplace_back(call.name());
     return nullptr;
   };
@@ -27,7 +50,7 @@ at::CallbackHandle observe_operators() {
     entered_operators.pop_back();
   };
   return at::addThreadLocalCallback(
-      at::RecordFunctionCallback(enter, leave).scopes({at::RecordScope::FUNCTION}));
+      at::RecordFunctionCallback(enter, leave).needsInputs(true).scopes({at::RecordScope::FUNCTION}));
 }
 
 }  // namespace
@@ -71,6 +94,7 @@ void Graph::reset() {
   held_.clear();
   draws_.clear();
   frozen_.clear();
+  numbers_.clear();
 }
 
 vulkan::PoolId Graph::pool() const {
@@ -86,6 +110,11 @@ void Graph::replay() {
     TORCH_CHECK(version.current_version() == then,
                 "vk: this graph copies a CPU tensor that has changed since the capture. Only a pinned tensor "
                 "is read anew by each replay.");
+  }
+  for (const auto& [number, then] : numbers_) {
+    TORCH_CHECK(number.numel() == 1 && bytes_of(number) == then,
+                "vk: this graph computes with a CPU tensor that has changed since the capture. Keep such a "
+                "number on the device, and change it in place.");
   }
   const std::scoped_lock lock(mutex_);
   vulkan::Device& device = vulkan_device(device_);
@@ -176,10 +205,21 @@ void Graph::add_upload(const at::Tensor& to, const at::Tensor& from,
   commands_.emplace_back(std::move(upload));
 }
 
-RandomStream& Graph::stream_of(const at::Generator& generator) {
+void Graph::freeze_number(const at::Tensor& number) {
+  if (!number.has_storage() || number.unsafeGetTensorImpl()->is_python_dispatch()) return;
+  const std::scoped_lock lock(mutex_);
+  numbers_.emplace_back(number.tensor_data(), bytes_of(number));
+}
+
+RandomStream& Graph::stream_of(const at::Generator& generator, const RandomStream& own) {
   const std::scoped_lock lock(mutex_);
   const auto known = std::ranges::find(draws_, generator, &CapturedDraws::generator);
-  return (known != draws_.end() ? *known : draws_.emplace_back(CapturedDraws::of(generator)))->captured;
+  if (known != draws_.end()) return (*known)->captured;
+  // A generator that was cloned within this capture goes on from its original's place in it.
+  const bool is_clone = std::ranges::count(draws_, own.seed, &CapturedDraws::token) > 0;
+  RandomStream& captured = draws_.emplace_back(CapturedDraws::of(generator))->captured;
+  if (is_clone) captured = own;
+  return captured;
 }
 
 Uncaptured::Uncaptured() { ++open_exemptions; }

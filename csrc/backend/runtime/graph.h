@@ -45,7 +45,10 @@ class Graph {
   // Each replay calls `transfer`: with a pinned tensor as it is then, and with any other as it is now.
   void add_upload(const at::Tensor& to, const at::Tensor& from,
                   void (*transfer)(const at::Tensor& to, const at::Tensor& from));
-  RandomStream& stream_of(const at::Generator& generator);
+  // `own` is the generator's stream outside the capture.
+  RandomStream& stream_of(const at::Generator& generator, const RandomStream& own);
+  // For a CPU tensor without dims, which becomes an argument of kernels. A replay raises once it has changed.
+  void freeze_number(const at::Tensor& number);
 
  private:
   struct Launched {
@@ -86,6 +89,7 @@ class Graph {
   std::set<uint64_t> held_;  // addresses outside the pool
   std::vector<std::shared_ptr<CapturedDraws>> draws_;
   std::vector<std::pair<c10::VariableVersion, uint32_t>> frozen_;  // host tensors, and their versions then
+  std::vector<std::pair<at::Tensor, std::string>> numbers_;        // and their bytes then
 };
 
 // While one lives, this thread's work runs at once. For work that the program has not asked for.

@@ -6,18 +6,11 @@
 #include "engines/elementwise/map.h"
 #include "engines/matmul/matmul.h"
 #include "engines/rowwise/rows.h"
+#include "ops/nn/attention_call.h"
 #include "ops/nn/attention_softmax.h"
 
 namespace torch_vk::attention {
 namespace {
-
-at::Tensor new_result(const Problem& problem) {
-  const at::Tensor& query = problem.query;
-  const int64_t width = problem.value.size(3);
-  // The CPU's fused kernel, which takes these cases, keeps the query's layout.
-  const bool keeps_layout = width == query.size(3) && query.stride(3) == 1 && problem.dropout == 0;
-  return keeps_layout ? at::empty_like(query) : query.new_empty(problem.per_query(width));
-}
 
 // Of (peak, total, sum).
 Values at_common_peak(const Values& a, const Values& b) {
@@ -47,7 +40,7 @@ void merge_parts(const Problem& problem, const at::Tensor& part_sums, const at::
 }
 
 std::vector<at::Tensor> forward_in(const Problem& problem, const Form& form) {
-  const at::Tensor out = new_result(problem);
+  const at::Tensor out = new_result(problem.query, problem.value, problem.dropout);
   const at::Tensor logsumexp = new_per_query(problem);
   const int64_t parts = parts_of(problem, form);
   const at::Tensor part_sums = shares_of(out, parts);
@@ -135,7 +128,7 @@ at::Tensor weigh(const Problem& block, const at::Tensor& dots, const at::Tensor&
 
 // A sweep holds few columns of a row's sums, and would compute the scores of a wide head again for each few.
 std::pair<at::Tensor, at::Tensor> forward_by_products(const Problem& problem) {
-  const at::Tensor out = new_result(problem);
+  const at::Tensor out = new_result(problem.query, problem.value, problem.dropout);
   const at::Tensor logsumexp = new_per_query(problem);
   const ScalarType dtype = out.scalar_type();
   const auto matrices = [&](const at::Tensor& tensor) { return by_key_head(tensor, problem.key.size(1)); };

@@ -1,10 +1,11 @@
-// scaled_dot_product_attention: which calls the fused kernels take, and their gradients.
+// The operators behind scaled_dot_product_attention, and their gradients.
 #include <ATen/SDPBackend.h>
 #include <ATen/TensorSubclassLikeUtils.h>
 
 #include "backend/operators/registration.h"
 #include "expr/functions.h"
 #include "ops/nn/attention.h"
+#include "ops/nn/attention_call.h"
 
 namespace torch_vk::sdpa_ops {
 namespace {
@@ -20,69 +21,26 @@ bool is_plain(const Tensor& tensor) {
          !tensor._fw_grad(0).defined();
 }
 
-int64_t heads_of(const Tensor& tensor) { return tensor.dim() > 2 ? tensor.size(-3) : 1; }
-
-c10::DimVector with_last(c10::IntArrayRef sizes, c10::IntArrayRef last) {
-  c10::DimVector changed(sizes);
-  const auto count = static_cast<int64_t>(std::min(sizes.size(), last.size()));
-  std::copy(last.end() - count, last.end(), changed.end() - count);
-  return changed;
-}
-
-// All else takes PyTorch's math path, which also raises the errors.
-bool fuses(const Tensor& query, const Tensor& key, const Tensor& value, const Optional& mask, double dropout,
-           bool causal, bool grouped) {
-  const at::Context& context = at::globalContext();
-  if (!context.userEnabledFlashSDP() && !context.userEnabledMemEfficientSDP() &&
-      !context.userEnabledOverrideableSDP())
-    return false;
-  for (const Tensor& tensor : {query, key, value}) {
-    if (!is_plain(tensor) || tensor.dim() < (grouped ? 3 : 2) || tensor.numel() == 0 ||
-        tensor.dtype() != query.dtype() || tensor.device() != query.device()) {
-      return false;
-    }
-  }
-  const int64_t heads = heads_of(key);
-  const int64_t keys = key.size(-2);
-  const auto fits = [&](const Tensor& tensor, int64_t width) {
-    return heads_of(tensor) == heads && tensor.size(-2) == keys && tensor.size(-1) == width &&
-           at::is_expandable_to(tensor.sizes(), with_last(query.sizes(), {heads, keys, width}));
-  };
-  if (mask) {
-    const bool dtype_fits =
-        mask->dtype() == c10::kBool || mask->dtype() == c10::kFloat || mask->dtype() == query.dtype();
-    if (!is_plain(*mask) || !dtype_fits || mask->device() != query.device() || causal ||
-        !at::is_expandable_to(mask->sizes(), with_last(query.sizes(), keys))) {
-      return false;
-    }
-  }
-  return query.is_floating_point() && dropout >= 0 && dropout <= 1 && fits(key, query.size(-1)) &&
-         fits(value, value.size(-1)) &&
-         (grouped ? heads_of(query) % heads == 0 : heads == 1 || heads == heads_of(query));
-}
-
-// Gives a tensor the query's leading dims, merged into one.
-Tensor in_four_dims(Tensor tensor, const Tensor& query) {
-  while (tensor.dim() < 4) tensor = tensor.unsqueeze(0);
-  if (query.dim() < 4) return tensor;
-  const c10::DimVector sizes = with_last(query.sizes(), tensor.sizes().slice(tensor.dim() - 3));
-  return (tensor.sizes().equals(sizes) ? tensor : tensor.expand(sizes)).flatten(0, -4);
+bool fuses_as_it_is(const attention::Call& call) {
+  return is_plain(call.query) && is_plain(call.key) && is_plain(call.value) &&
+         (!call.mask || is_plain(*call.mask)) && call.fuses();
 }
 
 // Replaces PyTorch's own choice, which would first copy a bool mask into floats, in three launches.
 Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const Optional& mask,
               double dropout, bool causal, std::optional<double> scale, bool grouped) {
-  if (!fuses(query, key, value, mask, dropout, causal, grouped))
+  const attention::Call call{query, key, value, mask, dropout, causal, grouped};
+  if (!fuses_as_it_is(call))
     return at::native::scaled_dot_product_attention(query, key, value, mask, dropout, causal, scale, grouped);
-  const Tensor out = std::get<0>(at::_scaled_dot_product_fused_attention_overrideable(
-      in_four_dims(query, query), in_four_dims(key, query), in_four_dims(value, query),
-      mask ? in_four_dims(*mask, query) : mask, dropout, causal, false, scale));
-  return query.dim() == 4 ? out : out.contiguous().view(with_last(query.sizes(), value.size(-1)));
+  return call.in_four_dims([&](const attention::Call& it) {
+    return std::get<0>(at::_scaled_dot_product_fused_attention_overrideable(
+        it.query, it.key, it.value, it.mask, dropout, causal, false, scale));
+  });
 }
 
 int64_t choose_backend(const Tensor& query, const Tensor& key, const Tensor& value, const Optional& mask,
                        double dropout, bool causal, std::optional<double> /*scale*/, bool grouped) {
-  const bool fused = fuses(query, key, value, mask, dropout, causal, grouped);
+  const bool fused = fuses_as_it_is({query, key, value, mask, dropout, causal, grouped});
   return static_cast<int64_t>(fused ? at::SDPBackend::overrideable : at::SDPBackend::math);
 }
 

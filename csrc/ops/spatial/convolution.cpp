@@ -76,12 +76,8 @@ class Layer {
     return {transposed_ ? output : input, weight, transposed_ ? input : output, bias, windows_, groups_};
   }
 
-  // Channels are last if they are in either argument; but not for 3-D doubles, as on the CPU.
   at::Tensor fresh(c10::IntArrayRef sizes) const {
-    c10::MemoryFormat format = input_.suggest_memory_format();
-    if (format == c10::MemoryFormat::Contiguous) format = weight_.suggest_memory_format();
-    if (input_.dim() == 5 && input_.scalar_type() == c10::kDouble) format = c10::MemoryFormat::Contiguous;
-    return new_tensor(sizes, input_.scalar_type(), input_.device(), format);
+    return new_tensor(sizes, input_.scalar_type(), input_.device(), format_of_results(input_, weight_));
   }
 
   at::Tensor input_;
@@ -116,3 +112,14 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
 }
 
 }  // namespace torch_vk::convolution_ops
+
+namespace torch_vk::spatial {
+
+// Channels are last if they are in either argument; but not for 3-D doubles, as on the CPU.
+c10::MemoryFormat format_of_results(const at::Tensor& input, const at::Tensor& weight) {
+  if (input.dim() == 5 && input.scalar_type() == c10::kDouble) return c10::MemoryFormat::Contiguous;
+  const c10::MemoryFormat format = input.suggest_memory_format();
+  return format == c10::MemoryFormat::Contiguous ? weight.suggest_memory_format() : format;
+}
+
+}  // namespace torch_vk::spatial

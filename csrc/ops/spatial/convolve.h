@@ -26,6 +26,9 @@ struct Convolution {
 
 enum class Unknown : uint8_t { kImage, kFilters, kResponse };
 
+// Of a layer's output and of its gradients. The tensors may be traced ones.
+c10::MemoryFormat format_of_results(const at::Tensor& input, const at::Tensor& weight);
+
 // The shapes must agree.
 void solve_by_product(const Convolution& it, Unknown unknown);
 void solve_directly(const Convolution& it, Unknown unknown);
