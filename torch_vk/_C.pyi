@@ -1,5 +1,6 @@
 """The functions of csrc/python/."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
