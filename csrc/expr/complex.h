@@ -6,6 +6,10 @@
 
 namespace torch_vk::complex {
 
+// A power of two that takes a number away from the ends of the range of `part`, where a sum of its parts
+// would overflow, or a fraction or the inverse of one would be subnormal. It is 1 for all others.
+Value moderating_scale(Value z, ScalarType part);
+
 // One of the two may be real.
 Value add(Value a, Value b);
 Value subtract(Value a, Value b);

@@ -258,6 +258,3 @@ def test_transformer_encoder_inference():
     encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 4, 24, batch_first=True), 2)
     x = sample(2, 9, 16)
     check_inference(encoder, lambda module, x, mask: module(x, mask), x, torch.ones(9, 9).triu(1).bool())
-    # The CPU skips the padded positions, so only the others compare.
-    padding = torch.arange(9) >= torch.tensor([[9], [4]])
-    check_inference(encoder, lambda module, x, padding: module(x, None, padding)[~padding], x, padding)

@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from support import sample
+from support import assert_same, sample
 
 FUNCTIONS = [
     *("sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "abs", "angle"),
@@ -127,3 +127,42 @@ def test_pow(dtype):
     # base of zero, the sign of a zero result is that of a NaN in that product.
     magnified = 1 + (exponent * base.log()).abs().nan_to_num(0, 0)
     check_complex(torch.pow, base, exponent, most_error=MOST_ERROR * magnified, signed_zeros=base != 0)
+
+
+AT_THE_ENDS = {
+    "div": torch.div,
+    "real over complex": lambda a, b: a.real / b,
+    "reciprocal": lambda a, b: b.reciprocal(),
+    "addcdiv": lambda a, b: torch.addcdiv(a * 0, a, b),
+    "sgn": lambda a, b: b.sgn(),
+    "abs": lambda a, b: b.abs(),
+    "angle": lambda a, b: b.angle(),
+    "sqrt": lambda a, b: b.sqrt(),
+    "rsqrt": lambda a, b: b.rsqrt(),
+    "log": lambda a, b: b.log(),
+    "log1p": lambda a, b: b.log1p(),
+    "asinh": lambda a, b: b.asinh(),
+    "atan": lambda a, b: b.atan(),
+    "power": lambda a, b: b**-1,
+}
+
+
+@pytest.mark.parametrize("name", AT_THE_ENDS)
+def test_single_precision_at_the_ends_of_its_range(name):
+    limits = torch.finfo(torch.float32)
+    sizes = torch.tensor([4 * limits.tiny, 1e-30, 1.5, 3e30, 6e37, 1e38, 0.99 * limits.max])
+    numbers = (sizes[:, None] * torch.tensor([1, 1j, 1 + 1j, -0.3 + 1j, 1 - 0.4j])).flatten()
+    a, b = torch.meshgrid(numbers, numbers, indexing="ij")
+    expected = AT_THE_ENDS[name](a.cdouble(), b.cdouble())
+    error = (AT_THE_ENDS[name](a.to("vk"), b.to("vk")).cpu() - expected).abs()
+    # A part of the result may be flushed, and the result itself must fit.
+    fits = expected.abs() < limits.max
+    assert (error <= 8 * limits.eps * expected.abs() + 1.5 * limits.tiny)[fits].all()
+
+
+def test_double_precision_quotients_at_the_ends_of_the_range():
+    directions = torch.tensor([1, 1 + 1j, -0.3 + 1j], dtype=torch.complex128)
+    for size in (2.0**1023, 2.0**-1020):
+        numbers = (directions * size).to("vk")
+        assert_same(numbers[:, None] / numbers, directions[:, None] / directions)
+        assert_same(numbers.sgn(), directions.sgn())

@@ -159,3 +159,13 @@ def test_bad_arguments_raise():
         F.conv_transpose2d(x, weight, output_padding=1)
     with pytest.raises(RuntimeError, match="expected a gradient of shape"):
         torch.nn.grad.conv2d_input(x.shape, weight, x)
+
+
+@pytest.mark.parametrize(("stride", "dilation"), [(40, 1), (6, 4), (3, 7), (5, 5)])
+def test_a_thin_transposed_convolution_visits_the_windows_on_each_element(every_plan, stride, dilation):
+    def convolve(x, weight):
+        return F.conv_transpose2d(x, weight, None, (2, stride), (1, 9), (1, 2), 2, (1, dilation))
+
+    check(
+        convolve, sample(2, 4, 3, 5, dtype=torch.float64), sample(4, 2, 3, 90, dtype=torch.float64), grad=True
+    )

@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from support import check, sample
+from support import assert_same, check, sample
 
 # Errors grow with the size of the whole spectrum, so the samples keep that near 1.
 ORTHO = {"norm": "ortho"}
@@ -74,3 +74,31 @@ def test_bad_arguments():
         torch._fft_c2r(z, [0], 0, 9)
     with pytest.raises(RuntimeError, match="_fft_r2c: expected a real tensor"):
         torch._fft_r2c(z, [0], 0, True)
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+@pytest.mark.parametrize("name", ["fft", "ifftn", "rfft", "irfft", "hfft2", "ihfft", "rfft2"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_is_rounded_once(name, dtype):
+    transform = getattr(torch.fft, name)
+    signal = sample(3, 12, dtype=dtype).to("vk").requires_grad_()
+    wide = signal.detach().float().requires_grad_()
+    result, expected = transform(signal), transform(wide)
+    assert result.dtype == transform(signal.to("meta")).dtype
+    assert torch.equal(result.to(expected.dtype), expected.to(result.dtype).to(expected.dtype))
+    result.backward(torch.ones_like(result))
+    expected.backward(torch.ones_like(expected))
+    assert_same(signal.grad, wide.grad.to(dtype), exact=True)
+    with torch.inference_mode():
+        out = transform(signal, out=result.new_empty(0))
+    assert torch.equal(out.to(expected.dtype), result.to(expected.dtype))
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+def test_a_half_precision_signal_comes_back():
+    signal = sample(2, 256, dtype=torch.float16).to("vk")
+    window = torch.hann_window(32, dtype=torch.float16, device="vk")
+    frames = torch.stft(signal, 32, window=window, return_complex=True)
+    assert frames.dtype == torch.complex32
+    for restored in (torch.fft.irfft(torch.fft.rfft(signal)), torch.istft(frames, 32, window=window)):
+        assert_same(restored, signal, rtol=0, atol=1e-2)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from support import assert_same, check, sample
+from support import INTEGERS, assert_same, check, sample
 
 OFFSETS = torch.tensor([0, 3, 4, 9])
 
@@ -67,3 +67,15 @@ def test_attention(causal):
         return F.scaled_dot_product_attention(*jagged, is_causal=causal).transpose(1, 2).values()
 
     check(attend, *(sample(9, 2, 8, dtype=torch.float64, seed=seed) for seed in range(3)), OFFSETS, grad=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, *INTEGERS])
+def test_extremes_of_whole_numbers_ignore_the_padding(dtype):
+    values = sample(9, 3, dtype=dtype)
+    values[:3] = 1 if dtype == torch.bool else torch.iinfo(dtype).max
+    values[3] = 0 if dtype == torch.bool else torch.iinfo(dtype).min
+    rows = torch.nested.nested_tensor_from_jagged(values.to("vk"), OFFSETS.to("vk"))
+    names = ["amin", "amax", "sum", "prod", "any", "all", *(["argmin", "argmax"] * (dtype != torch.bool))]
+    for name in names:
+        expected = [getattr(part, name)(0) for part in values.split(OFFSETS.diff().tolist())]
+        assert_same(getattr(rows, name)(1), torch.stack(expected))

@@ -106,3 +106,12 @@ def test_ldl_factors_pivots_and_info_are_the_cpus():
     check(linalg.ldl_factor_ex, a)
     with pytest.raises(RuntimeError):
         linalg.ldl_factor(a.to("vk"))
+
+
+def test_eigenvalues_go_to_an_output_of_any_complex_dtype():
+    matrix = torch.tensor([[2.0, 1], [0, 2]], device="vk")
+    values, vectors = (matrix.new_empty(0, dtype=torch.complex128) for _ in range(2))
+    assert torch.linalg.eigvals(matrix, out=values).tolist() == [2, 2]
+    assert torch.linalg.eig(matrix, out=(values, vectors)).eigenvectors.dtype == torch.complex128
+    with pytest.raises(RuntimeError, match="safely castable"):
+        torch.linalg.eigvals(matrix, out=matrix.new_empty(0))

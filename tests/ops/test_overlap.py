@@ -124,3 +124,31 @@ def test_every_pair_of_small_slices():
         expected[to] = memory[source].t()
         moved[to] = moved[source].t()
         assert_same(moved, expected, exact=True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: torch.linspace(1, 4, 4, out=x[:1].expand(4)),
+        lambda x: torch.logspace(1, 4, 4, out=x[:1].expand(4)),
+        lambda x: torch.arange(4, out=x[:1].expand(4)),
+        lambda x: torch.pow(2, x[:3], out=x[1:]),
+        lambda x: torch.pow(2, x, out=x[:1].expand(4)),
+        lambda x: torch.addr(x[:2].view(1, 2), x[:1], x[2:], out=x[1:3].view(1, 2)),
+    ],
+)
+@pytest.mark.parametrize("device", ["cpu", "vk"])
+def test_outputs_that_the_cpu_refuses(call, device):
+    with pytest.raises(RuntimeError, match="unsupported operation"):
+        call(torch.arange(4.0, device=device))
+
+
+def test_filling_an_expanded_tensor_warns():
+    x, places = torch.zeros(1, device="vk").expand(3), torch.arange(2, device="vk")
+    for fill in (
+        lambda: x.index_put_((places,), x.new_ones(2)),
+        lambda: x.index_fill_(0, places, 1),
+        lambda: x.masked_fill_(x == 0, 1),
+    ):
+        with pytest.warns(UserWarning, match="expanded tensors"):
+            fill()

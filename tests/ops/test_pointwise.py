@@ -72,3 +72,13 @@ def test_python_division_of_special_values(function, dtype):
 )
 def test_pairs_of_special_values(function):
     check(function, SPECIAL[:, None], SPECIAL)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scalars"),
+    [(torch.int64, {"beta": 0.5}), (torch.int8, {"alpha": 0.5}), (torch.float32, {"beta": True})],
+)
+def test_addr_refuses_scalars_of_another_kind(dtype, scalars):
+    vector = torch.ones(2, dtype=dtype, device="vk")
+    with pytest.raises(RuntimeError, match=next(iter(scalars))):
+        torch.addr(vector, vector, vector, **scalars)

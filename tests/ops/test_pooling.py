@@ -160,3 +160,9 @@ def test_maxima_under_very_many_windows(pool):
 )
 def test_replicating_far(amounts):
     check(partial(F.pad, pad=amounts, mode="replicate"), sample(2, 3, 9, dtype=torch.float64), grad=True)
+
+
+def test_an_unbatched_volume_keeps_its_channels_last():
+    volume = sample(4, 6, 4, 3).permute(3, 0, 1, 2)
+    check(lambda x: F.max_pool3d(x, 2), volume, grad=True)
+    assert [it.stride(0) for it in F.max_pool3d(volume.to("vk"), 2, return_indices=True)] == [1, 1]

@@ -5,6 +5,7 @@ from torch_vk._patches import (
     backward_errors,
     compiler,
     cpu_programs,
+    encoder,
     export,
     missing_hooks,
     processes,
@@ -12,5 +13,14 @@ from torch_vk._patches import (
 
 
 def install() -> None:
-    for module in (missing_hooks, compiler, attention, cpu_programs, backward_errors, processes, export):
+    for module in (
+        missing_hooks,
+        compiler,
+        attention,
+        encoder,
+        cpu_programs,
+        backward_errors,
+        processes,
+        export,
+    ):
         module.install()

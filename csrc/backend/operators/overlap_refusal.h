@@ -18,4 +18,7 @@ struct OverlapRefusal {
   void check(const at::Tensor& out, const at::Tensor& argument, size_t position) const;
 };
 
+// For the few operators that let an output overlap itself.
+void warn_if_expanded(const char* name, const at::Tensor& out);
+
 }  // namespace torch_vk

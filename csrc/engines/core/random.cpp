@@ -3,13 +3,10 @@
 #include <numbers>
 
 namespace torch_vk {
-namespace {
 
 int significant_bits(ScalarType dtype) {
   return dtype == c10::kDouble ? 53 : dtype == c10::kHalf ? 11 : dtype == c10::kBFloat16 ? 8 : 24;
 }
-
-}  // namespace
 
 Value RandomBits::wide(size_t half) const {
   return call(c10::kUInt64, "u64_from_words", {words[2 * half], words[2 * half + 1]});
@@ -51,6 +48,10 @@ Random Random::for_element(Value position) const {
   Random moved = *this;
   moved.position_ = position;
   return moved;
+}
+
+RandomBits Random::philox(Value key, Value counter) {
+  return Random(key, convert(0, c10::kUInt64), counter).draw();
 }
 
 RandomBits Random::draw(Value number) const {

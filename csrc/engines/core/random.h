@@ -9,6 +9,8 @@
 
 namespace torch_vk {
 
+int significant_bits(ScalarType dtype);
+
 // 128 random bits.
 struct RandomBits {
   std::array<Value, 4> words;  // UInt32
@@ -41,12 +43,17 @@ class Random {
   Random(Launch& launch, const RandomStream& stream);
   Random for_element(Value position) const;
 
+  // Within a formula: Philox's bits for a 64-bit key and counter, without any generator.
+  static RandomBits philox(Value key, Value counter);
+
   static uint64_t limit_for(double probability) { return static_cast<uint64_t>(std::ldexp(probability, 63)); }
 
   // Rejection loops number their draws, from 0 to 65535.
   RandomBits draw(Value number = 0) const;
 
  private:
+  Random(Value seed, Value offset, Value position) : seed_(seed), offset_(offset), position_(position) {}
+
   Value seed_;
   Value offset_;
   Value position_;

@@ -7,11 +7,13 @@
 #include "engines/elementwise/map.h"
 #include "ops/fft/fft_in_scratch.h"
 #include "ops/fft/fft_passes.h"
+#include "ops/fft/half_precision.h"
 
 namespace torch_vk::fft_ops {
 namespace {
 
 using at::native::fft_norm_mode;
+using fft::InSinglePrecision;
 
 c10::DimVector checked_dims(const char* name, const at::Tensor& self, c10::IntArrayRef dims, bool complex) {
   const ScalarType part = c10::toRealValueType(self.scalar_type());
@@ -124,9 +126,9 @@ at::Tensor complex_to_real(const at::Tensor& self, c10::IntArrayRef dim, int64_t
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
-  unstructured(m, "_fft_c2c", complex_to_complex);
-  unstructured(m, "_fft_r2c", real_to_complex);
-  unstructured(m, "_fft_c2r", complex_to_real);
+  unstructured(m, "_fft_c2c", InSinglePrecision<complex_to_complex>::call);
+  unstructured(m, "_fft_r2c", InSinglePrecision<real_to_complex>::call);
+  unstructured(m, "_fft_c2r", InSinglePrecision<complex_to_real>::call);
 }
 
 }  // namespace torch_vk::fft_ops

@@ -3,6 +3,7 @@
 #include <ATen/native/TensorAdvancedIndexing.h>
 #include <ATen/native/TensorAdvancedIndexingUtils.h>
 
+#include "backend/operators/overlap_refusal.h"
 #include "backend/runtime/allocator.h"
 #include "engines/elementwise/map.h"
 #include "engines/ordering/scatter.h"
@@ -44,8 +45,7 @@ at::Tensor offsets_of(const at::Tensor& self, int64_t first, c10::ArrayRef<at::T
 std::pair<at::Tensor, std::vector<at::Tensor>> lined_up(const at::Tensor& self, const Indices& given) {
   at::native::checkIndexTensorTypes(given, /*allow_int=*/true);
   std::vector<at::Tensor> indices = at::native::expandTensors(self, given);
-  TORCH_CHECK_INDEX(std::ranges::any_of(indices, &at::Tensor::defined),
-                    "index_put: at least one index is needed");
+  TORCH_CHECK(std::ranges::any_of(indices, &at::Tensor::defined), "index_put: at least one index is needed");
   try {
     indices = at::expand_outplace(indices);
   } catch (const c10::Error&) {
@@ -91,6 +91,7 @@ at::Tensor& index_put(at::Tensor& self, const Indices& given, const at::Tensor& 
   TORCH_CHECK(values.dtype() == self.dtype(),
               "Index put requires the source and destination dtypes match, got ", self.scalar_type(),
               " for the destination and ", values.scalar_type(), " for the source.");
+  warn_if_expanded("index_put_", self);
   at::assert_no_overlap(self, values);
   for (const std::optional<at::Tensor> index : given) {
     if (index && index->defined()) at::assert_no_overlap(self, *index);

@@ -1,5 +1,6 @@
 // Between a jagged nested tensor's values and its padded form. PyTorch composes its other operators from
 // these.
+#include <ATen/Dispatch_v2.h>
 #include <c10/util/accumulate.h>
 
 #include "backend/operators/registration.h"
@@ -17,9 +18,14 @@ const Tensor& only_offsets(const char* name, at::TensorList offsets) {
   return offsets[0];
 }
 
-// Reductions pad with a dtype's extreme, which a double may hold only nearly.
+// Reductions pad integers with infinity, or with an extreme that a double holds only nearly.
 c10::Scalar padding_for(ScalarType dtype, double padding) {
-  return dtype == c10::kLong && padding >= 0x1p63 ? c10::Scalar(INT64_MAX) : c10::Scalar(padding);
+  if (!c10::isIntegralType(dtype, /*includeBool=*/true) || std::abs(padding) < 0x1p63) return padding;
+  return AT_DISPATCH_V2(dtype, "vk", AT_WRAP([&] {
+                          using Limits = std::numeric_limits<scalar_t>;
+                          return c10::Scalar(padding > 0 ? Limits::max() : Limits::min());
+                        }),
+                        AT_EXPAND(AT_INTEGRAL_TYPES_V2), c10::kBool);
 }
 
 Tensor to_padded(const Tensor& values, at::TensorList all_offsets, c10::IntArrayRef lengths, double padding) {

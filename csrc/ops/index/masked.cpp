@@ -18,6 +18,7 @@ void check_mask(const char* name, const at::Tensor& mask) {
 template <class Filler>
 at::Tensor& masked_fill(at::Tensor& self, const at::Tensor& mask, const Filler& filler) {
   check_mask("masked_fill_", mask);
+  warn_if_expanded("masked_fill_", self);
   at::assert_no_partial_overlap(self, mask);
   Map map("masked_fill", self);
   const Value value = filler_of(map, filler, self);

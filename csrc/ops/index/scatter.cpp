@@ -94,6 +94,7 @@ template <class Filler>
 Tensor& index_fill(Tensor& self, int64_t dim, const Tensor& index, const Filler& filler) {
   TORCH_CHECK_INDEX(index.scalar_type() == c10::kLong, "index_fill_(): Expected dtype int64 for index.");
   TORCH_CHECK(index.dim() <= 1, "index_fill_(): Index has to be a vector/scalar");
+  warn_if_expanded("index_fill_", self);
   at::assert_no_overlap(self, index);
   dim = c10::maybe_wrap_dim(dim, self.dim());
   const Tensor target = at::atleast_1d(self);

@@ -48,7 +48,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   shared_kernels(m, {"_transformer_encoder_layer_fwd"});
   m.impl("_transform_bias_rescale_qkv", transform_bias_rescale);
   m.impl("_native_multi_head_attention", multi_head_attention);
-  // Keeps nn.TransformerEncoder from packing a padded batch into a strided nested tensor, which vk lacks.
+  // Keeps a scripted nn.TransformerEncoder from packing a padded batch into a strided nested tensor.
   m.impl("_nested_tensor_from_mask_left_aligned",
          [](const Tensor& /*padded*/, const Tensor& /*mask*/) { return false; });
 }

@@ -1,5 +1,6 @@
 // Sums, products, quotients and powers.
 #include <ATen/native/BinaryOps.h>
+#include <ATen/native/LinearAlgebra.h>
 
 #include "engines/elementwise/pointwise.h"
 #include "ops/pointwise/half_scalars.h"
@@ -113,6 +114,18 @@ Value lerp(Value start, Value end, Value weight) {
   return fused(select(near_start, weight, weight - 1), end - start, select(near_start, start, end));
 }
 
+// As in a matrix product, a beta of 0 hides even NaN. The CPU rounds each step.
+Value add_outer_product(Value x, Value row, Value column, Value beta, Value alpha) {
+  const auto rounded = [](Value it) { return cast(it, formula_dtype()); };
+  const Value product = rounded(rounded(alpha * row) * column);
+  return select(beta == 0, product, rounded(beta * x) + product);
+}
+
+void addr(at::TensorIterator& iter, const c10::Scalar& beta, const c10::Scalar& alpha) {
+  Pointwise{"addr", kAll, add_outer_product}(
+      iter, {rounded_to(iter.dtype(), beta), rounded_to(iter.dtype(), alpha)});
+}
+
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
@@ -136,8 +149,10 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   pointwise<meta::structured_addcdiv>(
       m, "addcdiv", kInexact, [](Value x, Value a, Value b, Value scale) { return x + scale * a / b; });
 
-  shared_kernels(m, {"rsub.Tensor", "remainder.Scalar_Tensor", "floor_divide", "floor_divide_.Tensor",
-                     "floor_divide.out"});
+  set_stub(at::native::addr_stub, addr);
+
+  shared_kernels(m, {"addr", "addr.out", "rsub.Tensor", "remainder.Scalar_Tensor", "floor_divide",
+                     "floor_divide_.Tensor", "floor_divide.out"});
 }
 
 }  // namespace torch_vk::arithmetic_ops

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "engines/elementwise/pointwise.h"
+#include "expr/complex.h"
 
 namespace torch_vk::unary_ops {
 namespace {
@@ -13,7 +14,11 @@ namespace native = at::native;
 
 Value sign(Value x) { return convert(x > 0, c10::kInt) - convert(x < 0, c10::kInt); }
 
-Value sgn(Value x) { return x.is_complex() ? select(x == 0, 0, x / abs(x)) : sign(x); }
+Value sgn(Value x) {
+  if (!x.is_complex()) return sign(x);
+  const Value moderate = x * complex::moderating_scale(x, real(x).type());
+  return select(x == 0, 0, moderate / abs(moderate));
+}
 
 Value angle(Value x) {
   if (x.is_complex()) return atan2(imag(x), real(x));

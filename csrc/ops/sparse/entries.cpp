@@ -40,6 +40,21 @@ Tensor& assign(Tensor& out, const Tensor& result) {
   return out;
 }
 
+ScalarType index_dtype_of(at::TensorList tensors) {
+  const auto is_narrow = [](const Tensor& it) {
+    return at::sparse_csr::is_sparse_compressed(it) && at::sparse_csr::getIndexDtype(it) == c10::kInt;
+  };
+  return std::ranges::all_of(tensors, is_narrow) ? c10::kInt : c10::kLong;
+}
+
+Tensor& set_index_dtype(Tensor& out, ScalarType dtype) {
+  if (!at::sparse_csr::is_sparse_compressed(out)) return out;
+  const auto [starts, places] = at::sparse_csr::getCompressedPlainIndices(out);
+  at::sparse_csr::get_sparse_csr_impl(out)->set_member_tensors(starts.to(dtype), places.to(dtype),
+                                                               out.values(), out.sizes());
+  return out;
+}
+
 Tensor keys_of(const Tensor& indices, c10::IntArrayRef sizes) {
   Tensor keys = indices.new_empty(indices.size(1), c10::kLong);
   Map map("sparse indices", keys);

@@ -14,6 +14,11 @@ Tensor as_coordinates(const Tensor& self);
 // Gives `out` the result, in its own dtype and sparse layout.
 Tensor& assign(Tensor& out, const Tensor& result);
 
+// int32 if all of them are compressed and have such indices.
+ScalarType index_dtype_of(at::TensorList tensors);
+// Changes only a compressed tensor.
+Tensor& set_index_dtype(Tensor& out, ScalarType dtype);
+
 // Each column of `indices` as a row-major position. An index out of range raises by the next read.
 Tensor keys_of(const Tensor& indices, c10::IntArrayRef sizes);
 inline Tensor keys_of(const Tensor& self) { return keys_of(self._indices(), self.sizes()); }

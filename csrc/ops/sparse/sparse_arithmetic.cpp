@@ -17,11 +17,6 @@ Tensor with_values(const Tensor& pattern, const Tensor& values) {
   return from_entries(pattern._indices().clone(), values, pattern.sizes(), pattern.is_coalesced());
 }
 
-// Some of a coalesced tensor's entries.
-Tensor only(const Tensor& self, const Tensor& chosen, const Tensor& values) {
-  return from_entries(self._indices().index_select(1, chosen), values, self.sizes(), true);
-}
-
 void add_into_dense(const Tensor& dense, const Tensor& indices, const Tensor& values) {
   keys_of(indices, dense.sizes());  // refuses negative ones too
   c10::List<std::optional<Tensor>> list;
@@ -49,6 +44,8 @@ Tensor& add(const Tensor& self, const Tensor& other, const c10::Scalar& alpha, T
   }
   const Tensor first = as_coordinates(self);
   if (first._nnz() == 0) return assign(out, with_values(added, values.clone()));
+  if (added._nnz() == 0)
+    return assign(out, with_values(first, first._values().to(dtype, false, /*copy=*/true)));
   TORCH_CHECK(first.sparse_dim() == added.sparse_dim(),
               "add: expected 'self' and 'other' to have same density");
   const Tensor both = from_entries(at::cat({first._indices(), added._indices()}, 1),
@@ -65,18 +62,29 @@ Tensor times_dense(const Tensor& self, const Tensor& dense) {
   return with_values(spread, spread._values() * values_at(dense.expand(sizes), spread._indices()));
 }
 
+// A sparse scalar without an entry leaves none.
+Tensor times_scalar(const Tensor& self, const Tensor& scalar) {
+  if (scalar._nnz() > 0) return times_dense(self, scalar.to_dense());
+  return from_entries(self._indices().narrow(1, 0, 0).clone(),
+                      self._values().narrow(0, 0, 0) * scalar.to_dense(), self.sizes(), true);
+}
+
 Tensor& multiply(const Tensor& self, const Tensor& other, Tensor& out) {
-  if (!is_dense(self) && (is_dense(other) || other.dim() == 0))
-    return assign(out, times_dense(self, other.to_dense()));
-  if (is_dense(self) || self.dim() == 0) return assign(out, times_dense(other, self.to_dense()));
-  TORCH_CHECK(self.sizes() == other.sizes() && self.sparse_dim() == other.sparse_dim(),
-              "mul: expected sparse tensors of the same size and density, but got ", self.sizes(), " and ",
-              other.sizes());
+  if (is_dense(self) || is_dense(other))
+    return assign(out, is_dense(other) ? times_dense(self, other) : times_dense(other, self));
+  if ((self.dim() == 0) != (other.dim() == 0))
+    return assign(out, other.dim() == 0 ? times_scalar(self, other) : times_scalar(other, self));
+  const auto sparse_sizes = [](const Tensor& it) { return it.sizes().slice(0, it.sparse_dim()); };
+  TORCH_CHECK(self.dim() == other.dim() && sparse_sizes(self) == sparse_sizes(other),
+              "mul: expected sparse tensors that differ only in their dense sizes, but got ", self.sizes(),
+              " and ", other.sizes());
+  const c10::DimVector sizes = at::infer_size_dimvector(self.sizes(), other.sizes());
   const Tensor one = self.coalesce();
   const Tensor two = other.coalesce();
   const auto [left, right] = matches(keys_of(one), keys_of(two));
-  return assign(out,
-                only(one, left, one._values().index_select(0, left) * two._values().index_select(0, right)));
+  return assign(out, from_entries(one._indices().index_select(1, left),
+                                  one._values().index_select(0, left) * two._values().index_select(0, right),
+                                  sizes, true));
 }
 
 void check_mask(const Tensor& self, const Tensor& mask) {
@@ -132,7 +140,8 @@ Tensor reduce_compressed(const Tensor& self, c10::IntArrayRef dims, bool keepdim
   }
   const bool whole = c10::isIntegralType(self.scalar_type(), /*includeBool=*/true);
   const Tensor values = entries._values().to(dtype.value_or(whole ? c10::kLong : self.scalar_type()));
-  return merged(indices, values, sizes, kCombine).to_sparse_csr();
+  Tensor out = merged(indices, values, sizes, kCombine).to_sparse_csr();
+  return set_index_dtype(out, index_dtype_of(self));
 }
 
 Tensor index_select(const Tensor& self, int64_t dim, const Tensor& index) {
@@ -231,7 +240,10 @@ TORCH_LIBRARY_IMPL(aten, SparseCsrPrivateUse1, m) {
   m.impl("add.out",
          [](const Tensor& self, const Tensor& other, const c10::Scalar& alpha, Tensor& out) -> Tensor& {
            // This layout takes the dense tensor on either side.
-           return is_dense(other) ? add(other * alpha, self, 1, out) : add(self, other, alpha, out);
+           if (is_dense(other)) return add(other * alpha, self, 1, out);
+           if (is_dense(self)) return add(self, other, alpha, out);
+           const ScalarType index = index_dtype_of({self, other});
+           return set_index_dtype(add(self, other, alpha, out), index);
          });
   m.impl("_sparse_csr_sum.dim_dtype", reduce_compressed<plus>);
   m.impl("_sparse_csr_prod.dim_dtype", reduce_compressed<times>);

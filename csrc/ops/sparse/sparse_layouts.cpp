@@ -90,6 +90,7 @@ void coordinates_of(const Tensor& starts, const Tensor& places, bool /*out_int32
 
 void validate_compressed(bool /*is_row*/, const Tensor& starts, const Tensor& places, int64_t lines,
                          int64_t size, int64_t count) {
+  if (lines == 0) return;  // PyTorch's own empty outputs leave their one index unwritten
   const auto holds = [](const Tensor& each) { return each.all().item<bool>(); };
   TORCH_CHECK(holds(starts.select(-1, 0) == 0), "the compressed indices must start with 0");
   TORCH_CHECK(holds(starts.select(-1, -1) == count),

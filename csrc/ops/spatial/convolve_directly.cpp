@@ -21,12 +21,6 @@ struct Handles {
         .load(image, {window[0], group * inputs.size + tap[0]});
   }
 
-  // The response in which a tap meets an element. Here `tap` starts with the output channel in the group.
-  Value echo(Value group, Coordinates element, Coordinates tap) const {
-    return slides.window(element.slice(1), tap.slice(1))
-        .load(response, {element[0], group * outputs.size + tap[0]});
-  }
-
   void store(const Array& target, Coordinates at, Value sum) const {
     target.store(at, bias.defined() ? sum + bias.load(at[1]) : sum);
   }
@@ -52,18 +46,28 @@ void response_directly(const Convolution& it) {
   });
 }
 
+// An element visits only the windows that have a tap on it: with a stride, few of its taps do.
 void image_directly(const Convolution& it) {
-  Stencil stencil("convolution", it.image, concatenated(it.outputs(), it.taps()));
+  c10::DimVector extents{it.outputs()};
+  for (size_t axis = 0; axis < it.windows.size(); ++axis)
+    extents.push_back(Cover::most(it.windows[axis], it.response.sizes()[axis + 2]));
+  Stencil stencil("convolution", it.image, extents);
   const Handles h(stencil, it, Unknown::kImage);
+  c10::SmallVector<Cover, 3> covers;
+  for (const Window& window : it.windows) covers.emplace_back(stencil, window);
   stencil.sum(it.image.scalar_type(), [&](Coordinates at) {
     const std::pair<Value, Value> channel = h.inputs.divmod(at[1]);
-    return Sum{whole(join(h.outputs.size, h.slides.taps())),
-               [=](Coordinates tap) {
-                 const Values filter{channel.first * h.outputs.size + tap[0], channel.second};
-                 return h.echo(channel.first, without_channel(at), tap) *
-                        h.filters.load(join(filter, tap.slice(1)));
-               },
-               [=](Value sum) { h.store(h.image, at, sum); }};
+    Box box = whole(h.outputs.size);
+    for (size_t axis = 0; axis < covers.size(); ++axis)
+      box.push_back(covers[axis].windows(h.slides[axis], at[axis + 2]));
+    return Sum{
+        box,
+        [=](Coordinates window) {
+          const Value output = channel.first * h.outputs.size + window[0];
+          return h.response.load(join({at[0], output}, window.slice(1))) *
+                 h.filters.load(join({output, channel.second}, h.slides.tap(at.slice(2), window.slice(1))));
+        },
+        [=](Value sum) { h.store(h.image, at, sum); }};
   });
 }
 

@@ -75,10 +75,7 @@ at::Tensor col2im(const at::Tensor& self, Sizes size, Sizes taps, Sizes dilation
   stencil.sum(self.scalar_type(), [&](Coordinates at) {
     return Sum{{covers[0].windows(slides[0], at[2]), covers[1].windows(slides[1], at[3])},
                [=](Coordinates window) {
-                 const auto tap = [&](size_t axis) {
-                   return slides[axis].dilation.divmod(at[axis + 2] - slides[axis].start(window[axis])).first;
-                 };
-                 return x.load({at[0], at[1], tap(0), tap(1), window[0], window[1]});
+                 return x.load(join(join({at[0], at[1]}, slides.tap(at.slice(2), window)), window));
                },
                [=](Value sum) { y.store(at, sum); }};
   });

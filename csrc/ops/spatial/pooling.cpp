@@ -46,13 +46,19 @@ void max_pool2d_backward(const at::Tensor& grad, const at::Tensor& /*self*/, Siz
   Pool{name, 2, make_windows(name, 2, taps, stride, padding, dilation)}.max_backward(grad, indices, out);
 }
 
+// Channels stay last even without a batch.
+at::Tensor fresh_volumes(const at::Tensor& like, Sizes sizes, ScalarType dtype) {
+  if (like.dim() == 5) return fresh(like, sizes, dtype, true);
+  return fresh(like.unsqueeze(0), concatenated(1, sizes), dtype, true).squeeze_(0);
+}
+
 Pair max_pool3d(const at::Tensor& self, Sizes taps, Sizes stride, Sizes padding, Sizes dilation,
                 bool ceil_mode) {
   const char* name = "max_pool3d";
   const Pool pool{name, 3, make_windows(name, 3, taps, stride, padding, dilation)};
   const c10::DimVector sizes = pooled_sizes(name, self, pool.windows, ceil_mode);
-  const at::Tensor out = fresh(self, sizes, self.scalar_type(), self.dim() == 5);
-  const at::Tensor indices = fresh(self, sizes, c10::kLong, self.dim() == 5);
+  const at::Tensor out = fresh_volumes(self, sizes, self.scalar_type());
+  const at::Tensor indices = fresh_volumes(self, sizes, c10::kLong);
   pool.max(self, out, indices);
   return {out, indices};
 }
@@ -63,7 +69,7 @@ at::Tensor max_pool3d_backward(const at::Tensor& grad, const at::Tensor& self, S
   const Pool pool{name, 3, make_windows(name, 3, taps, stride, padding, dilation)};
   check_tensor(name, "a gradient", grad, pooled_sizes(name, self, pool.windows, ceil_mode),
                self.scalar_type());
-  at::Tensor out = fresh(self, self.sizes(), self.scalar_type(), self.dim() == 5);
+  at::Tensor out = fresh_volumes(self, self.sizes(), self.scalar_type());
   pool.max_backward(grad, indices, out);
   return out;
 }

@@ -100,6 +100,13 @@ Place Slides::window(Coordinates element, Coordinates tap) const {
   return place;
 }
 
+Values Slides::tap(Coordinates element, Coordinates window) const {
+  Values tap;
+  for (size_t axis = 0; axis < axes_.size(); ++axis)
+    tap.push_back(axes_[axis].dilation.divmod(element[axis] - axes_[axis].start(window[axis])).first);
+  return tap;
+}
+
 Cover::Cover(Launch& launch, const Window& window) : dilated_(launch.specialize(window.dilation > 1)) {
   if (!dilated_) return;
   const int64_t common = std::gcd(window.stride, window.dilation);

@@ -57,6 +57,8 @@ class Slides {
   // The element under a window's tap, and the window that has this tap on an element.
   Place element(Coordinates window, Coordinates tap) const;
   Place window(Coordinates element, Coordinates tap) const;
+  // The tap that a window has on an element. It must have one.
+  Values tap(Coordinates element, Coordinates window) const;
 
  private:
   c10::SmallVector<Slide, 3> axes_;

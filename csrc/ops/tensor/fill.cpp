@@ -1,4 +1,5 @@
 // Tensors whose elements follow from their position.
+#include <ATen/MemoryOverlap.h>
 #include <ATen/ScalarOps.h>
 #include <ATen/native/Fill.h>
 #include <ATen/native/RangeUtils.h>
@@ -31,6 +32,7 @@ ScalarType counting_type(ScalarType dtype) {
 at::Tensor& count_from(const char* name, const c10::Scalar& start, const c10::Scalar& step, int64_t count,
                        at::Tensor& out) {
   if (out.numel() != count) at::native::resize_output(out, count);
+  at::assert_no_internal_overlap(out);
   Map map(name, out);
   const Value first = map.scalar(start, counting_type(out.scalar_type()));
   const Value stride = map.scalar(step, counting_type(out.scalar_type()));
@@ -96,6 +98,7 @@ void prepare_steps(const char* name, int64_t steps, const at::Tensor& out) {
   TORCH_CHECK(steps >= 0, name, ": number of steps must be non-negative");
   check_dtype(name, out.scalar_type(), kNumbers);
   if (out.numel() != steps) out.resize_(steps);
+  at::assert_no_internal_overlap(out);
 }
 
 at::Tensor& linspace(const c10::Scalar& start, const c10::Scalar& end, int64_t steps, at::Tensor& out) {

@@ -110,16 +110,26 @@ Tensor eigvals(const Tensor& self) {
                         : std::get<0>(decompose(self, false));
 }
 
-Tensor& eigvals_out(const Tensor& self, Tensor& out) {
-  const Tensor values = eigvals(self);
-  prepare_out(out, values.sizes(), values.options());
-  return out.copy_(values);
+// Unlike most outputs, these may have any complex dtype.
+Tensor& copy_out(const char* name, const Tensor& result, Tensor& out) {
+  at::native::checkLinalgCompatibleDtype("torch.linalg.eig", out.scalar_type(), result.scalar_type(), name);
+  prepare_out(out, result.sizes(), result.options().dtype(out.dtype()));
+  return out.copy_(result);
 }
+
+std::tuple<Tensor&, Tensor&> eig_out(const Tensor& self, Tensor& values, Tensor& vectors) {
+  const auto results = eig(self);
+  return {copy_out("eigenvalues", std::get<0>(results), values),
+          copy_out("eigenvectors", std::get<1>(results), vectors)};
+}
+
+Tensor& eigvals_out(const Tensor& self, Tensor& out) { return copy_out("eigenvalues", eigvals(self), out); }
 
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
-  unstructured(m, "linalg_eig", eig);
+  m.impl("linalg_eig", eig);
+  m.impl("linalg_eig.out", eig_out);
   m.impl("_linalg_eigvals", eigvals);
   m.impl("linalg_eigvals.out", eigvals_out);
 }
