@@ -177,6 +177,23 @@ def test_what_pytorch_cannot_trace_runs_alone(name, autocast):
     assert not torch.is_autocast_enabled("vk")
 
 
+SPARSE_LOOKUPS = {
+    "embedding": lambda table, places: F.embedding(places, table * 2, sparse=True),
+    "tied": lambda table, places: F.embedding(places, table, sparse=True) @ table.T,
+    "bag": lambda table, places: F.embedding_bag(places, table, sparse=True),
+    "gather": lambda table, places: table.gather(0, places, sparse_grad=True),
+}
+
+
+@pytest.mark.parametrize("name", SPARSE_LOOKUPS)
+def test_sparse_gradients_stay_sparse_beside_fused_kernels(name):
+    def function(table, places):
+        return chain(chain(SPARSE_LOOKUPS[name](table, places)))
+
+    compiled, eager = check_compiled(function, sample(4, 3), torch.tensor([[0, 2, 2]]), grad=True)
+    assert compiled < eager
+
+
 def test_a_bug_in_the_compiler_is_an_error(monkeypatch):
     from torch_vk.compile.scheduling import Scheduling
 

@@ -4,6 +4,7 @@ import functools
 import hashlib
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from torch._functorch._aot_autograd import graph_compile
@@ -76,6 +77,9 @@ def compile_graph(
     **others: Any,
 ) -> Function:
     settings = config_patches or {}
+    from_dynamo = torch._guards.CompileContext.try_get() is not None
+    if from_dynamo and (parts := untraceable.compile_around_sparse_gradients(module, settings)):
+        return parts
     options = Options(replays=settings.get("triton.cudagraphs", torch._inductor.config.triton.cudagraphs))
     tag = f"{torch.compiler.config.cache_key_tag} vk {_version()} {options} {torch.get_default_dtype()}"
     # The backward graph is compiled with the forward one, while `current_options` is set.
@@ -86,13 +90,17 @@ def compile_graph(
     _join_streams(module)
     before = current_options.set(options)
     try:
-        with torch.compiler.config.patch(cache_key_tag=tag), torch._functorch.config.patch(autograd_settings):
+        with (
+            torch.compiler.config.patch(cache_key_tag=tag),
+            torch._functorch.config.patch(autograd_settings),
+            mock.patch.dict(reinplace.inplaceable_foreach_ops, clear=True),  # `lists` decides that
+        ):
             table = our_decompositions() | decompositions if decompositions else our_decompositions()
             return compile_fx(
                 module, inputs, config_patches=settings | _INDUCTOR_SETTINGS, decompositions=table, **others
             )
     except Exception as error:
-        if torch._guards.CompileContext.try_get() is None or not untraceable.is_pytorchs(error):
+        if not from_dynamo or not untraceable.is_pytorchs(error):
             raise
         return untraceable.compile_in_parts(module, error, settings)
     finally:

@@ -52,15 +52,8 @@ def _writes_to_lists(operator: Any) -> bool:
     return operator.name().startswith(("aten::_foreach_", "aten::_fused_")) and not operator._schema.returns
 
 
-def _update(operator: Any, args: Any, kwargs: dict[str, Any]) -> None:
-    lowering.fallback_handler(_callable_by_inductor(operator), add_to_fallback_set=False)(*args, **kwargs)
-
-
 def update_in_place(node: Node, args: Any, kwargs: dict[str, Any]) -> Any:
     """The lists that were written, or None if this is no operator that can do so."""
-    if _writes_to_lists(node.target):  # Inductor has seen to it, for the last of a chain
-        _update(node.target, args, kwargs)
-        return args[0]
     operator = _in_place_form(node.target)
     if operator is None:
         return None
@@ -84,7 +77,7 @@ def update_in_place(node: Node, args: Any, kwargs: dict[str, Any]) -> Any:
         return None
     for it in tree_leaves(lists):
         it.realize()
-    _update(operator, args, kwargs)
+    lowering.fallback_handler(_callable_by_inductor(operator), add_to_fallback_set=False)(*args, **kwargs)
     return lists if len(lists) > 1 else lists[0]
 
 

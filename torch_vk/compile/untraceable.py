@@ -70,11 +70,39 @@ def compile_in_parts(module: GraphModule, error: Exception, settings: dict[str, 
     named = re.search(r"While executing %(\w+)", str(error))
     place = next((n for n, it in enumerate(calls) if named and it.name == named[1]), len(calls) // 2)
     cut = calls[max(place, 1)]
+    return _with_compiled_parts(module, lambda it: (it < cut) if _computes(it) else None, settings)
 
+
+def _with_sparse_gradients(module: GraphModule) -> set[Node]:
+    """Such as a sparse embedding, and all that its gradient flows through. Tracing takes that for dense."""
+
+    def backward_of(node: Node) -> Any:
+        return getattr(node.meta.get("example_value"), "grad_fn", None)
+
+    found = set()
+    for node in reversed(module.graph.nodes):
+        backward = backward_of(node)
+        makes_one = getattr(backward, "_saved_sparse", False) or getattr(
+            backward, "_saved_sparse_grad", False
+        )
+        if makes_one or (backward is not None and not found.isdisjoint(node.users)):
+            found.add(node)
+    return found
+
+
+def compile_around_sparse_gradients(module: GraphModule, settings: dict[str, Any]) -> Function | None:
+    alone = _with_sparse_gradients(module)
+    if not alone:
+        return None
+    return _with_compiled_parts(module, lambda it: 0 if _computes(it) and it not in alone else None, settings)
+
+
+def _with_compiled_parts(module: GraphModule, part_of: Function, settings: dict[str, Any]) -> Function:
+    """Neighbours of one part are compiled together, and those of none run as they are."""
     whole, copies = Graph(), dict[Node, Node]()
     in_order = sorted(module.graph.nodes, key=lambda it: it.op not in ("placeholder", "get_attr"))
-    for (computes, _), run in itertools.groupby(in_order, lambda it: (_computes(it), it < cut)):
-        if not computes:
+    for name, run in itertools.groupby(in_order, part_of):
+        if name is None:
             for node in run:
                 copies[node] = whole.node_copy(node, copies.__getitem__)
             continue
