@@ -6,6 +6,7 @@
 
 #include <bitset>
 
+#include "backend/runtime/address_lock.h"
 #include "expr/control.h"
 #include "expr/functions.h"
 #include "launch/choices.h"
@@ -104,6 +105,7 @@ class Launch {
   size_t add_words(const void* data, size_t bytes);
   std::string kernel_name() const;
 
+  AddressesInUse addresses_;
   const char* name_;
   const char* method_ = nullptr;
   std::bitset<static_cast<size_t>(ScalarType::NumOptions)> dtypes_;

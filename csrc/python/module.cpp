@@ -7,7 +7,6 @@
 #include "backend/operators/fallback.h"
 #include "backend/runtime/devices.h"
 #include "backend/runtime/generator.h"
-#include "backend/runtime/process_copies.h"
 #include "backend/runtime/transfer.h"
 #include "engines/matmul/matmul.h"
 #include "launch/launch.h"
@@ -72,6 +71,7 @@ PYBIND11_MODULE(_C, m) {
   watch_signals();
   finish_work_at_exit();
   bind_compiled(m);
+  bind_sharing(m);
   bind_stats(m);
   bind_tuning(m);
 
@@ -85,7 +85,6 @@ PYBIND11_MODULE(_C, m) {
   m.def("describe_device", wrap_pybind_function(describe_device));
   m.def("synchronize", torch::wrap_pybind_function_no_gil(synchronize));
   m.def("default_generator", wrap_pybind_function(wrap_default_generator));
-  m.def("watch_process_copy", watch_process_copy);
   m.def("memory_budget", wrap_pybind_function([](c10::DeviceIndex index) {
           return vulkan_device(index).memory_stats().budget;
         }));

@@ -7,6 +7,7 @@
 #include "vulkan/base/platform.h"
 #include "vulkan/base/settings.h"
 #include "vulkan/memory/memory.h"
+#include "vulkan/memory/passed_blocks.h"
 #include "vulkan/memory/staging.h"
 #include "vulkan/self_check.h"
 #include "vulkan/shader/compiler.h"
@@ -46,6 +47,7 @@ struct Device::Parts {
   Queue queue{context};
   Memory memory{context, queue};
   Staging staging{context, queue};
+  PassedBlocks passed{queue};
   std::mutex pipelines_mutex;
   // By the digest of the source. Each has a lock of its own, so that threads compile side by side.
   std::unordered_map<std::string, std::pair<std::mutex, Pipeline>> pipelines;
@@ -84,7 +86,29 @@ uint64_t Device::allocate(uint64_t size, PoolId pool) {
   return address;
 }
 
-uint64_t Device::free(uint64_t address) { return parts_->memory.free(address); }
+uint64_t Device::free(uint64_t address) {
+  parts_->passed.forget(address);
+  return parts_->memory.free(address);
+}
+
+uint64_t Device::allocate_shared(uint64_t size, const SharedHandle* imported) {
+  const bool fits = imported == nullptr || imported->origin == parts_->context.adapter.uuids;
+  if (!capabilities().features.external_memory || !fits) {
+    throw std::runtime_error("vk: " + capabilities().name +
+                             " cannot use this shared tensor. Both processes need the same GPU, driver and "
+                             "TORCH_VK_DISABLE; otherwise pass it through the CPU.");
+  }
+  const uint64_t address = parts_->memory.allocate_shared(size, imported);
+  parts_->queue.note_allocation({address, address + size, true});
+  parts_->passed.add_shared(*parts_->memory.locate(address, size).buffer);
+  return address;
+}
+
+SharedHandle Device::export_shared(uint64_t address) {
+  return parts_->memory.locate(address, 1).buffer->exported(parts_->context);
+}
+
+void Device::forbid_writes(uint64_t address, uint64_t size) { parts_->passed.add_copied(address, size); }
 
 void Device::release_cached() {
   wait(flush());  // here, Ctrl-C can end it
@@ -121,23 +145,30 @@ const Pipeline* Device::pipeline(const std::string& name, const std::string& sou
   return &pipeline;
 }
 
-void Device::launch(const Dispatch& dispatch) { parts_->queue.launch(dispatch); }
+void Device::launch(const Dispatch& dispatch) {
+  parts_->passed.around(dispatch.accesses, [&] { parts_->queue.launch(dispatch); });
+}
 
 uint64_t Device::launch_count() const { return parts_->queue.launch_count() - parts_->launches_at_start; }
 
 void Device::copy(uint64_t to, uint64_t from, uint64_t size, Author author) {
-  parts_->queue.copy(parts_->memory.locate(to, size), parts_->memory.locate(from, size), size, author);
+  parts_->passed.around(std::array{Access{to, to + size, true}, Access{from, from + size, false}}, [&] {
+    parts_->queue.copy(parts_->memory.locate(to, size), parts_->memory.locate(from, size), size, author);
+  });
 }
 
 void Device::upload(uint64_t to, uint64_t size, const ChunkCopy& produce) {
   const Location place = parts_->memory.locate(to, size);
-  if (place.buffer->mapped() != nullptr && size >= kLeastDirectUpload &&
-      !parts_->queue.blocks_host({to, to + size, true})) {
-    produce(place.mapped(), 0, size);
-    parts_->queue.note_host_write({to, to + size, true});
-  } else {
-    parts_->staging.upload(place, size, produce);
-  }
+  const Access written{to, to + size, true};
+  parts_->passed.around({&written, 1}, [&] {
+    if (place.buffer->mapped() != nullptr && size >= kLeastDirectUpload &&
+        !parts_->queue.blocks_host(written)) {
+      produce(place.mapped(), 0, size);
+      parts_->queue.note_host_write(written);
+    } else {
+      parts_->staging.upload(place, size, produce);
+    }
+  });
 }
 
 void Device::download(uint64_t from, uint64_t size, const ChunkCopy& consume) {
@@ -146,7 +177,8 @@ void Device::download(uint64_t from, uint64_t size, const ChunkCopy& consume) {
     wait(flush());
     consume(place.mapped(), 0, size);
   } else {
-    parts_->staging.download(place, size, consume);
+    parts_->passed.around(std::array{Access{from, from + size, false}},
+                          [&] { parts_->staging.download(place, size, consume); });
   }
 }
 

@@ -8,6 +8,7 @@
 #include "vulkan/base/capabilities.h"
 #include "vulkan/base/errors.h"
 #include "vulkan/base/interrupts.h"
+#include "vulkan/base/shared_handle.h"
 #include "vulkan/memory/memory_stats.h"
 #include "vulkan/memory/transfer.h"
 #include "vulkan/queue/dispatch.h"
@@ -44,6 +45,11 @@ class Device {
   MemoryStats memory_stats();
   void edit_memory_stats(void (*edit)(MemoryStats&));
   void set_memory_budget(uint64_t bytes);
+
+  // See PassedBlocks. The first two need Features::external_memory.
+  uint64_t allocate_shared(uint64_t size, const SharedHandle* imported = nullptr);
+  SharedHandle export_shared(uint64_t address);
+  void forbid_writes(uint64_t address, uint64_t size);
 
   // The same source gives the same pipeline, which lives as long as the device. A kernel for the matrix
   // units names the size of its subgroups, in its source too.

@@ -1,11 +1,28 @@
-"""Device tensors cross processes by value, and a program that takes them for shared is told."""
+"""Device tensors are shared between processes. Where the driver cannot, a write raises."""
+
+import os
+import threading
 
 import pytest
 import torch
 from launching import PROGRAMS, python
 from support import DTYPES, assert_same, sample
 
-pytestmark = pytest.mark.once
+
+def can_share():
+    return torch.ones(1, device="vk").share_memory_().is_shared()
+
+
+@pytest.fixture
+def sharing():
+    if not can_share():
+        pytest.skip("this driver cannot share memory")
+
+
+@pytest.fixture
+def copying():
+    if can_share():
+        pytest.skip("this driver shares memory")
 
 
 def through_a_pipe(value):
@@ -28,12 +45,48 @@ def test_lazy_conjugates_survive():
     assert_same(through_a_pipe((x, x.imag)), (x, x.imag), exact=True)
 
 
-@pytest.mark.filterwarnings("error")
-def test_data_arrives_as_a_private_copy_whose_views_stay_views():
-    x = torch.zeros(4, device="vk")
-    whole, part = through_a_pipe((x, x[2:]))
-    part.fill_(1)
-    assert whole.tolist() == [0, 0, 1, 1] and x.tolist() == [0] * 4
+def test_views_stay_views_of_the_senders_memory(sharing):
+    x = torch.zeros(4, dtype=torch.complex64, device="vk")
+    whole, part = through_a_pipe((x, x[2:].conj()))
+    part.fill_(1j)
+    assert whole.tolist() == x.tolist() == [0, 0, -1j, -1j]
+    with pytest.raises(RuntimeError, match="not resizable"):
+        x.resize_(100)
+
+
+def test_shared_memory_and_its_descriptors_are_released(sharing):
+    def held():
+        for _ in range(8):
+            through_a_pipe(torch.ones(1 << 18, device="vk"))
+        return torch.vk.memory_reserved(), len(os.listdir("/dev/fd"))
+
+    (memory, files), (later_memory, later_files) = held(), held()
+    assert later_memory == memory and later_files <= files + 2  # the last ones close in another thread
+
+
+def test_no_write_is_lost_while_another_thread_sends_the_tensor(sharing):
+    for _ in range(10):
+        x = torch.zeros(64, device="vk")
+        sender = threading.Thread(target=through_a_pipe, args=(x,))
+        sender.start()
+        for _ in range(50):
+            x.add_(1)
+        sender.join()
+        assert x.tolist() == [50] * 64
+
+
+def test_a_graph_never_writes_where_the_receiver_cannot_see_it():
+    early, late = (torch.zeros(2, device="vk") for _ in range(2))
+    graphs = [torch.vk.Graph() for _ in range(2)]
+    for graph, x in zip(graphs, (early.share_memory_(), late), strict=True):
+        with torch.vk.graph(graph):
+            x.add_(1)
+    received, _ = through_a_pipe((early, late))
+    with pytest.raises(RuntimeError, match=r"clone\(\)"):
+        graphs[1].replay()
+    if can_share():
+        graphs[0].replay()
+        assert received.tolist() == [1, 1]
 
 
 def test_cpu_tensors_are_still_shared():
@@ -57,7 +110,7 @@ WRITES = {
 
 
 @pytest.mark.parametrize("write", WRITES)
-def test_neither_side_may_write_to_what_was_promised_to_be_shared(write):
+def test_without_sharing_neither_side_may_write(copying, write):
     model = torch.nn.Linear(2, 2).to("vk").share_memory()
     WRITES[write](model.weight)  # nobody else has it yet
     received = through_a_pipe(model)
@@ -65,12 +118,16 @@ def test_neither_side_may_write_to_what_was_promised_to_be_shared(write):
     x = torch.ones(2, 2, device="vk")
     assert_same(received(x), model(x), exact=True)
     for weight in (model.weight, received.weight):
-        with pytest.raises(RuntimeError, match="cannot share device memory"):
+        with pytest.raises(RuntimeError, match=r"cannot share device memory.*clone\(\)"):
             WRITES[write](weight)
         WRITES[write](weight.detach().clone().requires_grad_())
 
 
-@pytest.mark.slow
+def test_without_sharing_freed_memory_may_be_written_again(copying):
+    through_a_pipe(torch.ones(64, device="vk"))
+    assert [torch.ones(64, device="vk").sum().item() for _ in range(2)] == [64, 64]
+
+
 def test_workers_and_loaders_in_other_processes():
     done = python(PROGRAMS / "workers.py")
-    assert done.stderr.count("will not see the change") == 1
+    assert "Validation" not in done.stdout + done.stderr

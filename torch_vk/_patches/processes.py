@@ -1,6 +1,14 @@
-"""Passes device tensors between processes by value, and watches those that a program may take for shared."""
+"""Passes device tensors between processes: shared, or where the driver cannot, as copies that nobody may
+write to."""
 
-from multiprocessing.context import get_spawning_popen
+import functools
+import multiprocessing.reduction
+import os
+import threading
+import time
+import uuid
+import weakref
+from multiprocessing import resource_sharer
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
@@ -8,55 +16,100 @@ import torch
 from torch.multiprocessing.reductions import reduce_storage, reduce_tensor
 
 from torch_vk import _C
-from torch_vk._patches.patching import Function, wrap
+from torch_vk._patches.patching import override
 
-# Marks on a storage. PyTorch keeps a storage's Python object, and so its attributes, while the storage lives.
-_PROMISED = "_vk_promised_shared"
-_HOLDS_WEIGHTS = "_vk_holds_weights"
+_SECONDS_FOR_RECEIVERS = 5
 
-
-def _watch(storage: torch.UntypedStorage, promised: bool) -> None:
-    setattr(storage, _PROMISED, promised)
-    _C.watch_process_copy(storage, promised)
+# Memory that arrives again is the same storage. PyTorch keeps a storage's Python object while it lives.
+_shared: weakref.WeakValueDictionary[uuid.UUID, torch.UntypedStorage] = weakref.WeakValueDictionary()
 
 
-def _rebuild_storage(data: bytes, index: int, watched: bool, promised: bool) -> torch.UntypedStorage:
+def _rebuild_copy(data: bytes, device: torch.device, writable: bool) -> torch.UntypedStorage:
     host = torch.UntypedStorage.from_buffer(data, dtype=torch.uint8) if data else torch.UntypedStorage()
-    storage = host.to(device=torch.device("vk", index))
-    if watched:
-        _watch(storage, promised)
+    storage = host.to(device=device)
+    if not writable:
+        _C.forbid_writes(storage)
     return storage
+
+
+def _rebuild_shared(name: uuid.UUID, index: int, size: int, ticket: Any, *kind: Any) -> torch.UntypedStorage:
+    try:
+        file = ticket.detach()
+    except (OSError, EOFError) as error:
+        raise RuntimeError("vk: the process that sent a tensor must live until it is received") from error
+    if (storage := _shared.get(name)) is not None:
+        os.close(file)
+        return storage
+    storage = _shared[name] = _C.import_storage(index, size, file, *kind)
+    storage._vk_name = name
+    return storage
+
+
+def _outlive_the_main_thread() -> None:
+    """A receiver fetches its descriptor from this process."""
+    threading.main_thread().join()
+    end = time.monotonic() + _SECONDS_FOR_RECEIVERS
+    while resource_sharer._resource_sharer._cache and time.monotonic() < end:  # type: ignore[attr-defined]
+        time.sleep(0.01)
+    resource_sharer.stop()
+
+
+@functools.cache
+def _linger_at_exit() -> None:
+    if multiprocessing.parent_process() is not None:
+        threading.Thread(target=_outlive_the_main_thread, daemon=False).start()
+
+
+def _reduce_shared(storage: torch.UntypedStorage) -> Any:
+    name = vars(storage).setdefault("_vk_name", uuid.uuid4())
+    _shared[name] = storage
+    file, *kind = _C.export_storage(storage)
+    ticket = multiprocessing.reduction.DupFd(file)
+    if starting := multiprocessing.context.get_spawning_popen():  # which inherits this very descriptor
+        weakref.finalize(starting, os.close, file)
+    else:
+        os.close(file)
+        _linger_at_exit()
+    return _rebuild_shared, (name, storage.device.index, storage.nbytes(), ticket, *kind)
 
 
 def _reduce_storage(storage: torch.UntypedStorage) -> Any:
     if storage.device.type != "vk":
         return reduce_storage(storage)
-    promised = getattr(storage, _PROMISED, False)
-    # Data in a queue is usually handed over. Weights, and the arguments of a new process, stay in use.
-    watched = promised or hasattr(storage, _HOLDS_WEIGHTS) or get_spawning_popen() is not None
-    if watched:
-        _watch(storage, promised)
+    handed_over = torch.utils.data.get_worker_info() is not None and not _C.is_shared(storage)
+    if not handed_over:
+        if _C.share(storage):
+            return _reduce_shared(storage)
+        _C.forbid_writes(storage)
     data = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage).cpu().numpy().tobytes()
-    return _rebuild_storage, (data, storage.device.index, watched, promised)
+    return _rebuild_copy, (data, storage.device, handed_over)
+
+
+def _rebuild_lazy(conj: bool, neg: bool, rebuild: Any, arguments: Any) -> torch.Tensor:
+    tensor = rebuild(*arguments)
+    torch._C._set_conj(tensor, conj)
+    torch._C._set_neg(tensor, neg)
+    return tensor
 
 
 def _reduce_tensor(tensor: torch.Tensor) -> Any:
-    if tensor.is_vk and tensor.layout == torch.strided:
-        if tensor.is_conj() or tensor.is_neg():  # PyTorch would drop these lazy bits
-            tensor = tensor.detach().resolve_conj().resolve_neg().requires_grad_(tensor.requires_grad)
-        if tensor.requires_grad or isinstance(tensor, torch.nn.Parameter):
-            setattr(tensor.untyped_storage(), _HOLDS_WEIGHTS, True)
+    if tensor.is_vk and (tensor.is_conj() or tensor.is_neg()):  # PyTorch would drop these lazy bits
+        return _rebuild_lazy, (tensor.is_conj(), tensor.is_neg(), *reduce_tensor(tensor))
     return reduce_tensor(tensor)
+
+
+def _on_vk(storage: torch.UntypedStorage) -> bool:
+    return storage.device.type == "vk"
+
+
+def _share(storage: torch.UntypedStorage) -> torch.UntypedStorage:
+    _C.share(storage)
+    return storage
 
 
 def install() -> None:
     ForkingPickler.register(torch.UntypedStorage, _reduce_storage)
     ForkingPickler.register(torch.Tensor, _reduce_tensor)
     ForkingPickler.register(torch.nn.Parameter, _reduce_tensor)
-
-    @wrap(torch.UntypedStorage, "share_memory_")
-    def share_memory(original: Function, storage: torch.UntypedStorage) -> torch.UntypedStorage:
-        if storage.device.type != "vk":
-            return original(storage)
-        setattr(storage, _PROMISED, True)
-        return storage
+    override(torch.UntypedStorage, "share_memory_", _on_vk, _share)
+    override(torch.UntypedStorage, "is_shared", _on_vk, _C.is_shared)

@@ -4,7 +4,6 @@
 
 #include "backend/runtime/faults.h"
 #include "backend/runtime/graph.h"
-#include "backend/runtime/process_copies.h"
 
 namespace torch_vk {
 namespace {
@@ -40,7 +39,6 @@ void synchronize(c10::DeviceIndex index) {
 }
 
 uint64_t device_address(const at::TensorBase& tensor, uint64_t bytes, bool for_writing) {
-  if (for_writing) check_process_copy(tensor.storage());
   const uint64_t needed = tensor.storage_offset() * tensor.itemsize() + bytes;
   TORCH_CHECK(needed <= tensor.storage().nbytes(), "vk: a tensor needs ", needed,
               " bytes but its storage has ", tensor.storage().nbytes());

@@ -1,7 +1,9 @@
 #include "backend/runtime/graph.h"
 
+#include <c10/util/Synchronized.h>
 #include <c10/util/overloaded.h>
 
+#include "backend/runtime/address_lock.h"
 #include "backend/runtime/author.h"
 #include "backend/runtime/devices.h"
 #include "backend/runtime/pinned.h"
@@ -14,6 +16,7 @@ std::mutex capture_mutex;
 std::atomic<Graph*> open_graph = nullptr;
 std::atomic<vulkan::Author> capturer = vulkan::kNoAuthor;
 thread_local int open_exemptions = 0;
+auto* const used_graphs = new c10::Synchronized<std::set<Graph*>>();
 
 // The operators that this thread is within, outermost first. Known only during a capture.
 thread_local std::vector<std::string> entered_operators;
@@ -69,6 +72,7 @@ void Graph::begin_capture(std::optional<vulkan::PoolId> pool) {
   pool_ = pool.value_or(vulkan::kCommonPool) == vulkan::kCommonPool ? new_pool() : pool.value();
   device.join_pool(pool_);
   state_ = State::kCapturing;
+  used_graphs->withLock([&](std::set<Graph*>& all) { all.insert(this); });
   observer_ = observe_operators();
   capturer = current_author();
   open_graph = this;
@@ -88,7 +92,9 @@ void Graph::end_capture() {
 void Graph::reset() {
   if (state_ == State::kEmpty || vulkan::in_forked_child()) return;
   if (open_graph == this) stop_capturing();
+  used_graphs->withLock([&](std::set<Graph*>& all) { all.erase(this); });
   state_ = State::kEmpty;
+  lost_a_tensor_ = false;
   vulkan::Device::get(device_).leave_pool(pool_, std::vector(held_.begin(), held_.end()));
   commands_.clear();
   held_.clear();
@@ -116,6 +122,10 @@ void Graph::replay() {
                 "vk: this graph computes with a CPU tensor that has changed since the capture. Keep such a "
                 "number on the device, and change it in place.");
   }
+  const AddressesInUse addresses;
+  TORCH_CHECK(!lost_a_tensor_,
+              "vk: a tensor of this graph was passed to another process, which moved it to shared memory. "
+              "Pass a clone(), or call share_memory_() before the capture.");
   const std::scoped_lock lock(mutex_);
   vulkan::Device& device = vulkan_device(device_);
   const vulkan::Author author = current_author();
@@ -165,6 +175,24 @@ void Graph::refuse(const char* action) {
   graph->state_ = State::kSpoilt;
   TORCH_CHECK(false, entered_operators.empty() ? "this call" : entered_operators.front(), " ", action,
               ", which is not possible while a vk graph is being captured");
+}
+
+void Graph::note_move(c10::DeviceIndex device, const vulkan::Access& range) {
+  used_graphs->withLock([&](const std::set<Graph*>& all) {
+    for (Graph* const graph : all) {
+      if (graph->device_ == device && graph->uses(range)) graph->lost_a_tensor_ = true;
+    }
+  });
+}
+
+bool Graph::uses(const vulkan::Access& range) {
+  const auto meets = [&](uint64_t address) { return address >= range.begin && address < range.end; };
+  const auto does = c10::overloaded(
+      [&](const Launched& it) { return std::ranges::any_of(it.accesses, meets, &vulkan::Access::begin); },
+      [&](const Copied& it) { return meets(it.to) || meets(it.from); },
+      [](const Uploaded& /*follows_its_tensor*/) { return false; });
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(commands_, [&](const auto& command) { return std::visit(does, command); });
 }
 
 void Graph::hold(uint64_t address) {

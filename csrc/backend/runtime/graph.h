@@ -39,6 +39,9 @@ class Graph {
   // Raises during a capture, and names the operator. `action` is a phrase such as "waits for the device".
   static void refuse(const char* action);
 
+  // The graphs that use this memory, which a storage has left, raise from now on.
+  static void note_move(c10::DeviceIndex device, const vulkan::Access& range);
+
   // `streams` are the words among the arguments where a RandomStream starts.
   void add_launch(const vulkan::Dispatch& dispatch, c10::ArrayRef<size_t> streams);
   void add_copy(uint64_t to, uint64_t from, uint64_t size);
@@ -79,8 +82,10 @@ class Graph {
 
   void stop_capturing();
   void hold(uint64_t address);
+  bool uses(const vulkan::Access& range);
 
   State state_ = State::kEmpty;
+  std::atomic<bool> lost_a_tensor_ = false;
   c10::DeviceIndex device_ = 0;
   vulkan::PoolId pool_ = vulkan::kCommonPool;
   at::CallbackHandle observer_ = 0;

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/from_blob.h>
 
+#include "backend/runtime/address_lock.h"
 #include "backend/runtime/devices.h"
 #include "backend/runtime/faults.h"
 #include "backend/runtime/graph.h"
@@ -32,6 +33,7 @@ void read(const at::Tensor& from, const vulkan::ChunkCopy& consume) {
   Graph::refuse("reads from the device");
   announce_wait();
   transferred += from.nbytes();
+  const AddressesInUse addresses;
   const uint64_t address = device_address(from, from.nbytes(), false);
   device.download(address, from.nbytes(), [&](std::byte* mapped, uint64_t offset, uint64_t size) {
     raise_fault(device, {address, address + from.nbytes(), false});  // before the destination is touched
@@ -52,6 +54,7 @@ void upload(const at::Tensor& to, const at::Tensor& from) {
       staged.copy_(source);
     }
   };
+  const AddressesInUse addresses;
   vulkan_device(to.device()).upload(device_address(to, to.nbytes(), true), to.nbytes(), produce);
 }
 

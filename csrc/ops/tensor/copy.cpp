@@ -36,6 +36,7 @@ at::Tensor run_of(const at::Tensor& tensor) {
 void copy_on_device(const at::Tensor& to, const at::Tensor& from) {
   const bool verbatim = same_meaning(to, from);
   if (verbatim && same_run(to, from)) {
+    const AddressesInUse addresses;
     const uint64_t target = device_address(to, to.nbytes(), true);
     const uint64_t source = device_address(from, to.nbytes(), false);
     if (target != source) copy_bytes(to.device().index(), target, source, to.nbytes());

@@ -14,6 +14,7 @@ struct Adapter {
   uint32_t queue_family = 0;
   std::vector<std::string> extensions;
   Capabilities capabilities;
+  std::string uuids;  // of the device and its driver
 
   bool offers(std::string_view extension) const;
 };

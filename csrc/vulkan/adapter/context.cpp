@@ -73,23 +73,32 @@ vk::UniquePipeline Context::create_pipeline(std::vector<uint32_t> spirv, uint32_
   return pipeline;
 }
 
-Buffer::Buffer(const Context& context, uint64_t size, Placement placement) try : size_(size) {
-  using enum vk::BufferUsageFlagBits;
+Buffer::Buffer(const Context& context, uint64_t size, Placement placement, const SharedHandle* imported) try
+    : size_(size) {
   const vk::Device device = *context.device;
-  buffer_ = device.createBufferUnique(
-      {.size = size, .usage = eStorageBuffer | eShaderDeviceAddress | eTransferSrc | eTransferDst});
+  const bool shared = placement == Placement::kShared;
+  const vk::ExternalMemoryBufferCreateInfo external{.handleTypes = kSharedByFile};
+  buffer_ =
+      device.createBufferUnique({.pNext = shared ? &external : nullptr, .size = size, .usage = kBufferUsage});
   const vk::MemoryRequirements needs = device.getBufferMemoryRequirements(*buffer_);
   const std::vector<MemoryChoice> choices =
-      memory_choices(context.adapter, context.capabilities.features, placement, needs.memoryTypeBits);
+      memory_choices(context.adapter, context.capabilities.features, placement,
+                     imported != nullptr ? 1U << imported->memory_type : needs.memoryTypeBits);
+  const vk::ExportMemoryAllocateInfo exporting{.handleTypes = kSharedByFile};
+  const vk::ImportMemoryFdInfoKHR importing{
+      .pNext = &exporting, .handleType = kSharedByFile, .fd = imported != nullptr ? imported->file : -1};
+  const vk::MemoryDedicatedAllocateInfo sharing{
+      .pNext = imported != nullptr ? static_cast<const void*>(&importing) : &exporting, .buffer = *buffer_};
   // Beyond its budget a heap may fail, or page. The queue's few buffers are needed even so.
+  const bool takes_room = placement == Placement::kDevice || (shared && imported == nullptr);
   const auto choice = std::ranges::find_if(choices, [&](const MemoryChoice& it) {
-    return (placement != Placement::kDevice || needs.size <= room_in_heap(context.adapter, it.heap)) &&
-           try_heap(context, it, needs.size);
+    return (!takes_room || needs.size <= room_in_heap(context.adapter, it.heap)) &&
+           try_heap(context, it, needs.size, shared ? &sharing : nullptr);
   });
   if (choice == choices.end()) throw OutOfMemory("vk: the driver has no more memory");
   device.bindBufferMemory(*buffer_, *memory_, 0);
   address_ = device.getBufferAddress({.buffer = *buffer_});
-  if (placement != Placement::kDevice || context.capabilities.features.unified_memory) {
+  if (placement == Placement::kDevice ? context.capabilities.features.unified_memory : !shared) {
     mapped_ = static_cast<std::byte*>(device.mapMemory(*memory_, 0, VK_WHOLE_SIZE));
     host_cached_ = static_cast<bool>(choice->flags & vk::MemoryPropertyFlagBits::eHostCached);
   }
@@ -99,8 +108,16 @@ Buffer::Buffer(const Context& context, uint64_t size, Placement placement) try :
   throw OutOfMemory(error.what());
 }
 
-bool Buffer::try_heap(const Context& context, const MemoryChoice& choice, uint64_t size) try {
-  const vk::MemoryAllocateFlagsInfo flags{.flags = vk::MemoryAllocateFlagBits::eDeviceAddress};
+SharedHandle Buffer::exported(const Context& context) const {
+  return {context.device->getMemoryFdKHR({.memory = *memory_, .handleType = kSharedByFile}), memory_type_,
+          context.adapter.uuids};
+}
+
+bool Buffer::try_heap(const Context& context, const MemoryChoice& choice, uint64_t size,
+                      const void* sharing) try {
+  memory_type_ = choice.type;
+  const vk::MemoryAllocateFlagsInfo flags{.pNext = sharing,
+                                          .flags = vk::MemoryAllocateFlagBits::eDeviceAddress};
   memory_ = context.device->allocateMemoryUnique(
       {.pNext = &flags, .allocationSize = size, .memoryTypeIndex = choice.type});
   return true;

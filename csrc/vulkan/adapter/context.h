@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "vulkan/adapter/heaps.h"
+#include "vulkan/base/shared_handle.h"
 
 namespace torch_vk::vulkan {
 
@@ -22,8 +23,11 @@ class Context {
 
 class Buffer {
  public:
-  // Throws OutOfMemory.
-  Buffer(const Context& context, uint64_t size, Placement placement);
+  // Throws OutOfMemory. A shared one may take another process's memory.
+  Buffer(const Context& context, uint64_t size, Placement placement, const SharedHandle* imported = nullptr);
+
+  // Of a shared one, with a new descriptor.
+  SharedHandle exported(const Context& context) const;
 
   vk::Buffer handle() const { return *buffer_; }
   uint64_t size() const { return size_; }
@@ -32,11 +36,12 @@ class Buffer {
   bool host_cached() const { return host_cached_; }
 
  private:
-  bool try_heap(const Context& context, const MemoryChoice& choice, uint64_t size);
+  bool try_heap(const Context& context, const MemoryChoice& choice, uint64_t size, const void* sharing);
 
   vk::UniqueDeviceMemory memory_;
   vk::UniqueBuffer buffer_;
   uint64_t size_;
+  uint32_t memory_type_ = 0;
   uint64_t address_ = 0;
   std::byte* mapped_ = nullptr;
   bool host_cached_ = false;

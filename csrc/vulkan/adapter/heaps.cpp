@@ -56,7 +56,7 @@ std::vector<MemoryChoice> memory_choices(const Adapter& adapter, const Features&
     if ((allowed >> type & 1U) != 0 && (flags & required) == required && !(flags & ~kOrdinary))
       found.push_back({type, heap, flags});
   }
-  const bool for_tensors = placement == Placement::kDevice;
+  const bool for_tensors = placement == Placement::kDevice || placement == Placement::kShared;
   std::ranges::stable_sort(found, {}, [&, best = wanted](const MemoryChoice& it) {
     const vk::MemoryHeap& heap = memory.memoryHeaps[it.heap];
     return std::tuple(for_tensors && !(it.flags & Property::eDeviceLocal),

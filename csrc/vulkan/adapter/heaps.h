@@ -9,10 +9,16 @@ namespace torch_vk::vulkan {
 
 enum class Placement : uint8_t {
   kDevice,     // mapped only where memory is unified
+  kShared,     // the same for several processes, and never mapped
   kUpload,     // written by the host, and copied once
   kArguments,  // written by the host, and read by every thread of a kernel
   kDownload,   // read by the host, so cached where possible
 };
+
+constexpr vk::BufferUsageFlags kBufferUsage =
+    vk::BufferUsageFlagBits::eStorageBuffer | vk::BufferUsageFlagBits::eShaderDeviceAddress |
+    vk::BufferUsageFlagBits::eTransferSrc | vk::BufferUsageFlagBits::eTransferDst;
+constexpr auto kSharedByFile = vk::ExternalMemoryHandleTypeFlagBits::eOpaqueFd;
 
 struct MemoryChoice {
   uint32_t type;

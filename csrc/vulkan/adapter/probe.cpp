@@ -14,6 +14,7 @@ constexpr auto kFloatAtomics = "VK_EXT_shader_atomic_float";
 constexpr auto kCooperativeMatrix = "VK_KHR_cooperative_matrix";
 constexpr auto kBfloat16 = "VK_KHR_shader_bfloat16";
 constexpr auto kPackedDot = "VK_VALVE_shader_mixed_float_dot_product";
+constexpr auto kExternalMemory = "VK_KHR_external_memory_fd";
 constexpr auto kPortabilitySubset = "VK_KHR_portability_subset";
 
 // That extension's structure, which older headers lack.
@@ -96,6 +97,15 @@ Features offered_features(const FeatureChain& chain) {
   return features;
 }
 
+bool can_share_buffers(const Adapter& adapter) {
+  if (!adapter.offers(kExternalMemory)) return false;
+  using enum vk::ExternalMemoryFeatureFlagBits;
+  const vk::ExternalMemoryFeatureFlags offered =
+      adapter.handle.getExternalBufferProperties({.usage = kBufferUsage, .handleType = kSharedByFile})
+          .externalMemoryProperties.externalMemoryFeatures;
+  return (offered & eExportable) && (offered & eImportable);
+}
+
 void read_float_modes(const vk::PhysicalDeviceVulkan12Properties& v12, Capabilities& out) {
   // Where widths cannot be set apart, asking for a mode at one width only is invalid.
   const bool subnormals_apart = v12.denormBehaviorIndependence == vk::ShaderFloatControlsIndependence::eAll;
@@ -118,6 +128,8 @@ void read_properties(Adapter& adapter) {
   if (has_v13) v12.pNext = &v13;
   adapter.handle.getProperties2(&all);
 
+  adapter.uuids.assign(v11.deviceUUID.begin(), v11.deviceUUID.end());
+  adapter.uuids.append(v11.driverUUID.begin(), v11.driverUUID.end());
   Capabilities& out = adapter.capabilities;
   const vk::PhysicalDeviceLimits& limits = all.properties.limits;
   out.name = all.properties.deviceName.data();
@@ -136,6 +148,7 @@ void read_properties(Adapter& adapter) {
   }
   constexpr auto kNeeded = vk::SubgroupFeatureFlagBits::eArithmetic | vk::SubgroupFeatureFlagBits::eShuffle;
   out.features.subgroups = (v11.subgroupSupportedOperations & kNeeded) == kNeeded;
+  out.features.external_memory = can_share_buffers(adapter);
   read_float_modes(v12, out);
   read_heaps(adapter.handle, out);
   out.matrix_units.pinned =
@@ -205,6 +218,7 @@ vk::UniqueDevice create_logical_device(const Adapter& adapter, const Features& f
   if (features.float_atomics) extensions.push_back(kFloatAtomics);
   if (features.cooperative_matrix) extensions.push_back(kCooperativeMatrix);
   if (features.packed_dot) extensions.push_back(kPackedDot);
+  if (features.external_memory) extensions.push_back(kExternalMemory);
   if (with_bfloat16) extensions.push_back(kBfloat16);
   if (adapter.offers(kPortabilitySubset)) extensions.push_back(kPortabilitySubset);
   const float priority = 1;

@@ -21,6 +21,7 @@ struct Features {
   bool cooperative_matrix = false;
   bool packed_dot = false;  // adds the products of two pairs of float16 to a float32
   bool unified_memory = false;
+  bool external_memory = false;  // processes can share a buffer, by a file descriptor
   bool atomic64 = false;
 };
 

@@ -5,9 +5,13 @@
 namespace torch_vk::vulkan {
 
 void BlockPool::add_segment(uint64_t address, uint64_t size) {
+  add_taken_segment(address, size);
+  insert(address, size);
+}
+
+void BlockPool::add_taken_segment(uint64_t address, uint64_t size) {
   segments_.emplace(address, size);
   reserved_ += size;
-  insert(address, size);
 }
 
 std::optional<uint64_t> BlockPool::take(uint64_t size) {

@@ -13,6 +13,8 @@ namespace torch_vk::vulkan {
 class BlockPool {
  public:
   void add_segment(uint64_t address, uint64_t size);
+  // One that is in use as a single block.
+  void add_taken_segment(uint64_t address, uint64_t size);
 
   std::optional<uint64_t> take(uint64_t size);
 

@@ -64,17 +64,33 @@ uint64_t Memory::allocate(uint64_t asked, PoolId pool_id) {
       grow(pool, std::min(round_up(size, kMiB), limit));
     }
     address = pool.take(size);
-    const bool within_limit = stats_.reserved_bytes.current + size < stats_.budget;
-    if (!address) {
-      refuse(size, (within_limit ? "the driver has no more, though the limit is " : "the limit is ") +
-                       in_mib(stats_.budget));
-    }
+    if (!address) refuse_for_lack(size);
   }
+  return hand_out(*address, asked, pool);
+}
+
+uint64_t Memory::allocate_shared(uint64_t asked, const SharedHandle* imported) {
+  const uint64_t size = round_up(asked, kBlockUnit);
+  release_free_segments(&shared_);
+  std::unique_lock lock(mutex_);
+  std::optional<uint64_t> address = add_buffer(size, Placement::kShared, imported);
+  if (!address) {
+    lock.unlock();
+    release_free_segments();
+    lock.lock();
+    address = add_buffer(size, Placement::kShared, imported);
+  }
+  if (!address) refuse_for_lack(size);
+  shared_.add_taken_segment(*address, size);
+  return hand_out(*address, asked, shared_);
+}
+
+uint64_t Memory::hand_out(uint64_t address, uint64_t asked, BlockPool& pool) {
   stats_.blocks.add(1);
-  stats_.allocated_bytes.add(size);
+  stats_.allocated_bytes.add(round_up(asked, kBlockUnit));
   peak_ = std::max(peak_, stats_.allocated_bytes.current);
-  in_use_.emplace(*address, Block{asked, &pool});
-  return *address;
+  in_use_.emplace(address, Block{asked, &pool});
+  return address;
 }
 
 uint64_t Memory::free(uint64_t address) {
@@ -130,11 +146,11 @@ bool Memory::hoards(uint64_t wanted) {
          std::ranges::any_of(releasable_pools(), &BlockPool::has_free_segment);
 }
 
-void Memory::release_free_segments() {
+void Memory::release_free_segments(BlockPool* only) {
   // MoltenVK loses the device if any addressable buffer goes while any work is pending.
   queue_.while_idle([&] {
     const std::scoped_lock lock(mutex_);
-    for (BlockPool* pool : releasable_pools()) {
+    for (BlockPool* pool : only != nullptr ? std::vector{only} : releasable_pools()) {
       for (const uint64_t address : pool->drop_free_segments()) {
         stats_.segments.remove(1);
         stats_.reserved_bytes.remove(segments_.at(address).size());
@@ -176,7 +192,7 @@ BlockPool& Memory::pool_for(uint64_t size, PoolId pool) {
 }
 
 std::vector<BlockPool*> Memory::releasable_pools() {
-  std::vector pools{&small_, &large_};
+  std::vector pools{&small_, &large_, &shared_};
   for (auto& [id, pool] : graph_pools_) {
     if (pool.graphs == 0) pools.push_back(&pool.blocks);
   }
@@ -184,18 +200,28 @@ std::vector<BlockPool*> Memory::releasable_pools() {
 }
 
 bool Memory::grow(BlockPool& pool, uint64_t size) {
-  if (stats_.reserved_bytes.current + size > stats_.budget) return false;
-  try {
-    Buffer buffer(context_, size, Placement::kDevice);
-    const uint64_t address = buffer.address();
-    segments_.emplace(address, std::move(buffer));
-    pool.add_segment(address, size);
-  } catch (const OutOfMemory&) {
-    return false;
-  }
+  const std::optional<uint64_t> address = add_buffer(size, Placement::kDevice);
+  if (address) pool.add_segment(*address, size);
+  return address.has_value();
+}
+
+std::optional<uint64_t> Memory::add_buffer(uint64_t size, Placement placement,
+                                           const SharedHandle* imported) try {
+  if (stats_.reserved_bytes.current + size > stats_.budget) return std::nullopt;
+  Buffer buffer(context_, size, placement, imported);
+  const uint64_t address = buffer.address();
+  segments_.emplace(address, std::move(buffer));
   stats_.segments.add(1);
   stats_.reserved_bytes.add(size);
-  return true;
+  return address;
+} catch (const OutOfMemory&) {
+  return std::nullopt;
+}
+
+void Memory::refuse_for_lack(uint64_t size) {
+  const bool within_limit = stats_.reserved_bytes.current + size < stats_.budget;
+  refuse(size, (within_limit ? "the driver has no more, though the limit is " : "the limit is ") +
+                   in_mib(stats_.budget));
 }
 
 void Memory::refuse(uint64_t size, const std::string& reason) {

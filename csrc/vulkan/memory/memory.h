@@ -16,6 +16,8 @@ class Memory {
 
   // Throws OutOfMemory.
   uint64_t allocate(uint64_t size, PoolId pool);
+  // A buffer of its own, which is never reused, since other processes may still have it. Waits for all work.
+  uint64_t allocate_shared(uint64_t size, const SharedHandle* imported);
   // Returns the size that was asked for, or 0 if no block starts there.
   uint64_t free(uint64_t address);
   void release_cached();
@@ -48,8 +50,12 @@ class Memory {
   std::vector<BlockPool*> releasable_pools();
   bool give_back_unless_held(uint64_t address, const Block& block);
   bool hoards(uint64_t wanted);
-  void release_free_segments();
+  void release_free_segments(BlockPool* only = nullptr);
   bool grow(BlockPool& pool, uint64_t size);
+  std::optional<uint64_t> add_buffer(uint64_t size, Placement placement,
+                                     const SharedHandle* imported = nullptr);
+  uint64_t hand_out(uint64_t address, uint64_t asked, BlockPool& pool);
+  [[noreturn]] void refuse_for_lack(uint64_t size);
   [[noreturn]] void refuse(uint64_t size, const std::string& reason);
 
   const Context& context_;
@@ -57,6 +63,7 @@ class Memory {
   std::mutex mutex_;
   // Apart, so that a small tensor does not keep a large segment from being released.
   BlockPool small_, large_;
+  BlockPool shared_;
   std::map<uint64_t, Buffer> segments_;
   std::map<PoolId, GraphPool> graph_pools_;
   std::unordered_map<uint64_t, Block> in_use_;

@@ -150,6 +150,22 @@ uint64_t Queue::copy(Location to, Location from, uint64_t size, Author author) {
   return number;
 }
 
+void Queue::change_owner(std::span<const vk::Buffer> buffers, Owner owner) {
+  using enum vk::AccessFlagBits;
+  const bool takes = owner == Owner::kThisProcess;
+  const uint32_t ours = context_.adapter.queue_family;
+  std::vector<vk::BufferMemoryBarrier> barriers;
+  for (const vk::Buffer buffer : buffers) {
+    barriers.push_back({.srcAccessMask = eMemoryWrite,
+                        .dstAccessMask = eMemoryRead | eMemoryWrite,
+                        .srcQueueFamilyIndex = takes ? VK_QUEUE_FAMILY_EXTERNAL : ours,
+                        .dstQueueFamilyIndex = takes ? ours : VK_QUEUE_FAMILY_EXTERNAL,
+                        .buffer = buffer,
+                        .size = VK_WHOLE_SIZE});
+  }
+  guarded([&] { open_batch().commands.pipelineBarrier(kCommands, kCommands, {}, {}, barriers, {}); });
+}
+
 uint64_t Queue::flush() {
   return guarded([&] {
     submit();

@@ -36,6 +36,10 @@ class Queue {
   // Returns the number of the batch that holds the copy.
   uint64_t copy(Location to, Location from, uint64_t size, Author author = kNoAuthor);
 
+  // Vulkan shows a shared buffer's contents only to the process that has taken it.
+  enum class Owner : uint8_t { kThisProcess, kOthers };
+  void change_owner(std::span<const vk::Buffer> buffers, Owner owner);
+
   // Submits what is recorded. Returns the number of the last batch.
   uint64_t flush();
 
