@@ -92,20 +92,28 @@ foreach(source IN LISTS torch_sources)
   string(MAKE_C_IDENTIFIER "${folder}" folder)
   set_source_files_properties("${source}" PROPERTIES UNITY_GROUP "${folder}")
 endforeach()
-Python_add_library(_C MODULE WITH_SOABI ${torch_sources})
-set_target_properties(_C PROPERTIES UNITY_BUILD_MODE ${TORCH_VK_UNITY_MODE})
-# PyTorch comes first, as the folder with Vulkan's headers may hold those of another PyTorch.
-target_link_libraries(_C PRIVATE torch vulkan_layer)
-# CMake's own run path leaves out folders inside the source tree, such as .venv/lib.
-set_target_properties(_C PROPERTIES INSTALL_RPATH "${shaderc_folder}")
-target_precompile_headers(_C PRIVATE csrc/precompiled.h)
-if(CMAKE_DISABLE_PRECOMPILE_HEADERS)
-  target_compile_options(_C PRIVATE -include "${PROJECT_SOURCE_DIR}/csrc/precompiled.h")
-endif()
+add_custom_target(_C)
+foreach(name IN LISTS TORCH_BUILDS)
+  set(target library-${name})
+  Python_add_library(${target} MODULE WITH_SOABI ${torch_sources})
+  add_dependencies(_C ${target})
+  # CMake's own run path leaves out folders inside the source tree, such as .venv/lib.
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME _C LIBRARY_OUTPUT_DIRECTORY ${name}
+                        ARCHIVE_OUTPUT_DIRECTORY ${name} DEFINE_SYMBOL ""
+                        UNITY_BUILD_MODE ${TORCH_VK_UNITY_MODE} INSTALL_RPATH "${shaderc_folder}")
+  # PyTorch comes first, as the folder with Vulkan's headers may hold those of another PyTorch.
+  target_link_libraries(${target} PRIVATE torch-${name} vulkan_layer)
+  target_precompile_headers(${target} PRIVATE csrc/precompiled.h)
+  if(CMAKE_DISABLE_PRECOMPILE_HEADERS)
+    target_compile_options(${target} PRIVATE -include "${PROJECT_SOURCE_DIR}/csrc/precompiled.h")
+  endif()
+  install(TARGETS ${target} LIBRARY DESTINATION torch_vk/_libraries/${name})
+endforeach()
 
-file(CONFIGURE OUTPUT built_for.txt CONTENT "${TORCH_BUILD}\n")
-install(TARGETS _C DESTINATION torch_vk)
-install(FILES "${PROJECT_BINARY_DIR}/built_for.txt" DESTINATION torch_vk)
+# A Vulkan driver and its licence, for systems that have none.
+if(DEFINED ENV{TORCH_VK_DRIVER_FOLDER})
+  install(DIRECTORY "$ENV{TORCH_VK_DRIVER_FOLDER}/" DESTINATION torch_vk/_driver)
+endif()
 
 if(TORCH_VK_TESTS)
   find_package(GTest REQUIRED)

@@ -13,6 +13,7 @@ TIDY := clang-tidy --quiet --experimental-custom-checks
 LIBRARIES := build/libraries
 # In the root, Python would import the checkout, which is built for another PyTorch.
 WITH_LIBRARIES := cd tests && $(abspath $(LIBRARIES))/bin/python
+UPSTREAM := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pytorch-tests-2.6
 TORCHVULKAN := build/torchvulkan
 CPP_FILES = $(shell find audit csrc tests/cpp tests/layer shaders -name '*.cpp' -o -name '*.h' -o -name '*.glsl')
 
@@ -27,7 +28,7 @@ endif
 # LLVM's optimiser takes much of a test's time, so runs that repeat others go without it.
 UNOPTIMISED ?= GALLIVM_PERF=nopt
 
-.PHONY: setup demo test test-conformance test-slow test-libraries lint format acceptance conformance
+.PHONY: setup demo test test-conformance test-slow test-libraries test-upstream lint format acceptance conformance
 .PHONY: audit audit-models audit-replay audit-ggml bench bench-compiled scaling sanitize soak cross wheel check-install
 .NOTPARALLEL:
 
@@ -77,6 +78,12 @@ test-libraries: $(LIBRARIES)/.requirements
 	  --no-build-isolation --config-settings build-dir=$(LIBRARIES)/build .
 	$(WITH_LIBRARIES) -m pytest -n $(JOBS) --dist worksteal -m '' integrations integrations/libraries/test_*.py $(ARGS)
 	$(WITH_LIBRARIES) -m torch_vk run -m pytest integrations/libraries $(ARGS)
+
+$(UPSTREAM)/test:
+	scripts/fetch_pytorch_tests.sh $(@D)
+
+test-upstream: setup | $(UPSTREAM)/test
+	$(UNOPTIMISED) $(USUAL) TORCH_VK_TUNE=0 PYTHONPATH=tests $(PYTHON) -m upstream $(UPSTREAM)/test --jobs $(JOBS) $(ARGS)
 
 lint: $(VENV)/.requirements
 	clang-format --dry-run --Werror $(CPP_FILES)
@@ -140,7 +147,7 @@ cross: $(VENV)/.requirements
 	scripts/cross.sh $(JOBS) $(BUILD)
 
 wheel: $(VENV)/.requirements
-	scripts/build_wheel.sh
+	scripts/build_wheel.sh $(TORCH)
 
 check-install: wheel
 	scripts/check_install.sh

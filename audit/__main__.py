@@ -1,13 +1,17 @@
 """Compiles real work with real GPU drivers, prints its figures, and fails if one misses its limit."""
 
 import argparse
+import os
 import re
 import statistics
+import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from audit import gaps, ggml, loops
+from audit import gaps, ggml, intel_loops, loops
 from audit.figures import CASES
+from audit.gauges import ON
 from audit.ledger import STATISTICS, Trace
 from audit.limits import EVERY_GPU, Case, Ggml
 from audit.record import Traces, record
@@ -40,8 +44,10 @@ def describe_kernels(title: str, trace: Trace) -> None:
         )
         if kernel.spirv:
             print(f"  {kernel.spirv.with_suffix('.glsl')}")
-        if "VGPRs" in kernel.statistics:  # only AMD's machine code is read
+        if "VGPRs" in kernel.statistics:
             print(f"  {kernel.machine_code}\n{loops.describe(loops.parse(kernel.machine_code.read_text()))}")
+        if "Max dispatch width" in kernel.statistics:
+            print(f"  {kernel.machine_code}\n  {intel_loops.describe(kernel.machine_code.read_text())}")
     print()
 
 
@@ -72,11 +78,15 @@ def print_figures(
 
 def main() -> int:
     arguments = parse_arguments()
-    traces = {}
-    for gpu in arguments.gpus:
+
+    def record_on(gpu: str) -> Traces:
         names = [case.name for case in arguments.cases if case.runs_on(gpu)]
         print(f"Cases on {gpu}: {len(names)}", file=sys.stderr)
-        traces[gpu] = record("torch_vk", gpu, FOLDER / gpu, names)
+        return record("torch_vk", gpu, FOLDER / gpu, names)
+
+    subprocess.run([ON, "rdna3", "/bin/true"], check=True)  # unpacks the drivers, once
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        traces = dict(zip(arguments.gpus, pool.map(record_on, arguments.gpus), strict=True))
     yardsticks: Traces = {}
     if any(isinstance(figure.limit, Ggml) for case in arguments.cases for figure in case.figures):
         yardsticks = record("ggml", "rdna3", FOLDER / "ggml", list(ggml.YARDSTICKS))

@@ -9,13 +9,17 @@ from torch import linalg
 
 from audit import works
 from audit.limits import (
+    BUSY_XE2,
     FEW_SMALL_PIECES,
     FILLS_DEVICE,
     NO_OPTNONE,
     NO_SCRATCH,
+    NO_SPILLS_IN_LOOPS,
     READS_ONCE,
+    SKIPS_SPILLS,
     SMALL_WORKSPACE,
     STARTS,
+    WIDE_SHUFFLES,
     Case,
     Figure,
     Ggml,
@@ -41,23 +45,52 @@ SQUARE, PROMPT, RAGGED = (4096, 4096, 4096), (1024, 2048, 8192), (2008, 3000, 41
 SHAPES = [SQUARE, PROMPT, RAGGED]
 ONE_ROW = [(1, depth, columns) for _, depth, columns in SHAPES]
 RESNET_LAYERS = [(64, 56), (128, 28), (256, 14), (512, 7)]  # channels, and the side of the image
+LARGE_SIDE, HEADS = 1024, (2, 16, 1024, 64)
 ROWS, MANY = (4096, 4096), 50_000
 
 
 def product(form: str, dtype: torch.dtype, shape: Shape, *figures: Figure, batch: Shape = ()) -> Case:
     name = f"{str(dtype).removeprefix('torch.')} {form}, {' x '.join(map(str, batch + shape))}"
     rows, depth, columns = shape
-    return Case(name, works.product(form, dtype, rows, depth, columns, batch), *figures, NO_SCRATCH)
+    busy = [BUSY_XE2] if dtype in (F16, BF16) and min(shape) >= LARGE_SIDE else []
+    return tiled(name, works.product(form, dtype, rows, depth, columns, batch), *figures, *busy)
 
 
 def layer(name: str, prepare: works.Prepare, *figures: Figure) -> Case:
     return Case(name, prepare, *figures, NO_SCRATCH)
 
 
+def tiled(name: str, prepare: works.Prepare, *figures: Figure) -> Case:
+    return layer(name, prepare, *figures, NO_SPILLS_IN_LOOPS)
+
+
+def on_intel(dtype: torch.dtype) -> list[Case]:
+    """Each kernel in each dtype, since Intel's GPUs have few registers."""
+    prepares = {
+        **{form: works.product(form, dtype, *SQUARE) for form in ("x @ w.T", "x @ w", "x.T @ w")},
+        "odd sides": works.product("x @ w", dtype, 2001, 1003, 2005),
+        "a long sum": works.product("x @ w.T", dtype, 1024, 65536, 1024),
+        "16 rows": works.product("x @ w.T", dtype, 16, 4096, 4096),
+        "convolution": convolution(dtype, 128, 28),
+        "convolution, channels_last": convolution(dtype, 128, 28, layout=LAST),
+        "convolution, input's gradient": convolution(dtype, 128, 28, gradient="input"),
+        "convolution, weight's gradient": convolution(dtype, 128, 28, gradient="weight"),
+        "attention with dropout": call(
+            partial(F.scaled_dot_product_attention, dropout_p=0.1), dtype, *[HEADS] * 3
+        ),
+        **{
+            f"attention {run.__name__}, {n}": attention(run, dtype, n)
+            for run in (call, backward)
+            for n in (64, 128)
+        },
+    }
+    return [Case(f"Intel: {dtype} {name}", it, NO_SPILLS_IN_LOOPS) for name, it in prepares.items()]
+
+
 def both_ways(name: str, dtype: torch.dtype, width: int, *figures: Figure, **options: Any) -> list[Case]:
     passes = {"forward": call, "backward": backward}
     return [
-        layer(f"attention {way}, {name}", attention(run, dtype, width, **options), *figures)
+        tiled(f"attention {way}, {name}", attention(run, dtype, width, **options), *figures)
         for way, run in passes.items()
     ]
 
@@ -95,16 +128,16 @@ PRODUCTS = [
 ]
 
 CONVOLUTIONS = [
-    *(layer(f"convolution, {n} x {s} x {s}", convolution(F32, n, s), LEAN_PATCHES) for n, s in RESNET_LAYERS),
-    layer("convolution, stride 2", convolution(F32, 128, 56, stride=2), LEAN_PATCHES),
-    layer("convolution, input's gradient", convolution(F32, 128, 28, gradient="input"), LEAN_PATCHES),
-    layer("convolution, weight's gradient", convolution(F32, 128, 28, gradient="weight"), LEAN_PATCHES),
-    layer("convolution, 1 x 1", convolution(F32, 512, 28, window=1, outputs=128), LEAN, loads(16)),
-    layer("convolution, depthwise", convolution(F32, 144, 56, groups=144), LEAN_PATCHES),
-    layer("convolution, float16", convolution(F16, 128, 28), LEAN_PATCHES_ON_UNITS, UNITS),
-    layer("convolution, bfloat16", convolution(BF16, 128, 28), LEAN_PATCHES_ON_UNITS, UNITS),
-    layer("convolution, channels_last", convolution(F32, 128, 28, layout=LAST), LEAN_PATCHES, launches(1)),
-    layer(
+    *(tiled(f"convolution, {n} x {s} x {s}", convolution(F32, n, s), LEAN_PATCHES) for n, s in RESNET_LAYERS),
+    tiled("convolution, stride 2", convolution(F32, 128, 56, stride=2), LEAN_PATCHES),
+    tiled("convolution, input's gradient", convolution(F32, 128, 28, gradient="input"), LEAN_PATCHES),
+    tiled("convolution, weight's gradient", convolution(F32, 128, 28, gradient="weight"), LEAN_PATCHES),
+    tiled("convolution, 1 x 1", convolution(F32, 512, 28, window=1, outputs=128), LEAN, loads(16)),
+    tiled("convolution, depthwise", convolution(F32, 144, 56, groups=144), LEAN_PATCHES),
+    tiled("convolution, float16", convolution(F16, 128, 28), LEAN_PATCHES_ON_UNITS, UNITS),
+    tiled("convolution, bfloat16", convolution(BF16, 128, 28), LEAN_PATCHES_ON_UNITS, UNITS),
+    tiled("convolution, channels_last", convolution(F32, 128, 28, layout=LAST), LEAN_PATCHES, launches(1)),
+    tiled(
         "convolution, float16 channels_last",
         convolution(F16, 128, 28, layout=LAST),
         LEAN_PATCHES_ON_UNITS,
@@ -121,8 +154,8 @@ ATTENTION = [
     *both_ways("bfloat16", BF16, 128, UNITS, matrix_units("rdna4")),
     *both_ways("heads of 512", F16, 512, UNITS),
     *both_ways("float32", F32, 64),
-    layer("attention, one query", one_query(8, 8, 128), FILLS_DEVICE),
-    layer("attention, one grouped query", one_query(32, 8, 64), FILLS_DEVICE),
+    tiled("attention, one query", one_query(8, 8, 128), FILLS_DEVICE),
+    tiled("attention, one grouped query", one_query(32, 8, 64), FILLS_DEVICE),
 ]
 
 NORMALISATIONS = [
@@ -146,6 +179,7 @@ LONG_WORK = [
 
 METAL = [
     Case("Metal: broadcast add", call(lambda x, y: x[:, 1:] + y, F32, (64, 65, 64), (64, 1, 1)), NO_OPTNONE),
+    Case("Metal: row sums", call(partial(torch.sum, dim=1), F32, ROWS), WIDE_SHUFFLES),
     Case("Metal: exp", call(torch.exp, F32, ROWS), NO_OPTNONE),
     Case("Metal: random numbers", call(torch.randn_like, F32, ROWS), NO_OPTNONE),
     Case("Metal: float64 product", call(torch.mul, F64, ROWS, ROWS), NO_OPTNONE),
@@ -186,4 +220,19 @@ MODELS = [
     Case("Llama token", works.llama_token, launches(None)),
 ]
 
-CASES = PRODUCTS + CONVOLUTIONS + ATTENTION + NORMALISATIONS + LONG_WORK + METAL + LAUNCH_COUNTS + MODELS
+INTEL = [
+    *(case for dtype in (F16, BF16, F32, F64) for case in on_intel(dtype)),
+    Case("Intel: tuning", works.tuned(works.product("x @ w.T", F32, 2048, 1024, 2048)), SKIPS_SPILLS),
+]
+
+CASES = [
+    *PRODUCTS,
+    *CONVOLUTIONS,
+    *ATTENTION,
+    *NORMALISATIONS,
+    *LONG_WORK,
+    *METAL,
+    *INTEL,
+    *LAUNCH_COUNTS,
+    *MODELS,
+]

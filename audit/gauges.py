@@ -2,11 +2,12 @@
 
 import array
 import functools
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from audit import loops
+from audit import intel_loops, loops
 from audit.ledger import Kernel, Trace
 
 ON = Path(__file__).with_name("on")
@@ -120,6 +121,37 @@ def _counted_bytes(loop: loops.Loop) -> int:
 
 def kernels_in_scratch(trace: Trace) -> int:
     return sum(bool(it.statistic("spills") or it.statistic("scratch")) for it in trace.kernels())
+
+
+def _intel_loops(trace: Trace) -> list[intel_loops.Loop]:
+    """Those that load from tensors."""
+    every = (loop for it in trace.kernels() for loop in intel_loops.parse(it.machine_code.read_text()))
+    found = [loop for loop in every if loop.loads]
+    if not found:
+        raise Uncountable("no loops")
+    return found
+
+
+def scratch_in_loops(trace: Trace) -> int:
+    return max(it.scratch for it in _intel_loops(trace))
+
+
+def matrix_instructions(trace: Trace) -> int:
+    return max(it.matrix for it in _intel_loops(trace))
+
+
+def runs_of_spilling_kernels(trace: Trace) -> int:
+    spilling = [it for it in trace.kernels() if it.statistic("scratch")]
+    if not spilling:
+        raise Uncountable("no kernel spills")
+    return max(sum(launched == it for launched, _ in trace.launches) for it in spilling)
+
+
+def shuffle_width(trace: Trace) -> int:
+    """Below this distance a team's threads swap by shuffles."""
+    text = "".join(_spirv(it).with_suffix(".glsl").read_text() for it in trace.kernels())
+    test = r"= (\d+);\s+bool (\w+) = \w+ < \w+;\s+if \(\2\) \{[^}]*swap_with_neighbour"
+    return min((int(width) for width, _ in re.findall(test, text)), default=1)
 
 
 def launches(trace: Trace) -> int:

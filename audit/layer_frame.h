@@ -51,7 +51,7 @@ inline VkResult create_instance(const VkInstanceCreateInfo* info, const VkAlloca
   if (result != VK_SUCCESS) return result;
   next_of_instance["vkCreateDevice"] = next_instance_function(*out, "vkCreateDevice");
   for (const auto& [name, function] : replacements()) {
-    if (name.starts_with("vkGetPhysicalDevice"))
+    if (name.starts_with("vkGetPhysicalDevice") || name.starts_with("vkEnumerateDevice"))
       next_of_instance[name] = next_instance_function(*out, name.c_str());
   }
   return result;

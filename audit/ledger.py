@@ -10,9 +10,9 @@ from pathlib import Path
 # Each driver has its own name for a statistic.
 STATISTICS = {
     "instructions": ("Instructions", "Instruction count", "Instruction Count"),
-    "registers": ("VGPRs", "Number of GPRs", "GPRs", "Registers used"),
+    "registers": ("VGPRs", "Number of GPRs", "GPRs", "Registers used", "Max live registers"),
     "spills": ("Spilled VGPRs", "Spills to memory", "Spills", "STP Count"),
-    "scratch": ("Scratch size", "SLM size", "Scratch", "STP Count"),
+    "scratch": ("Scratch size", "SLM size", "Scratch", "STP Count", "Scratch Memory Size"),
 }
 
 

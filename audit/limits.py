@@ -7,7 +7,9 @@ from audit import gauges
 from audit.ledger import Trace
 from audit.works import Prepare
 
-EVERY_GPU = ("rdna2", "rdna3", "rdna4", "amd-apu", "apple-m1", "apple-metal", "nvidia-ada", "adreno")
+XE2 = ("lunar-lake", "arc-b580")
+INTEL = ("uhd770", "arc-a770", *XE2)
+EVERY_GPU = ("rdna2", "rdna3", "rdna4", "amd-apu", "apple-m1", "apple-metal", "nvidia-ada", "adreno", *INTEL)
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ def launches(most: int | None) -> Figure:
 
 STARTS = Figure("launches", gauges.launches, 1, EVERY_GPU, is_least=True)
 NO_SCRATCH = Figure("kernels in scratch", gauges.kernels_in_scratch, 0, ("rdna3", "apple-m1", "nvidia-ada"))
+NO_SPILLS_IN_LOOPS = Figure("scratch accesses in loops", gauges.scratch_in_loops, 0, INTEL)
+BUSY_XE2 = Figure("matrix instructions a round", gauges.matrix_instructions, 16, XE2, is_least=True)
+SKIPS_SPILLS = Figure("runs of a spilling candidate", gauges.runs_of_spilling_kernels, 1, ("arc-b580",))
+WIDE_SHUFFLES = Figure("threads that shuffle", gauges.shuffle_width, 32, ("apple-metal",), is_least=True)
 READS_ONCE = Figure("reads of the input", gauges.input_reads, 1)
 FILLS_DEVICE = Figure("workgroups", gauges.most_workgroups, gauges.FULL_DEVICE, is_least=True)
 FEW_SMALL_PIECES = Figure("small launches", gauges.small_launches, 8, ("apple-m1",))

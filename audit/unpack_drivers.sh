@@ -14,6 +14,5 @@ echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${mirror:?t
 apt+=(-o "Dir::Etc::SourceList=$home/sources.list" -o Dir::Etc::SourceParts=/dev/null -o Dir::State::status=/dev/null)
 "${apt[@]}" update
 "${apt[@]}" install --yes --download-only --no-install-recommends \
-  mesa-vulkan-drivers mesa-drm-shim spirv-cross vulkan-tools libvulkan-dev libggml-dev libggml0-backend-vulkan
+  mesa-vulkan-drivers mesa-drm-shim libdrm-dev spirv-cross vulkan-tools libvulkan-dev libggml-dev libggml0-backend-vulkan
 for package in "$home"/cache/archives/*.deb; do dpkg -x "$package" "$home/root"; done
-touch "$home/root/ready"

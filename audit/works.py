@@ -72,6 +72,19 @@ def with_precision(precision: str, prepare: Prepare) -> Prepare:
     return lambda: partial(run, prepare())
 
 
+def tuned(prepare: Prepare) -> Prepare:
+    def run(work: Work) -> None:
+        from torch_vk import _C
+
+        _C.tune_in_full()
+        try:
+            work()
+        finally:
+            _C.set_test_settings(verify_keys=False)
+
+    return lambda: partial(run, prepare())
+
+
 def convolution(
     dtype: torch.dtype,
     channels: int,

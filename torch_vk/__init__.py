@@ -2,11 +2,10 @@
 
 import torch
 
-from torch_vk._build import check_torch_version
+from torch_vk._build import load_library
 
-check_torch_version(torch.__version__, torch._C._has_xpu)
+load_library(torch.__version__, torch._C._has_xpu)
 
-# The library loads only under the PyTorch that it was built for.
 from torch_vk import integrations, vk  # noqa: E402, F401
 from torch_vk._patches.install import install as _install_patches  # noqa: E402
 from torch_vk._redirect import redirect  # noqa: E402

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "expr/logging.h"
 #include "vulkan/queue/dispatch.h"
 #include "vulkan/shader/shader_library.h"
 
@@ -40,11 +41,14 @@ Code::Code(const Signature& signature, const vulkan::Capabilities& capabilities)
 
 Code::~Code() { current_code = outer_; }
 
+std::string Code::word_argument(size_t word) const {
+  const size_t pushed = vulkan::pushed_words(signature.total_words, capabilities.max_push_bytes);
+  return (word < pushed ? "ARGUMENT(" : "SPILLED_ARGUMENT(") + std::to_string(word) + ")";
+}
+
 std::string Code::argument(size_t word, ScalarType dtype) {
   std::vector<std::string> words(4, "0u");
-  const size_t pushed = vulkan::pushed_words(signature.total_words, capabilities.max_push_bytes);
-  for (size_t i = 0; i * 4 < c10::elementSize(dtype); ++i)
-    words[i] = (word + i < pushed ? "ARGUMENT(" : "SPILLED_ARGUMENT(") + std::to_string(word + i) + ")";
+  for (size_t i = 0; i * 4 < c10::elementSize(dtype); ++i) words[i] = word_argument(word + i);
   if (dtype == c10::kInt) return "int(" + words[0] + ")";
   if (dtype == c10::kUInt32) return words[0];
   return call("decode_" + storage_name(dtype), {"uvec4(" + joined(words) + ")"});
@@ -149,6 +153,10 @@ std::string Code::finish() const {
       c10::str("#define WORKGROUP_SIZE ", std::to_string(signature.workgroup_size),
                "\n#define ARGUMENT_WORDS ", std::to_string(signature.total_words), "\n#define PUSHED_WORDS ",
                std::to_string(pushed), "\n#include \"kernels/prelude.glsl\"\n");
+  if (const auto word = signature.log_word) {
+    text += c10::str("#define LOG_ADDRESS uvec2(", word_argument(*word), ", ", word_argument(*word + 1),
+                     ")\n#define LOG_LENGTH ", std::to_string(kLogLength), "u\n");
+  }
   for (const std::string_view file : includes_) text += c10::str("#include \"", file, "\"\n");
   return text + globals_ + function_text("void run()", lines_);
 }

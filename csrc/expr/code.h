@@ -4,6 +4,7 @@
 #include <c10/util/FunctionRef.h>
 
 #include <list>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,9 @@ struct Signature {
   uint32_t workgroup_size;
   size_t scalar_words;
   size_t total_words;
-  bool wide;  // indices are 64-bit
+  bool wide;                            // indices are 64-bit
+  std::optional<size_t> log_word = {};  // where the address of the log of its accesses is
+  int skipped_barrier = -1;             // for tests of that log
 };
 
 class Code {
@@ -32,6 +35,7 @@ class Code {
   const Signature signature;
   const vulkan::Capabilities& capabilities;
   uint32_t subgroup_size = 0;  // that the pipeline must ask for, if any
+  int barriers = 0;
 
   ScalarType index_type() const { return signature.wide ? c10::kLong : c10::kInt; }
 
@@ -65,6 +69,8 @@ class Code {
   std::string finish() const;
 
  private:
+  std::string word_argument(size_t word) const;
+
   Code* const outer_;
   std::vector<std::string_view> includes_;
   std::string globals_;

@@ -1,6 +1,7 @@
 #include "expr/control.h"
 
 #include "expr/code.h"
+#include "expr/logging.h"
 #include "vulkan/base/errors.h"
 #include "vulkan/base/fault_messages.h"
 
@@ -125,7 +126,7 @@ Value bisect(Value begin, Value end, c10::function_ref<Value(Value position)> to
 }
 
 LocalArray::LocalArray(Scope scope, ScalarType type, int64_t length)
-    : name_(code().fresh(compute_type(type))) {
+    : name_(code().fresh(compute_type(type))), scope_(scope), length_(length) {
   const std::string declaration = glsl_type(type) + " " + name_.glsl() + "[" + std::to_string(length) + "];";
   if (scope == kWorkgroup) {
     code().global("shared " + declaration);
@@ -135,12 +136,15 @@ LocalArray::LocalArray(Scope scope, ScalarType type, int64_t length)
 }
 
 Value LocalArray::operator[](Value position) const {
-  return code().define(name_.type(), name_.glsl() + "[" + convert(position, c10::kInt).glsl() + "]");
+  const std::string element = convert(position, c10::kInt).glsl();
+  if (scope_ == kWorkgroup) log_shared_access(LogKind::kSharedRead, {glsl(), length_}, element);
+  return code().define(name_.type(), glsl() + "[" + element + "]");
 }
 
 void LocalArray::set(Value position, Value value) const {
-  const std::string place = name_.glsl() + "[" + convert(position, c10::kInt).glsl() + "]";
-  code().line(place + " = " + convert(value, name_.type()).glsl() + ";");
+  const std::string element = convert(position, c10::kInt).glsl();
+  if (scope_ == kWorkgroup) log_shared_access(LogKind::kSharedWrite, {glsl(), length_}, element);
+  code().line(glsl() + "[" + element + "] = " + convert(value, name_.type()).glsl() + ";");
 }
 
 Value group_index() { return call(code().index_type(), glsl_type(code().index_type()) + "_group", {}); }
@@ -154,6 +158,8 @@ Value swap_with_neighbour(Value own, Value distance) {
 }
 
 void barrier(bool with_tensors) {
+  if (code().barriers++ == code().signature.skipped_barrier) return;
+  log_barrier(LogKind::kBarrier);
   if (with_tensors) code().line("memoryBarrierBuffer();");
   code().line("barrier();");
 }

@@ -77,9 +77,12 @@ class LocalArray {
   Value operator[](Value position) const;
   void set(Value position, Value value) const;
   std::string glsl() const { return name_.glsl(); }
+  int64_t length() const { return length_; }
 
  private:
   Value name_;
+  Scope scope_;
+  int64_t length_;
 };
 
 // This workgroup within the launch, and this thread within the workgroup.

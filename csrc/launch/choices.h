@@ -13,6 +13,7 @@ struct Choices {
   Plan plan = static_cast<Plan>(vulkan::choice_setting("TORCH_VK_PLAN", {"auto", "gpu", "software"}));
   bool checks = vulkan::flag_setting("TORCH_VK_SELF_CHECK", true);
   bool tunes = vulkan::flag_setting("TORCH_VK_TUNE", true);
+  bool sanitizes = vulkan::flag_setting("TORCH_VK_SANITIZE", false);
   bool tunes_in_full = false;  // times every candidate anew, however long that takes
 
   // These let tests reach, with small tensors, the paths that they otherwise could not.
@@ -21,6 +22,7 @@ struct Choices {
   int candidate = -1;           // takes this one of those that fit, counting round and round
   bool short_segments = false;  // long loops are cut as often as they can be
   bool as_if_large = false;     // small tensors get the kernels of large ones
+  int skipped_barrier = -1;     // each sanitized kernel lacks this one
 };
 
 Choices& choices();
@@ -36,7 +38,9 @@ class Trial {
   Trial(const Trial&) = delete;
   Trial& operator=(const Trial&) = delete;
 
-  static void note_launch();
+  static void note_launch(const vulkan::Device& device, const vulkan::Pipeline& pipeline);
+  // The most that a kernel has kept in memory for lack of registers, since the last call on this thread.
+  static uint64_t take_scratch_bytes();
 
  private:
   Uncaptured now_;

@@ -12,6 +12,7 @@
 #include "expr/code.h"
 #include "launch/deferred.h"
 #include "launch/kernel_cache.h"
+#include "launch/sanitizer.h"
 #include "vulkan/base/settings.h"
 
 namespace torch_vk {
@@ -20,7 +21,12 @@ namespace {
 // Leaves room for an index to step past the end of its range.
 constexpr int64_t kLeastWideIndex = (int64_t{1} << 31) - (1 << 24);
 
-enum Tag : uint64_t { kScalarTag = 1ULL << 40, kPointerTag = 2ULL << 40, kAbsentTag = 3ULL << 40 };
+enum Tag : uint64_t {
+  kScalarTag = 1ULL << 40,
+  kPointerTag = 2ULL << 40,
+  kAbsentTag = 3ULL << 40,
+  kLogTag = 4ULL << 40
+};
 
 // How many elements lie from the first to the last, or 0.
 int64_t extent_of(const Operand& operand) {
@@ -179,6 +185,13 @@ std::string Launch::kernel_name() const {
 void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<void()> formula) {
   if (grid.groups == 0) return;
   will_reach(grid.groups * grid.workgroup_size);
+  Graph* const graph = Graph::capturing(location_.index());
+  std::optional<size_t> log_word;
+  if (choices().sanitizes && graph == nullptr) {
+    const uint64_t address = access_log_address(location_);
+    log_word = add_words(&address, sizeof(address));
+    key_.push_back(kLogTag | (choices().skipped_barrier + 1));
+  }
   c10::SmallVector<uint32_t, 64> arguments(words_.begin(), words_.end());
   for (const int64_t number : indices_) {
     arguments.push_back(number);
@@ -189,7 +202,13 @@ void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<voi
   specialize(formula.identity());
   specialize(arguments.size() << 32 | words_.size() << 12 | grid.workgroup_size << 1 | (wide_ ? 1 : 0));
 
-  const Signature signature{name_, grid.workgroup_size, words_.size(), arguments.size(), wide_};
+  const Signature signature{name_,
+                            grid.workgroup_size,
+                            words_.size(),
+                            arguments.size(),
+                            wide_,
+                            log_word,
+                            log_word ? choices().skipped_barrier : -1};
   const Kernel& kernel = find_kernel(location_, key_, signature, formula, [this] { return kernel_name(); });
   arguments.append(table.begin(), table.end());
   const double thread_cost =
@@ -200,9 +219,9 @@ void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<voi
                               static_cast<uint64_t>(grid.groups),
                               thread_cost * grid.workgroup_size,
                               current_author()};
-  if (Graph* const graph = Graph::capturing(location_.index())) return graph->add_launch(work, stream_words_);
-  device_->launch(work);
-  Trial::note_launch();
+  if (graph != nullptr) return graph->add_launch(work, stream_words_);
+  log_word ? launch_sanitized(location_, work, grid.workgroup_size) : device_->launch(work);
+  Trial::note_launch(*device_, *kernel.pipeline);
   static const bool waits = vulkan::flag_setting("TORCH_VK_SYNC", false);
   if (waits) {
     device_->wait(device_->flush(), vulkan::Interruptible::kNo);  // more launches may belong to the operator

@@ -4,11 +4,13 @@
 
 #include "expr/code.h"
 #include "expr/control.h"
+#include "expr/logging.h"
 
 namespace torch_vk {
 namespace {
 
 constexpr double kAccessCost = 8;
+constexpr auto kLoadWords = "load_words_";
 
 const at::Tensor& no_tensor() {
   static const at::Tensor undefined;
@@ -66,7 +68,7 @@ void Pointer::atomic_max(Value offset, Value value) const {
 
 std::string Pointer::load_raw(Value offset, int elements, bool aligned) const {
   const bool in_words = !aligned && elements * c10::elementSize(dtype_) > 4;
-  return code().define_raw(access(in_words ? "load_words_" : "load_", offset, elements, ""));
+  return code().define_raw(access(in_words ? kLoadWords : "load_", offset, elements, ""));
 }
 
 void Pointer::store_raw(Value offset, int elements, const std::string& raw) const {
@@ -109,7 +111,10 @@ std::string Pointer::access(const char* action, Value offset, int elements, cons
   std::vector arguments{address(offset)};
   if (!raw.empty()) arguments.push_back(raw);
   code().add_cost(kAccessCost);
-  return code().call(action + std::to_string(c10::elementSize(dtype_) * elements), arguments);
+  const size_t bytes = c10::elementSize(dtype_) * elements;
+  log_tensor_access(raw.empty() ? LogKind::kRead : LogKind::kWrite, arguments[0], bytes,
+                    std::string_view(action) == kLoadWords ? 4 : bytes);
+  return code().call(action + std::to_string(bytes), arguments);
 }
 
 Value Pointer::apply_lazy_bits(Value value) const {

@@ -77,6 +77,7 @@ PYBIND11_MODULE(_C, m) {
 
   using torch::wrap_pybind_function;
   m.attr("MOST_DEVICES") = vulkan::Device::kMost;
+  m.def("offer_driver", vulkan::Device::offer_driver);
   m.def("device_count", vulkan::Device::count);
   m.def("current_device", current_index);
   m.def("started_devices", started_devices);

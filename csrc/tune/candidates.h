@@ -14,6 +14,8 @@ struct Tiling {
   int buffers = 1;           // a second one saves a barrier in each round
   bool turned = false;       // on matrix units: a factor that lies across k is turned on its way in
   bool wide = false;         // there too: subgroups have the device's larger size
+  bool prefetches =
+      true;  // there too: registers hold the next slice, and the factors of all steps of this one
 };
 
 constexpr auto kTilings = std::to_array<Tiling>({
@@ -25,6 +27,7 @@ constexpr auto kTilings = std::to_array<Tiling>({
     {.grid = {8, 16}, .block = {4, 8}, .depth = 16},
     {.grid = {8, 8}, .block = {4, 4}, .depth = 16},
     {.grid = {4, 16}, .block = {4, 4}, .depth = 16},
+    {.grid = {16, 16}, .block = {2, 4}, .depth = 8},
     {.grid = {8, 8}, .block = {2, 2}, .depth = 8},
 });
 
@@ -40,6 +43,16 @@ constexpr auto kUnitTilings = std::to_array<Tiling>({
     {.grid = {1, 4}, .block = {2, 2}, .depth = 128},
     {.grid = {1, 4}, .block = {1, 1}, .depth = 128},
     {.grid = {2, 2}, .block = {1, 1}, .depth = 64},
+});
+
+// For Intel's Xe2. A subgroup has 128 registers, 8 x 16 sums take eight, and its compiler holds them twice.
+constexpr auto kNarrowUnitTilings = std::to_array<Tiling>({
+    {.grid = {4, 4}, .block = {2, 2}, .depth = 128, .prefetches = false},
+    {.grid = {4, 4}, .block = {2, 2}, .depth = 128, .turned = true, .prefetches = false},
+    {.grid = {4, 4}, .block = {2, 1}, .depth = 128, .prefetches = false},
+    {.grid = {4, 4}, .block = {2, 2}, .depth = 64},
+    {.grid = {2, 4}, .block = {2, 1}, .depth = 64},
+    {.grid = {2, 4}, .block = {1, 1}, .depth = 64},
 });
 
 // A product with a few vectors.
@@ -61,6 +74,7 @@ struct AttentionConfig {
   int columns;         // the most of each row's sums that it holds
   bool keeps = false;  // on matrix units: its queries stay in registers
   bool wide = false;   // there too: subgroups have the device's larger size
+  int keys = 32;       // there too: of a tile, which is the same throughout a list
 };
 
 constexpr int kSweepBlock = 64;
@@ -77,6 +91,19 @@ constexpr auto kUnitAttentionConfigs = std::to_array<AttentionConfig>({
     {.rows = 64, .columns = 128},
     {.rows = 32, .columns = 128, .keeps = true},
     {.rows = 64, .columns = 256},
+});
+
+constexpr auto kNarrowUnitAttentionConfigs = std::to_array<AttentionConfig>({
+    {.rows = 64, .columns = 64},
+    {.rows = 32, .columns = 64},
+    {.rows = 64, .columns = 64, .keeps = true},
+});
+
+// For those with a mask, dropout or wide heads, which would spill.
+constexpr auto kLeanUnitAttentionConfigs = std::to_array<AttentionConfig>({
+    {.rows = 64, .columns = 64, .keys = 16},
+    {.rows = 32, .columns = 64, .keys = 16},
+    {.rows = 64, .columns = 64, .keeps = true, .keys = 16},
 });
 
 }  // namespace torch_vk::tune

@@ -5,6 +5,9 @@ namespace {
 
 constexpr Heuristics kDiscrete;
 
+// Intel's Arc.
+constexpr Heuristics kDiscreteWithFewRegisters{.sum_bytes = 128, .unit_sum_bytes = 256};
+
 // Tiles of 4 x 4 sums beat 8 x 8 on Intel's UHD 620, and ggml turns its large tile off on Apple's GPUs.
 constexpr Heuristics kIntegrated{.tiles_to_fill = 32,
                                  .tiles_to_balance = 64,
@@ -60,7 +63,9 @@ const Heuristics& heuristics(const Launch& launch) {
   if (!launch.plans_for_gpu()) return kSoftware;
   if (choices().as_if_large) return kAsIfLarge;
   if (device.type == vulkan::DeviceType::kSoftware) return kStandIn;
-  return device.mobile ? kMobile : device.type == vulkan::DeviceType::kDiscrete ? kDiscrete : kIntegrated;
+  if (device.mobile) return kMobile;
+  if (device.type != vulkan::DeviceType::kDiscrete) return kIntegrated;
+  return device.few_registers ? kDiscreteWithFewRegisters : kDiscrete;
 }
 
 }  // namespace torch_vk::tune

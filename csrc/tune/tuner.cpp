@@ -27,7 +27,7 @@ bool compiles(c10::function_ref<void(uint32_t)> trial, uint32_t candidate) try {
 }
 
 // The least of each candidate's runs, for as many candidates as there is time for. One that the driver
-// refuses takes for ever.
+// refuses takes for ever, as does one that spills more than the default.
 std::vector<double> race(const Launch& launch, const Candidates& candidates,
                          c10::function_ref<void(uint32_t)> trial) {
   using Clock = std::chrono::steady_clock;
@@ -37,10 +37,15 @@ std::vector<double> race(const Launch& launch, const Candidates& candidates,
   const auto deadline = Clock::now() + std::chrono::duration<double>(heuristics(launch).tuning_seconds);
   std::vector<double> seconds;
   Clock::duration slowest{};
+  uint64_t most_scratch = UINT64_MAX;
   for (const uint32_t candidate : candidates) {
     const auto began = Clock::now();
     if (slowest.count() > 0 && began + slowest > deadline && !choices().tunes_in_full) break;
-    if (!compiles(trial, candidate)) {
+    Trial::take_scratch_bytes();
+    const bool compiled = compiles(trial, candidate);
+    const uint64_t scratch = Trial::take_scratch_bytes();
+    if (compiled && seconds.empty()) most_scratch = scratch;
+    if (!compiled || scratch > most_scratch) {
       seconds.push_back(kInfinity);
       continue;
     }

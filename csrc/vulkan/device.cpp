@@ -54,6 +54,8 @@ struct Device::Parts {
   uint64_t launches_at_start = 0;
 };
 
+void Device::offer_driver(const std::string& library) { set_packaged_driver(library); }
+
 int Device::count() { return std::min(static_cast<int>(adapters().usable.size()), kMost); }
 
 bool Device::is_started(int index) { return index >= 0 && index < kMost && started[index] != nullptr; }
@@ -143,6 +145,10 @@ const Pipeline* Device::pipeline(const std::string& name, const std::string& sou
     counters.compilations.add_since(start);
   }
   return &pipeline;
+}
+
+uint64_t Device::scratch_bytes(const Pipeline& pipeline) const {
+  return parts_->context.scratch_bytes(*pipeline.handle);
 }
 
 void Device::launch(const Dispatch& dispatch) {

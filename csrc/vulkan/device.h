@@ -20,6 +20,8 @@ class Device {
  public:
   static constexpr int kMost = 16;
 
+  // See set_packaged_driver.
+  static void offer_driver(const std::string& library);
   // Zero, not an error, on a machine without Vulkan.
   static int count();
   static bool is_started(int index);
@@ -54,6 +56,7 @@ class Device {
   // The same source gives the same pipeline, which lives as long as the device. A kernel for the matrix
   // units names the size of its subgroups, in its source too.
   const Pipeline* pipeline(const std::string& name, const std::string& source, uint32_t subgroup_size = 0);
+  uint64_t scratch_bytes(const Pipeline& pipeline) const;
   void launch(const Dispatch& dispatch);
   uint64_t launch_count() const;
 

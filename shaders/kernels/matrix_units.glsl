@@ -19,6 +19,7 @@
 #define LOAD_RIGHT(matrix, array, first, pitch, order) coopMatLoad(matrix, array, first, pitch, order)
 #define LOAD_SUMS(matrix, array, first, pitch) coopMatLoad(matrix, array, first, pitch, BY_ROWS)
 #define STORE_SUMS(matrix, array, first, pitch) coopMatStore(matrix, array, first, pitch, BY_ROWS)
+#define FIRST_SUM(matrix) matrix[0]
 #define CLEAR_SUMS(matrix) matrix = SumMatrix(Sum(0))
 #define SCALE_SUMS(matrix, factors) matrix *= factors
 #define ADD_PRODUCT(matrix, left, right) matrix = coopMatMulAdd(left, right, matrix)

@@ -41,6 +41,7 @@ struct SumMatrix {
   EACH(HELD) matrix.at[n] = array[first + (TOP + n) * pitch + COLUMN]
 #define STORE_SUMS(matrix, array, first, pitch) \
   EACH(HELD) array[first + (TOP + n) * pitch + COLUMN] = matrix.at[n]
+#define FIRST_SUM(matrix) matrix.at[0]
 #define CLEAR_SUMS(matrix) EACH(HELD) matrix.at[n] = Sum(0)
 #define SCALE_SUMS(matrix, factors) EACH(HELD) matrix.at[n] *= factors.at[n]
 #define ADD_PRODUCT(matrix, left, right)                                                           \

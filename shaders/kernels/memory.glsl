@@ -28,12 +28,26 @@ uvec4 load_4(uvec2 address) { return uvec4(Bytes4(address).data, 0u, 0u, 0u); }
 uvec4 load_8(uvec2 address) { return uvec4(Bytes8(address).data, 0u, 0u); }
 uvec4 load_16(uvec2 address) { return Bytes16(address).data; }
 
+#ifdef ASSUMES_ALIGNED_VECTORS
+
+layout(buffer_reference, buffer_reference_align = 4) buffer Words { uint first, second, third, fourth; };
+
+uvec4 load_words_8(uvec2 address) { return uvec4(Words(address).first, Words(address).second, 0u, 0u); }
+uvec4 load_words_16(uvec2 address) {
+  Words words = Words(address);
+  return uvec4(words.first, words.second, words.third, words.fourth);
+}
+
+#else
+
 // Aligned only to a word. Some GPUs still take these in one access; the others split them.
 layout(buffer_reference, buffer_reference_align = 4) buffer Words2 { uvec2 data; };
 layout(buffer_reference, buffer_reference_align = 4) buffer Words4 { uvec4 data; };
 
 uvec4 load_words_8(uvec2 address) { return uvec4(Words2(address).data, 0u, 0u); }
 uvec4 load_words_16(uvec2 address) { return Words4(address).data; }
+
+#endif
 
 void store_4(uvec2 address, uvec4 raw) { Bytes4(address).data = raw.x; }
 void store_8(uvec2 address, uvec4 raw) { Bytes8(address).data = raw.xy; }

@@ -29,6 +29,14 @@ TEST(Quirks, AmdsUnitsTake32LanesAndMayTry64) {
   EXPECT_EQ(device.matrix_units.wide_subgroup_size, 64U);
 }
 
+TEST(Quirks, ApplesSubgroupsAreWiderThanMoltenVkGuesses) {
+  for (const auto& [vendor, narrowest] : {std::pair(0x106BU, 32U), std::pair(0x8086U, 4U)}) {
+    Capabilities device{.subgroup_sizes = {4, 8, 16, 32}};
+    apply_device_quirks({vendor, vk::DriverId::eMoltenvk, false}, device);
+    EXPECT_EQ(device.subgroup_sizes.front(), narrowest);
+  }
+}
+
 TEST(Quirks, OnlyListedCardsAreSlowInFloat64) {
   const auto is_slow = [](uint32_t vendor, const char* name) {
     Capabilities device{.name = name, .subgroup_sizes = {32}};

@@ -112,3 +112,10 @@ def test_half_precision(settings, stand_in):
 def test_candidates_and_segments(settings, stand_in):
     arguments = ["-m", "", "-k", "units or scaled", HERE / "test_candidates.py"]
     python("-m", "pytest", *arguments, TORCH_VK_STAND_IN=stand_in, **settings | {"TORCH_VK_SELF_CHECK": "0"})
+
+
+@slow
+@pytest.mark.parametrize("stand_in", ["rdna3", "xe2"])
+def test_no_kernel_has_a_hazard(settings, stand_in):
+    arguments = ["-m", "", "-k", "units", HERE / "test_sanitizer.py"]
+    python("-m", "pytest", *arguments, TORCH_VK_STAND_IN=stand_in, **settings | {"TORCH_VK_SELF_CHECK": "0"})

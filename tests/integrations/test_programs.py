@@ -82,7 +82,7 @@ def test_each_name_of_cuda_mps_and_amp_works_or_is_refused():
 
 
 def test_a_cpu_program_passes_after_the_import_and_starts_no_device():
-    python(PROGRAMS / "cpu_only.py", "everyday", "forks")
+    python(PROGRAMS / "cpu_only.py", "everyday", *(["forks"] if hasattr(os, "fork") else []))
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 // A Vulkan layer that makes lavapipe misbehave as real drivers do. The variable MISBEHAVIOUR names the way,
 // and is read at each call, so a program can set it once it is under way.
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
@@ -35,6 +36,24 @@ void misreport(VkPhysicalDeviceProperties& it) {
   if (does("small_heap")) it.deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
   if (does("few_threads")) it.limits.maxComputeWorkGroupInvocations = 128;
   if (does("as_old_lavapipe")) it.driverVersion = 1;
+  if (does("as_intel")) it.vendorID = 0x8086;
+  if (does("hides_subgroup_sizes")) it.apiVersion = VK_API_VERSION_1_2;
+}
+
+void first_properties(VkPhysicalDevice gpu, VkPhysicalDeviceProperties* out) {
+  NEXT_OF_INSTANCE(vkGetPhysicalDeviceProperties)(gpu, out);
+  misreport(*out);
+}
+
+VkResult extensions(VkPhysicalDevice gpu, const char* layer_name, uint32_t* count,
+                    VkExtensionProperties* out) {
+  const VkResult result = NEXT_OF_INSTANCE(vkEnumerateDeviceExtensionProperties)(gpu, layer_name, count, out);
+  if (out == nullptr || !does("hides_subgroup_sizes")) return result;
+  const auto tells_sizes = [](const VkExtensionProperties& it) {
+    return std::string_view(it.extensionName) == VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME;
+  };
+  *count = std::remove_if(out, out + *count, tells_sizes) - out;
+  return result;
 }
 
 void properties(VkPhysicalDevice gpu, VkPhysicalDeviceProperties2* out) {
@@ -163,6 +182,8 @@ VkResult create_shader(VkDevice device, const VkShaderModuleCreateInfo* info,
 
 layer::Functions layer::replacements() {
   return {{"vkGetPhysicalDeviceProperties2", as_any(properties)},
+          {"vkGetPhysicalDeviceProperties", as_any(first_properties)},
+          {"vkEnumerateDeviceExtensionProperties", as_any(extensions)},
           {"vkGetPhysicalDeviceMemoryProperties", as_any(heaps)},
           {"vkGetPhysicalDeviceMemoryProperties2", as_any(heaps_and_budgets)},
           {"vkGetBufferMemoryRequirements", as_any(requirements)},

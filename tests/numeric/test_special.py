@@ -121,3 +121,15 @@ def test_incomplete_gamma_of_huge_shapes():
     shapes = torch.tensor([1e5, 1e8, 1e12], dtype=torch.float64)[:, None]
     points = shapes + shapes.sqrt() * torch.tensor([-2, -0.5, 0, 1, 3])
     check(special.gammainc, shapes, torch.cat([points, shapes / 2, shapes * 2], 1), rtol=1e-8, atol=0)
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+def test_a_high_degree_is_cut_into_several_submissions(on_device):
+    x = torch.linspace(-0.9, 0.9, 1 << 10).to("vk")
+    # The host cannot know that a degree on the device is low.
+    degree = torch.tensor(5, device="vk") if on_device else 1 << 15
+    torch.vk.synchronize()
+    before = torch.vk.stats()["submissions"]
+    torch.special.legendre_polynomial_p(x, degree)
+    torch.vk.synchronize()
+    assert torch.vk.stats()["submissions"] - before > 1

@@ -166,3 +166,8 @@ def test_double_precision_quotients_at_the_ends_of_the_range():
         numbers = (directions * size).to("vk")
         assert_same(numbers[:, None] / numbers, directions[:, None] / directions)
         assert_same(numbers.sgn(), directions.sgn())
+
+
+def test_logaddexp_of_two_infinite_terms_points_between_them():
+    a, b = (torch.tensor([complex(torch.inf, angle)], device="vk") for angle in (0.25, 1.0))
+    assert_same(torch.view_as_real(torch.logaddexp(a, b)), torch.tensor([[torch.inf, 0.625]]))

@@ -4,7 +4,7 @@ import time
 
 import pytest
 import torch
-from support import assert_same, sample
+from support import assert_same, needs_fork, sample
 from torch.utils.data import DataLoader, TensorDataset
 
 
@@ -159,7 +159,9 @@ def test_data_loader_with_workers_and_pinning():
 
 
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+@needs_fork
 def test_a_forked_worker_that_touches_the_device_gets_an_error():
-    loader = DataLoader(TensorDataset(sample(4, 3).to("vk")), num_workers=1, timeout=60)
+    data = TensorDataset(sample(4, 3).to("vk"))
+    loader = DataLoader(data, num_workers=1, timeout=60, multiprocessing_context="fork")
     with pytest.raises(RuntimeError, match="fork"):
         next(iter(loader))

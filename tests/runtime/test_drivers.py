@@ -186,6 +186,55 @@ print(same_bits.differing("vk"), terms.sum().item())
     assert f"#define WIDE_PRODUCT_IN_{form} 1" in next(dump.glob("sum*.glsl")).read_text()
 
 
+def test_metal_loads_what_is_aligned_only_to_a_word_by_words(misbehaving, tmp_path):
+    script = """
+x = torch.arange(32 * 50.0).view(32, 50) % 7
+print(torch.equal((x.to("vk") @ x.to("vk").T).cpu(), x @ x.T))
+"""
+    settings = {"TORCH_VK_PLAN": "gpu", "TORCH_VK_DUMP": str(tmp_path / "dump")}
+    assert misbehaving(script, "as_moltenvk", **settings) == "True"
+    source = next((tmp_path / "dump").glob("mm-tiled*.glsl")).read_text()
+    assert "#define ASSUMES_ALIGNED_VECTORS 1" in source and "= load_words_" in source
+
+
+def test_metal_gets_each_profiled_kernel_in_a_submission_of_its_own(misbehaving):
+    script = """
+x = torch.ones(4, device="vk")
+with torch.profiler.profile():
+    before = torch.vk.stats()["submissions"]
+    for _ in range(10):
+        x += 1
+    print(torch.vk.stats()["submissions"] - before >= 9, x.tolist())
+"""
+    assert misbehaving(script, "as_moltenvk") == "True [11.0, 11.0, 11.0, 11.0]"
+
+
+def test_a_driver_that_hides_its_subgroup_sizes_may_have_narrow_ones(misbehaving):
+    script = """
+print(torch.vk.get_device_capability()["sub_group_sizes"][0], torch.ones(4, 999, device="vk").sum(1).tolist())
+"""
+    assert misbehaving(script, "hides_subgroup_sizes", TORCH_VK_PLAN="gpu") == f"4 {[999.0] * 4}"
+
+
+def test_the_forms_for_few_registers_give_the_cpus_answers(misbehaving):
+    script = """
+from torch.nn.functional import scaled_dot_product_attention as attend
+torch.manual_seed(0)
+torch_vk._C.set_test_settings(as_if_large=True)
+for dtype in (torch.float32, torch.float64):
+    x, w = torch.randn(2, 2, 70, 40, dtype=dtype), torch.randn(40, 90, dtype=dtype)
+    for run in (lambda x, w: attend(x, x, x, is_causal=True), torch.matmul, lambda x, w: x[0, 0, :11] @ w):
+        results = []
+        for device in ("cpu", "vk"):
+            leaf = x.to(device, copy=True).requires_grad_()
+            out = run(leaf, w.to(device))
+            results.append([it.cpu() for it in (out, *torch.autograd.grad(out.sin().sum(), leaf))])
+        torch.testing.assert_close(*results, rtol=1e-4, atol=1e-3 if dtype == torch.float32 else 1e-10)
+print("agree")
+"""
+    assert misbehaving(script, "as_intel", TORCH_VK_PLAN="gpu", TORCH_VK_SELF_CHECK="0") == "agree"
+
+
 def test_a_backward_pass_on_another_accelerator_names_its_remedy():
     script = """
 torch_vk._patches.backward_errors.explain()

@@ -1,13 +1,17 @@
 """Start-up, settings, forks and exit: what needs a process of its own."""
 
+import os
+import shutil
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 import torch
-from support import run_python
+from launching import python
+from support import needs_fork, run_python
 
-from torch_vk._build import check_torch_version
+from torch_vk._build import PACKAGE, library_folder
 
 pytestmark = pytest.mark.once
 
@@ -54,17 +58,17 @@ os.environ["TORCH_VK_DISABLE"] = " Float64, INT64,"
 (torch.ones(1, device="vk") + 1).item()
 print(torch.vk.get_device_capability())
 """
-    folders = {"TORCH_VK_CACHE": f" {tmp_path}/cache ", "TORCH_VK_DUMP": f"{tmp_path}/a dump"}
+    folders = {"TORCH_VK_CACHE": f" {tmp_path}/cache ", "TORCH_VK_DUMP": f"{tmp_path}/a dump, 田中"}
     output = output_of(script, TORCH_VK_DISABLE="float46", TORCH_VK_SELF_CHECK="", **folders)
     assert "TORCH_VK_DISABLE: unknown value 'float46'; choose from float64, int64," in output
     assert "'has_fp64': False" in output
     assert "'has_int64': False" in output
     assert output.count("software renderer") == ("'type': 'cpu'" in output)
-    assert {path.suffix for path in (tmp_path / "a dump").glob("add-*")} == {".glsl", ".spv"}
+    assert {path.suffix for path in (tmp_path / "a dump, 田中").glob("add-*")} == {".glsl", ".spv"}
     assert any((tmp_path / "cache").iterdir())
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="there is no fork")
+@needs_fork
 def test_a_forked_child_is_told_to_use_spawn_and_exit_waits_for_work_in_flight():
     script = """
 import os, sys
@@ -83,9 +87,27 @@ for _ in range(20):
     assert "'spawn'" in output_of(script)
 
 
-def test_another_pytorch_minor_version_says_how_to_rebuild():
-    check_torch_version(torch.__version__, torch._C._has_xpu)
-    with pytest.raises(ImportError, match="with XPU"):
-        check_torch_version(torch.__version__, not torch._C._has_xpu)
-    with pytest.raises(ImportError, match=r"but 2\.3\.0 is installed.*pip install"):
-        check_torch_version("2.3.0", torch._C._has_xpu)
+def test_the_library_for_this_pytorch_is_picked_or_the_error_says_how_to_rebuild(tmp_path):
+    for name in ("2.11", "2.14", "2.14-xpu"):
+        (tmp_path / "_libraries" / name).mkdir(parents=True)
+    assert library_folder("2.14.1+cu130", False, tmp_path).name == "2.14"
+    assert library_folder("2.14.0+xpu", True, tmp_path).name == "2.14-xpu"
+    with pytest.raises(
+        ImportError, match=r"2\.11, 2\.14, 2\.14-xpu, but 2\.11-xpu is installed.*pip install"
+    ):
+        library_folder("2.11.0", True, tmp_path)
+
+
+@pytest.mark.skipif("SWIFTSHADER_ICD" not in os.environ, reason="needs a driver that is one file")
+@pytest.mark.parametrize("system_has_one", [False, True])
+def test_a_driver_in_the_package_serves_a_system_without_one(tmp_path, system_has_one):
+    package = shutil.copytree(PACKAGE, tmp_path / "田中" / "torch_vk")
+    (package / "_driver").mkdir()
+    shutil.copy(Path(os.environ["SWIFTSHADER_ICD"]).with_name("libvk_swiftshader.so"), package / "_driver")
+    script = """
+import torch, torch_vk
+print(torch.vk.get_device_name(), torch.arange(5.0, device="vk").double().sum().item())
+"""
+    settings = {} if system_has_one else {"VK_DRIVER_FILES": "/no/such/driver.json"}
+    printed = python("-c", script, cwd=package.parent, **settings).stdout
+    assert (torch.vk.get_device_name() if system_has_one else "SwiftShader") in printed and "10.0" in printed

@@ -66,7 +66,7 @@ class Graph:
 
     def debug_dump(self, debug_path: str) -> None:
         """Writes a line for each command."""
-        Path(debug_path).write_text(self._graph.describe())
+        Path(debug_path).write_text(self._graph.describe(), encoding="utf-8")
 
     def instantiate(self) -> None:
         """A graph is ready when its capture ends."""

@@ -6,11 +6,33 @@
 #include <chrono>
 
 #include "backend/runtime/devices.h"
+#include "backend/runtime/torch_versions.h"
 
 #ifndef KINETO_NAMESPACE
 #define KINETO_NAMESPACE libkineto
 #endif
 #include <kineto/output_base.h>
+
+#if TORCH_VK_HAS_PROFILER_REGISTRY
+#ifndef USE_KINETO
+#define USE_KINETO
+#endif
+#include <torch/csrc/profiler/standalone/privateuse1_profiler.h>
+#endif
+
+// On Windows PyTorch exports nothing of Kineto, so these serve the events that this library makes. Those
+// have no metadata.
+void libkineto::GenericTraceActivity::log(ActivityLogger& logger) const {
+  logger.handleGenericActivity(*this);
+}
+#if !TORCH_VK_KINETO_INLINES_METADATA
+// NOLINTBEGIN(readability-const-return-type): Kineto's declarations
+const std::string libkineto::GenericTraceActivity::getMetadataValue(const std::string& /*key*/) const {
+  return {};
+}
+const std::string libkineto::GenericTraceActivity::metadataJson() const { return {}; }
+// NOLINTEND(readability-const-return-type)
+#endif
 
 namespace torch_vk {
 namespace {
@@ -167,7 +189,12 @@ class OperatorTimer final : public torch::profiler::impl::ProfilerStubs {
 };
 
 [[maybe_unused]] const bool profilers_registered = [] {
-  libkineto::api().registerProfilerFactory([] { return std::make_unique<TraceSource>(); });
+  [[maybe_unused]] const auto make_source = [] { return std::make_unique<TraceSource>(); };
+#if TORCH_VK_HAS_PROFILER_REGISTRY
+  torch::profiler::impl::PrivateUse1ProfilerRegistry::instance().registerFactory(make_source);
+#elif !defined(_WIN32)
+  libkineto::api().registerProfilerFactory(make_source);
+#endif
   torch::profiler::impl::registerPrivateUse1Methods(new OperatorTimer());
   return true;
 }();

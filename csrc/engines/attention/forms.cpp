@@ -22,14 +22,18 @@ double work_of(const Problem& problem) {
          static_cast<double>(std::max<int64_t>(problem.rows(), 32));
 }
 
-c10::ArrayRef<tune::AttentionConfig> candidates_of(Form::Kind kind) {
-  return kind == Form::kOnUnits ? c10::ArrayRef<tune::AttentionConfig>(tune::kUnitAttentionConfigs)
-                                : tune::kAttentionConfigs;
+c10::ArrayRef<tune::AttentionConfig> candidates_of(const Launch& launch, const Problem& problem,
+                                                   Form::Kind kind) {
+  constexpr int64_t kWidestRoomyHead = 128;
+  if (kind != Form::kOnUnits) return tune::kAttentionConfigs;
+  if (!matmul::has_narrow_units(launch)) return tune::kUnitAttentionConfigs;
+  const bool plain = !problem.mask.defined() && problem.dropout == 0 && problem.widest() <= kWidestRoomyHead;
+  return plain ? tune::kNarrowUnitAttentionConfigs : tune::kLeanUnitAttentionConfigs;
 }
 
 // Those that fit and differ. With few queries, the lowest tiles come first.
 tune::Candidates candidates_for(const Launch& launch, const Problem& problem, Form::Kind kind) {
-  const c10::ArrayRef<tune::AttentionConfig> all = candidates_of(kind);
+  const c10::ArrayRef<tune::AttentionConfig> all = candidates_of(launch, problem, kind);
   const bool roomy = launch.capabilities().max_shared_bytes >= 1 << 15;
   tune::Candidates candidates;
   for (uint32_t candidate = 0; candidate < all.size(); ++candidate) {
@@ -84,8 +88,8 @@ matmul::FactorLayout layout_of(const at::Tensor& vectors, const Problem& problem
 struct LongSweeps {
   LongSweeps(const Launch& launch, const Problem& problem, Form::Kind kind) {
     Launch probe = launch;
-    const Spans spans(probe, {kind, candidates_of(kind)[0]}, problem.query.scalar_type(), problem.rows(),
-                      problem.value.size(3));
+    const Spans spans(probe, {kind, candidates_of(launch, problem, kind)[0]}, problem.query.scalar_type(),
+                      problem.rows(), problem.value.size(3));
     const int64_t keys = problem.key.size(2);
     const int64_t features = problem.query.size(3) + problem.value.size(3);
     // Other candidates have up to twice the rows, and twice the columns.
@@ -174,9 +178,9 @@ Form choose_form(const char* name, const Problem& problem, const Saved& saved, P
       launch, key_of(name, problem, kind, rows > tune::kSweepBlock ? 1 : 0, problem.causal ? 1 : 0),
       candidates_for(launch, problem, kind), work_of(problem), [&](uint32_t candidate) {
         const auto [shorter, its_saved] = beginning_of(problem, saved, tune::heuristics(launch).trial_work);
-        pass(shorter, its_saved, {kind, candidates_of(kind)[candidate]});
+        pass(shorter, its_saved, {kind, candidates_of(launch, problem, kind)[candidate]});
       });
-  const Form form{kind, candidates_of(kind)[candidate]};
+  const Form form{kind, candidates_of(launch, problem, kind)[candidate]};
   tune::TuningKey checked = key_of(name, problem, kind, rows_class(problem), candidate);
   const LongSweeps sweeps(launch, problem, kind);
   int64_t forms = (sweeps.in_runs ? 2 : 0) + (sweeps.in_segments ? 1 : 0);

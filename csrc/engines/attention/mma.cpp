@@ -8,7 +8,6 @@ namespace torch_vk::attention {
 namespace {
 
 constexpr int kLargestUnit = 16;
-constexpr int kOthersOnUnits = 32;
 
 }  // namespace
 
@@ -23,7 +22,7 @@ bool fits_units(const Launch& launch, ScalarType dtype, int64_t features, bool w
   // Each thread weighs whole packs of one row.
   const int across = unit.threads / unit.rows;
   return std::max({unit.rows, unit.columns, unit.depth}) <= kLargestUnit && across >= 1 &&
-         across <= std::min(kOthersOnUnits / unit.width, device.native.shuffle_width) &&
+         across <= std::min(tune::AttentionConfig().keys / unit.width, device.native.shuffle_width) &&
          std::cmp_less_equal(across * tune::kSweepBlock, device.max_workgroup_size) &&
          device.max_shared_bytes >= kSharedBytes;
 }
@@ -38,7 +37,7 @@ Spans::Spans(Launch& launch, const Form& form, ScalarType dtype, int64_t rows, i
     const matmul::UnitShape unit(launch.capabilities(), this->dtype, wide);
     down = form.config.rows;
     across = unit.threads / unit.rows;
-    other = kOthersOnUnits / across;
+    other = form.config.keys / across;
     const int64_t some = std::max<int64_t>(width, 1);
     columns = ceil_div(some, ceil_div(some, form.config.columns) * kLargestUnit) * kLargestUnit;
   } else if (kind == Form::kStaged) {
@@ -51,11 +50,15 @@ Spans::Spans(Launch& launch, const Form& form, ScalarType dtype, int64_t rows, i
     } else if (rows > down) {
       own = other;
       down = form.config.rows / 4;
+      if (launch.capabilities().few_registers) {
+        across *= 2;
+        other /= 2;
+      }
     }
     if (width > columns && type == c10::kFloat) columns = form.config.columns;
   }
   column = width == 0 ? 0 : static_cast<int>(columns / across);
-  launch.specialize_all({kind, static_cast<int>(dtype), keeps, wide, down, own, column});
+  launch.specialize_all({kind, static_cast<int>(dtype), keeps, wide, down, own, other, column});
 }
 
 double Spans::step_cost(const Launch& launch, int64_t features) const {

@@ -227,6 +227,14 @@ Value Sweep::kept(const Row& row) const {
   return dropout_.kept(at[0], at[1], at[2], at[3], spans_.other);
 }
 
+// A row's last pack reaches into its spare room.
+Array Sweep::writes_pairs(const at::Tensor& matrix) {
+  if (!matrix.defined()) return writes(matrix);
+  c10::DimVector sizes(matrix.sizes());
+  sizes.back() = static_cast<int64_t>(vulkan::round_up(sizes.back(), 16 / matrix.itemsize()));
+  return writes(matrix.as_strided(sizes, matrix.strides()));
+}
+
 void Sweep::store_pairs(const Array& matrix, const Row& row,
                         c10::function_ref<Value(Value pair)> number) const {
   if (!matrix.defined()) return;

@@ -34,6 +34,9 @@ class Sweep : public Launch {
   Features query_features(const at::Tensor& tensor);
   Features key_features(const at::Tensor& tensor);
 
+  // For a matrix from new_pair_matrix, which may be absent.
+  Array writes_pairs(const at::Tensor& matrix);
+
   bool in_runs() const { return earlier_runs_.defined(); }
 
   void run(Keyed<void(const AttentionMma&)> formula);
@@ -59,7 +62,7 @@ class Sweep : public Launch {
   Value kept(const Row& row) const;
   Value dropped(Value number, Value kept, Value j) const { return dropout_.apply(number, kept, j); }
 
-  // Into a matrix from new_pair_matrix, which may be absent.
+  // Into an array from writes_pairs.
   void store_pairs(const Array& matrix, const Row& row, c10::function_ref<Value(Value pair)> number) const;
   // These take an array from shares_of.
   void store_sums(const Array& result) const;

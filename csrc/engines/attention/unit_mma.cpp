@@ -112,7 +112,7 @@ class UnitTiles final : public AttentionMma {
       });
     }
     unroll(columns,
-           [&](Value j) { dots.store(j, corners_, corner() + j * literal(unit_.columns), pitch()); });
+           [&](Value j) { dots.store(j, unit_, corners_, corner() + j * literal(unit_.columns), pitch()); });
     matmul::subgroup_barrier();
     Value own_scale;
     if (scaled_) code().insert_before(before_sweep_, [&] { own_scale = own.bound(row_) * (1 / kTop); });
@@ -162,8 +162,9 @@ class UnitTiles final : public AttentionMma {
     outside_main_loop([&] {
       // A rolled loop keeps the body in one copy.
       loop(0, literal(sum_count()), [&](Value j) {
-        unroll(sum_count(),
-               [&](Value held) { when(held == j, [&] { sums_.store(held, corners_, corner(), pitch()); }); });
+        unroll(sum_count(), [&](Value held) {
+          when(held == j, [&] { sums_.store(held, unit_, corners_, corner(), pitch()); });
+        });
         matmul::subgroup_barrier();
         each_own_column([&](Value column, Value place) {
           const Value sum = corners_[place];
@@ -200,7 +201,7 @@ class UnitTiles final : public AttentionMma {
       each_own_column([&](Value /*column*/, Value place) { corners_.set(place, ratio); });
       matmul::subgroup_barrier();
       const Fragments ratios(Fragments::kSum, 1);
-      ratios.load(0, corners_, corner(), pitch());
+      ratios.load(0, unit_, corners_, corner(), pitch());
       matmul::subgroup_barrier();
       unroll(sum_count(), [&](Value j) { sums_.scale(j, ratios); });
       states_.set(kRowUnit, raised);

@@ -39,8 +39,8 @@ void Pointwise::operator()(at::TensorIteratorBase& iter, c10::ArrayRef<c10::Scal
     const bool unrounded = scalars == kSecondUnrounded && i == 1 && iter.is_scalar(iter.noutputs() + i);
     input_dtypes.push_back(unrounded ? precise : common);
   }
-  if (FormulaTracer::try_note(*this, iter, input_dtypes, arguments, precise)) return;
-  if (PointwiseBatch::try_add(*this, iter, input_dtypes, arguments, precise)) return;
+  if (repeats == 1 && FormulaTracer::try_note(*this, iter, input_dtypes, arguments, precise)) return;
+  if (repeats == 1 && PointwiseBatch::try_add(*this, iter, input_dtypes, arguments, precise)) return;
 
   Map map(name, iter.output_base(0));
   Values values;
@@ -52,14 +52,15 @@ void Pointwise::operator()(at::TensorIteratorBase& iter, c10::ArrayRef<c10::Scal
   map.specialize(formula.identity());
   map.specialize(common);
 
-  map.run([&] {
+  const auto store_results = [&] {
     const Values results = formula(common, values);
     for (size_t i = 0; i < outputs.size(); ++i) {
       // As on the CPU, a result takes the common dtype before that of `out=`.
       const bool rounds = widens && results[i].type() == compute_type(common);
       outputs[i].store(rounds ? cast(results[i], common) : results[i]);
     }
-  });
+  };
+  map.run(store_results, repeats);
 }
 
 }  // namespace torch_vk

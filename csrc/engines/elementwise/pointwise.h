@@ -52,6 +52,7 @@ struct Pointwise {
   Dtypes dtypes;
   PointwiseFormula formula;  // of the inputs, cast to their common dtype, and then of the scalars
   Scalars scalars = kRounded;
+  int64_t repeats = 1;  // of a long loop in the formula, which then gets a kernel of its own
 
   void operator()(at::TensorIteratorBase& iter, c10::ArrayRef<c10::Scalar> arguments = {}) const;
 };

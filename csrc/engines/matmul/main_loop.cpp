@@ -42,25 +42,30 @@ void MainLoop::fetch(Value first_k, Value end, Value buffer) const {
 void MainLoop::sweep(Value begin, Value end) const {
   const Value depth = literal(size_.depth);
   const Value last_whole = minimum(end, whole_until_) - depth;
+  Variable buffer(0);
+  const auto fetch_slice = [&](Value first_k) {
+    when(
+        first_k <= last_whole, [&] { fetch(first_k, {}, buffer); },
+        [&] { outside_main_loop([&] { fetch(first_k, end, buffer); }); });
+  };
   outside_main_loop([&] {
     describe(begin, end, 0);
     barrier();
+    if (!size_.prefetches) return;
     fetch(begin, end, 0);
     barrier();
   });
-  Variable buffer(0);
   loop(begin, end, depth, [&](Value first_k) {
     const Value next = first_k + depth;
+    if (!size_.prefetches) fetch_slice(first_k);
     for (const Side side : {kLeft, kRight}) {
       loaders_[side].unload(
           [&](Value line, Value k, c10::ArrayRef<Pack> packs) { mma_.put(side, buffer, line, k, packs); });
     }
-    describe(next, end, buffer);
+    if (size_.prefetches) describe(next, end, buffer);
     barrier();
-    when(
-        next <= last_whole, [&] { fetch(next, {}, buffer); },
-        [&] { outside_main_loop([&] { fetch(next, end, buffer); }); });
-    mma_.multiply(buffer);
+    size_.prefetches ? fetch_slice(next) : describe(next, end, buffer);
+    mma_.multiply(buffer, end - first_k);
     if (size_.buffers == 1) {
       barrier();
     } else {

@@ -16,6 +16,7 @@ struct TileSize {
   int threads;
   int buffers;
   int shared_bytes;
+  bool prefetches = true;
 };
 
 // What keeps a slice in workgroup memory and multiplies it.
@@ -26,7 +27,7 @@ class BlockMma {
   virtual ~BlockMma() = default;
   virtual Intake intake(Side side) const = 0;
   virtual void put(Side side, Value buffer, Value line, Value k, c10::ArrayRef<Pack> packs) const = 0;
-  virtual void multiply(Value buffer) const = 0;
+  virtual void multiply(Value buffer, Value terms_left) const = 0;
 };
 
 class MainLoop {

@@ -11,11 +11,11 @@ namespace torch_vk::matmul {
 namespace {
 
 // Of those that a thread multiplies at once. More go in equal shares.
-int vectors_in_tile(int64_t count) {
-  constexpr int64_t kMost = 16;
+int vectors_in_tile(const Launch& launch, int64_t count) {
   constexpr int64_t kStep = 4;
+  const int64_t most = launch.capabilities().few_registers ? 8 : 16;
   if (count <= 2 * kStep) return static_cast<int>(std::bit_ceil<uint64_t>(count));
-  return static_cast<int>(ceil_div(count, ceil_div(count, kMost) * kStep) * kStep);
+  return static_cast<int>(ceil_div(count, ceil_div(count, most) * kStep) * kStep);
 }
 
 struct ThinPlan {
@@ -23,8 +23,8 @@ struct ThinPlan {
            const tune::GemvConfig& config)
       : tall(shape.rows > shape.columns),
         along_k((tall ? left : right).lies_along_rows()),
-        vectors(vectors_in_tile(std::min(shape.rows, shape.columns))),
-        width(std::min(vectors > 8 && !along_k ? 4 : 8,
+        vectors(vectors_in_tile(launch, std::min(shape.rows, shape.columns))),
+        width(std::min(vectors > (launch.capabilities().few_registers ? 4 : 8) && !along_k ? 4 : 8,
                        static_cast<int>(16 / std::max(left.tensor.itemsize(), right.tensor.itemsize())))),
         lines(along_k ? config.lines : width),
         terms(along_k ? width : std::min(width, 4)),
@@ -137,6 +137,7 @@ class ThinSums {
 
 tune::Candidates thin_candidates(const Launch& launch, const Operands& operands) {
   constexpr size_t kMostThinSumBytes = 256;
+  constexpr size_t kThinSumBytesInFewRegisters = 64;
   const size_t size = c10::elementSize(compute_type(operands.dtype));
   tune::Candidates candidates;
   for (uint32_t candidate = 0; candidate < tune::kGemvConfigs.size(); ++candidate) {
@@ -148,6 +149,13 @@ tune::Candidates thin_candidates(const Launch& launch, const Operands& operands)
         std::cmp_less_equal(plan.threads(), launch.capabilities().max_workgroup_size)) {
       candidates.push_back(candidate);
     }
+  }
+  if (launch.capabilities().few_registers) {
+    std::ranges::stable_partition(candidates, [&](uint32_t candidate) {
+      const ThinPlan plan(launch, operands.shape, operands.left, operands.right,
+                          tune::kGemvConfigs.at(candidate));
+      return plan.vectors * plan.lines * size <= kThinSumBytesInFewRegisters;
+    });
   }
   return candidates;
 }

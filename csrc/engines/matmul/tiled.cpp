@@ -67,7 +67,7 @@ class BlockSums final : public BlockMma {
     });
   }
 
-  void multiply(Value buffer) const override {
+  void multiply(Value buffer, Value /*terms_left*/) const override {
     unroll(slots_, [&](Value k) {
       const LocalArray lefts = read(kLeft, buffer, k);
       const LocalArray rights = read(kRight, buffer, k);
@@ -152,8 +152,10 @@ class BlockSums final : public BlockMma {
 
 tune::Candidates tiled_candidates(const Launch& launch, const Operands& operands) {
   const ScalarType type = compute_type(operands.dtype);
+  // The factors of wide types take twice the registers too.
+  const int share = launch.capabilities().few_registers && c10::elementSize(type) > 4 ? 2 : 1;
   return tile_candidates(
-      launch, operands, tune::kTilings.size(), tune::heuristics(launch).sum_bytes,
+      launch, operands, tune::kTilings.size(), tune::heuristics(launch).sum_bytes / share,
       [&](size_t candidate) -> std::optional<TileSize> {
         const tune::Tiling tiling = oriented(tune::kTilings.at(candidate), operands.shape);
         if (tiling.block[kLeft] * tiling.block[kRight] * c10::elementSize(type) > kMostSumBytes) return {};

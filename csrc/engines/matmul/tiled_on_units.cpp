@@ -33,7 +33,8 @@ struct UnitTile {
              tiling.depth / static_cast<int>(c10::elementSize(dtype)),
              tiling.grid[kLeft] * tiling.grid[kRight] * unit.threads,
              1,
-             tiling.grid[kLeft] * tiling.grid[kRight] * unit.rows * unit.columns * 4} {
+             tiling.grid[kLeft] * tiling.grid[kRight] * unit.rows * unit.columns * 4,
+             tiling.prefetches} {
     for (const Side side : {kLeft, kRight}) {
       const auto [rows, length] = shared_sizes(intakes[side], size.lines[side], size.depth);
       size.shared_bytes += SharedTile::bytes(unit, rows, length);
@@ -72,21 +73,10 @@ class UnitSums final : public BlockMma {
     });
   }
 
-  void multiply(Value /*buffer*/) const override {
-    const tune::Tiling& tiling = tile_.tiling;
+  void multiply(Value /*buffer*/, Value terms_left) const override {
     each_step(tile_.size.depth / tile_.unit.depth, [&](Value step) {
-      const Value k = step * literal(tile_.unit.depth);
-      const Fragments rights(Fragments::kRightFactor, tiling.block[kRight]);
-      unroll(tiling.block[kRight], [&](Value j) {
-        rights.load(j, shared_[kRight], line_at(kRight, j), k, shared_along_k(intake(kRight)));
-      });
-      unroll(tiling.block[kLeft], [&](Value i) {
-        const Fragments left(Fragments::kLeftFactor, 1);
-        left.load(0, shared_[kLeft], line_at(kLeft, i), k, shared_along_k(intake(kLeft)));
-        unroll(tiling.block[kRight], [&](Value j) {
-          sums_.add_product(i * literal(tiling.block[kRight]) + j, left, 0, rights, j);
-        });
-      });
+      multiply_step(step * literal(tile_.unit.depth));
+      if (!tile_.tiling.prefetches) sums_.finish_products(terms_left < 0, corners_);
     });
   }
 
@@ -102,7 +92,7 @@ class UnitSums final : public BlockMma {
     // A rolled loop keeps the epilogue in one copy.
     loop(0, literal(count), [&](Value number) {
       unroll(count, [&](Value held) {
-        when(held == number, [&] { sums_.store(held, corners_, own, unit.columns); });
+        when(held == number, [&] { sums_.store(held, unit, corners_, own, unit.columns); });
       });
       subgroup_barrier();
       const std::pair<Value, Value> fragment = split_bits(number, tile_.tiling.block[kRight]);
@@ -120,6 +110,20 @@ class UnitSums final : public BlockMma {
   }
 
  private:
+  void multiply_step(Value k) const {
+    const tune::Tiling& tiling = tile_.tiling;
+    const Fragments rights(Fragments::kRightFactor, tiling.block[kRight]);
+    unroll(tiling.block[kRight], [&](Value j) {
+      rights.load(j, shared_[kRight], line_at(kRight, j), k, shared_along_k(intake(kRight)));
+    });
+    unroll(tiling.block[kLeft], [&](Value i) {
+      const Fragments left(Fragments::kLeftFactor, 1);
+      left.load(0, shared_[kLeft], line_at(kLeft, i), k, shared_along_k(intake(kLeft)));
+      unroll(tiling.block[kRight],
+             [&](Value j) { sums_.add_product(i * literal(tiling.block[kRight]) + j, left, 0, rights, j); });
+    });
+  }
+
   int area() const { return tile_.unit.rows * tile_.unit.columns; }
   Value corner() const { return subgroup_index() * literal(area()); }
 
@@ -145,11 +149,33 @@ class UnitSums final : public BlockMma {
   LocalArray corners_;  // room for one matrix of sums from each subgroup
 };
 
+c10::ArrayRef<tune::Tiling> tilings_of(const Launch& launch) {
+  if (has_narrow_units(launch)) return tune::kNarrowUnitTilings;
+  return tune::kUnitTilings;
+}
+
+tune::Tiling unit_tiling(const Launch& launch, size_t candidate, const Shape& shape) {
+  const tune::Tiling listed = tilings_of(launch).at(candidate);
+  // Where a matrix of sums is not square, a block that is turned would need more registers.
+  return has_narrow_units(launch) ? listed : oriented(listed, shape);
+}
+
+// Narrow subgroups have no registers to spare for a factor that comes element by element.
+int sum_bytes_for(const Launch& launch, const Operands& operands) {
+  constexpr int kBesideGathering = 64;
+  const auto comes_in_packs = [&](const Matrices& factor) {
+    const FactorLayout layout(factor);
+    return layout.stepped && layout.packing.possible && (layout.along_k || operands.dtype != c10::kChar);
+  };
+  const bool gathers = !comes_in_packs(operands.left) || !comes_in_packs(operands.right);
+  return has_narrow_units(launch) && gathers ? kBesideGathering : tune::heuristics(launch).unit_sum_bytes;
+}
+
 tune::Candidates unit_candidates(const Launch& launch, const Operands& operands) {
   return tile_candidates(
-      launch, operands, tune::kUnitTilings.size(), tune::heuristics(launch).unit_sum_bytes,
+      launch, operands, tilings_of(launch).size(), sum_bytes_for(launch, operands),
       [&](size_t candidate) -> std::optional<TileSize> {
-        const tune::Tiling tiling = oriented(tune::kUnitTilings.at(candidate), operands.shape);
+        const tune::Tiling tiling = unit_tiling(launch, candidate, operands.shape);
         if (UnitShape(launch.capabilities(), operands.dtype, tiling.wide).rows == 0) return {};
         const UnitTile tile(launch, operands.dtype, tiling, operands.left, operands.right);
         if (tile.tiling.turned && tile.intakes[kLeft].along_k && tile.intakes[kRight].along_k) return {};
@@ -158,7 +184,7 @@ tune::Candidates unit_candidates(const Launch& launch, const Operands& operands)
 }
 
 void multiply_on_units(Launch& launch, const Product& product, uint32_t candidate) {
-  const tune::Tiling tiling = oriented(tune::kUnitTilings.at(launch.specialize(candidate)), product.shape);
+  const tune::Tiling tiling = unit_tiling(launch, launch.specialize(candidate), product.shape);
   const UnitTile tile(launch, product.dtype, tiling, product.left_view->matrices(),
                       product.right_view->matrices());
   const SplitK parts = split_for_tiles(launch, product);

@@ -48,10 +48,11 @@ std::optional<ScalarType> dtype_on_units(const Launch& launch, ScalarType dtype)
 
 SharedTile::SharedTile(const UnitShape& shape, int rows, int length)
     : shape_(shape),
+      rows_(rows),
       pitch_(bytes(shape, 1, length) / element_bytes(shape) / shape.width),
       name_(code().fresh(c10::kInt).glsl()) {
-  code().global(c10::str("shared uvec", std::to_string(shape.width * element_bytes(shape) / 4), " ", name_,
-                         "[", std::to_string(rows * pitch_), "];"));
+  code().global(c10::str("shared uvec", std::to_string(words_in_slot()), " ", name_, "[",
+                         std::to_string(rows * pitch_), "];"));
 }
 
 int SharedTile::bytes(const UnitShape& shape, int rows, int length) {
@@ -62,15 +63,25 @@ Value SharedTile::slot(Value row, Value position) const {
   return row * literal(pitch_) + split_bits(position, shape_.width).first;
 }
 
+int SharedTile::words_in_slot() const { return shape_.width * element_bytes(shape_) / 4; }
+
+std::string SharedTile::first_word(const std::string& slot) const {
+  return slot + " * " + std::to_string(words_in_slot());
+}
+
 void SharedTile::put(Value row, Value position, const Pack& pack) const {
   const std::string raw = pack.converted(shape_.dtype, shape_.width).glsl();
-  code().line(name_ + "[" + in_int(slot(row, position)) + "] = " + raw +
-              (shape_.width * element_bytes(shape_) == 16 ? ";" : ".xy;"));
+  const std::string at = in_int(slot(row, position));
+  log_shared_access(LogKind::kSharedWrite, in_words(), first_word(at), words_in_slot());
+  code().line(name_ + "[" + at + "] = " + raw + (words_in_slot() == 4 ? ";" : ".xy;"));
 }
 
 void SharedTile::put_word(Value row, Value position, const Pack& pack) const {
-  const Value word = (position & literal(shape_.width - 1)) * literal(element_bytes(shape_)) >> 2;
-  code().line(name_ + "[" + in_int(slot(row, position)) + "][" + in_int(word) + "] = " + pack.glsl() + ".x;");
+  const std::string word =
+      in_int((position & literal(shape_.width - 1)) * literal(element_bytes(shape_)) >> 2);
+  const std::string at = in_int(slot(row, position));
+  log_shared_access(LogKind::kSharedWrite, in_words(), first_word(at) + " + " + word);
+  code().line(name_ + "[" + at + "][" + word + "] = " + pack.glsl() + ".x;");
 }
 
 Fragments::Fragments(Role role, int count)
@@ -81,6 +92,11 @@ Fragments::Fragments(Role role, int count)
 
 void Fragments::load(Value number, const SharedTile& shared, Value line, Value k, bool along_k) const {
   const std::string first = in_int(along_k ? shared.slot(line, k) : shared.slot(k, line));
+  const UnitShape& shape = shared.shape_;
+  const int lines = role_ == kLeftFactor ? shape.rows : shape.columns;
+  log_matrix_access(LogKind::kMatrixRead, shared.in_words(), shared.first_word(first),
+                    shared.pitch_ * shared.words_in_slot(), along_k ? lines : shape.depth,
+                    (along_k ? shape.depth : lines) * element_bytes(shape) / 4);
   code().line(c10::str(role_ == kLeftFactor ? "LOAD_LEFT(" : "LOAD_RIGHT(", at(number), ", ", shared.name_,
                        ", ", first, ", ", std::to_string(shared.pitch_),
                        along_k == (role_ == kLeftFactor) ? ", BY_ROWS);" : ", BY_COLUMNS);"));
@@ -96,16 +112,30 @@ void Fragments::add_product(Value number, const Fragments& lefts, Value left, co
   code().add_cost(kProductCost);
 }
 
+void Fragments::finish_products(Value never, const LocalArray& shared) const {
+  when(never, [&] {
+    unroll(count_, [&](Value number) {
+      code().line(c10::str(shared.glsl(), "[", number.glsl(), "] = FIRST_SUM(", at(number), ");"));
+    });
+  });
+}
+
 void Fragments::scale(Value number, const Fragments& factors) const {
   code().line(c10::str("SCALE_SUMS(", at(number), ", ", factors.at(0), ");"));
 }
 
-void Fragments::load(Value number, const LocalArray& from, Value first, int pitch) const {
+void Fragments::load(Value number, const UnitShape& shape, const LocalArray& from, Value first,
+                     int pitch) const {
+  log_matrix_access(LogKind::kMatrixRead, {from.glsl(), from.length()}, in_int(first), pitch, shape.rows,
+                    shape.columns);
   code().line(c10::str("LOAD_SUMS(", at(number), ", ", from.glsl(), ", ", in_int(first), ", ",
                        std::to_string(pitch), ");"));
 }
 
-void Fragments::store(Value number, const LocalArray& to, Value first, int pitch) const {
+void Fragments::store(Value number, const UnitShape& shape, const LocalArray& to, Value first,
+                      int pitch) const {
+  log_matrix_access(LogKind::kMatrixWrite, {to.glsl(), to.length()}, in_int(first), pitch, shape.rows,
+                    shape.columns);
   code().line(c10::str("STORE_SUMS(", at(number), ", ", to.glsl(), ", ", in_int(first), ", ",
                        std::to_string(pitch), ");"));
 }
@@ -113,14 +143,14 @@ void Fragments::store(Value number, const LocalArray& to, Value first, int pitch
 void Fragments::carry(SavedSums& saved, const UnitShape& shape, const LocalArray& through, Value first,
                       int pitch) const {
   unroll(count_, [&](Value number) {
-    if (saved.saves()) store(number, through, first, pitch);
+    if (saved.saves()) store(number, shape, through, first, pitch);
     subgroup_barrier();
     unroll(shape.rows * shape.columns / shape.threads, [&](Value turn) {
       const auto [row, column] = split_bits(turn * literal(shape.threads) + lane_index(), shape.columns);
       saved.move(through, first + row * literal(pitch) + column);
     });
     subgroup_barrier();
-    if (!saved.saves()) load(number, through, first, pitch);
+    if (!saved.saves()) load(number, shape, through, first, pitch);
   });
   subgroup_barrier();
 }
@@ -153,7 +183,10 @@ Value subgroup_index() { return code().define(c10::kInt, "SUBGROUP"); }
 
 Value lane_index() { return code().define(c10::kInt, "LANE"); }
 
-void subgroup_barrier() { code().line("subgroup_barrier();"); }
+void subgroup_barrier() {
+  log_barrier(LogKind::kSubgroupBarrier);
+  code().line("subgroup_barrier();");
+}
 
 void if_any_lane_needs(Value condition, Statements body) {
   // lavapipe takes a subgroup's barrier for the workgroup's, so there all subgroups must reach it.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engines/core/loop_segments.h"
+#include "expr/logging.h"
 
 namespace torch_vk::matmul {
 
@@ -12,6 +13,9 @@ struct UnitShape {
   // its second size of subgroup.
   UnitShape(const vulkan::Capabilities& device, ScalarType dtype, bool wide = false);
 
+  // Such a subgroup's threads share few registers.
+  bool is_narrow() const { return threads == 16; }
+
   ScalarType dtype;
   int rows = 0, columns = 0, depth = 0;
   int threads = 0;  // of a subgroup
@@ -20,6 +24,10 @@ struct UnitShape {
 
 // What the units multiply in place of this dtype: itself, float16 for bfloat16, or nothing.
 std::optional<ScalarType> dtype_on_units(const Launch& launch, ScalarType dtype);
+
+inline bool has_narrow_units(const Launch& launch) {
+  return UnitShape(launch.capabilities(), c10::kHalf).is_narrow();
+}
 
 // Rows of a factor in workgroup memory, as raw packs.
 class SharedTile {
@@ -34,8 +42,13 @@ class SharedTile {
  private:
   friend class Fragments;
   Value slot(Value row, Value position) const;
+  int words_in_slot() const;
+  // The log counts its words.
+  SharedName in_words() const { return {name_, int64_t{rows_} * pitch_ * words_in_slot()}; }
+  std::string first_word(const std::string& slot) const;
 
   UnitShape shape_;
+  int rows_;
   int pitch_;
   std::string name_;
 };
@@ -53,9 +66,12 @@ class Fragments {
   void clear() const;
   void add_product(Value number, const Fragments& lefts, Value left, const Fragments& rights,
                    Value right) const;
+  // Intel's compiler puts each product off until its sum is used, and meanwhile holds all their factors. This
+  // uses the sums, in a branch that is `never` taken.
+  void finish_products(Value never, const LocalArray& shared) const;
   void scale(Value number, const Fragments& factors) const;
-  void load(Value number, const LocalArray& from, Value first, int pitch) const;
-  void store(Value number, const LocalArray& to, Value first, int pitch) const;
+  void load(Value number, const UnitShape& shape, const LocalArray& from, Value first, int pitch) const;
+  void store(Value number, const UnitShape& shape, const LocalArray& to, Value first, int pitch) const;
   // All of them, through such a place.
   void carry(SavedSums& saved, const UnitShape& shape, const LocalArray& through, Value first,
              int pitch) const;

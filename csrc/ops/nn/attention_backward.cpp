@@ -76,8 +76,9 @@ void store_pairs(const Problem& block, const Form& form, const Saved& saved, con
     const Features grads = sweep.query_features(saved.grad);
     const Array logs = sweep.reads(saved.logsumexp.unsqueeze(3));
     const Array averages = sweep.reads(means);
-    const Array weights_out = sweep.writes(stored.weights);
-    const std::array grads_out{sweep.writes(stored.score_grads), sweep.writes(stored.precise_score_grads)};
+    const Array weights_out = sweep.writes_pairs(stored.weights);
+    const std::array grads_out{sweep.writes_pairs(stored.score_grads),
+                               sweep.writes_pairs(stored.precise_score_grads)};
     sweep.run([&](const AttentionMma& tiles) {
       const LocalArray weights = tiles.new_pairs();
       const LocalArray gradients = tiles.new_pairs();

@@ -47,9 +47,12 @@ Value nextafter(Value from, Value toward) {
 Value logaddexp(Value a, Value b) {
   const Value first_larger = real(a) >= real(b);
   const Value larger = select(first_larger, a, b);
-  const Value sum = larger + log1p(exp(select(first_larger, b, a) - larger));
-  const Value result = select(isinf(real(a)) && real(a) == real(b), b, sum);
-  return a.is_complex() ? select(isnan(a) || isnan(b), make_complex(kNaN, kNaN), result) : result;
+  const Value gap = select(first_larger, b, a) - larger;
+  const Value same_infinity = isinf(real(a)) && real(a) == real(b);
+  if (!a.is_complex()) return select(same_infinity, b, larger + log1p(exp(gap)));
+  // Two infinite terms count as equally large, so the sum's direction lies between theirs.
+  const Value sum = larger + log1p(exp(make_complex(select(same_infinity, 0, real(gap)), imag(gap))));
+  return select(isnan(a) || isnan(b), make_complex(kNaN, kNaN), select(same_infinity && real(a) < 0, b, sum));
 }
 
 Value logaddexp2(Value a, Value b) {

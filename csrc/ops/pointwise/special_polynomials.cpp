@@ -97,10 +97,25 @@ Value legendre(Value x, Value degree) {
   return zero_unless_valid(degree, select(at_end && x < 0, alternating(degree), stepped));
 }
 
+// For the watchdog. A degree that lies on the device may be any.
+int64_t most_steps(const at::Tensor& degree) {
+  constexpr double kFewestSteps = 2;  // which keeps it out of fused kernels, whose degrees are not known
+  const double known = degree.is_cpu() && degree.dim() == 0 ? degree.item<double>() : kMostSteps;
+  return static_cast<int64_t>(std::isnan(known) ? kFewestSteps
+                                                : std::clamp<double>(known, kFewestSteps, kMostSteps));
+}
+
+template <class Meta>
+void polynomial(torch::Library& library, const char* name, PointwiseFormula formula) {
+  structured<Meta>(library, name,
+                   [=](at::TensorIteratorBase& iter, const at::Tensor& /*x*/, const at::Tensor& degree) {
+                     Pointwise{name, kFloats, formula, Pointwise::kRounded, most_steps(degree)}(iter);
+                   });
+}
+
 }  // namespace
 
-#define POLYNOMIAL(name, formula) \
-  pointwise<meta::structured_special_##name>(m, "special_" #name, kFloats, formula)
+#define POLYNOMIAL(name, formula) polynomial<meta::structured_special_##name>(m, "special_" #name, formula)
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   POLYNOMIAL(chebyshev_polynomial_t, chebyshev<kT>);

@@ -1,6 +1,7 @@
 #include "vulkan/adapter/adapters.h"
 
 #include <algorithm>
+#include <list>
 #include <tuple>
 
 #include "vulkan/adapter/probe.h"
@@ -18,11 +19,26 @@ using Loader = vk::detail::DynamicLoader;
 using Loader = vk::DynamicLoader;
 #endif
 
-vk::Instance create_instance() {
+std::string& packaged_driver() {
+  static std::string path;
+  return path;
+}
+
+// Through the system's loader, or else straight from a driver's library.
+vk::Instance create_instance(const std::string& driver) {
   // Never closed: drivers run threads until the process ends.
-  static const Loader* const loader = new Loader();
-  VULKAN_HPP_DEFAULT_DISPATCHER.init(
-      loader->getProcAddress<PFN_vkGetInstanceProcAddr>("vkGetInstanceProcAddr"));
+  static auto* const libraries = new std::list<Loader>();
+  const Loader& library = libraries->emplace_back(driver);
+  const auto entry = library.getProcAddress<PFN_vkGetInstanceProcAddr>(
+      driver.empty() ? "vkGetInstanceProcAddr" : "vk_icdGetInstanceProcAddr");
+  if (entry == nullptr) throw std::runtime_error(driver + " is no Vulkan driver");
+  // Without a loader's interface of at least this version, a driver may refuse all Vulkan after 1.0.
+  uint32_t interface_version = 5;
+  if (const auto negotiate =
+          library.getProcAddress<VkResult (*)(uint32_t*)>("vk_icdNegotiateLoaderICDInterfaceVersion"))
+    negotiate(&interface_version);
+  VULKAN_HPP_DEFAULT_DISPATCHER = {};
+  VULKAN_HPP_DEFAULT_DISPATCHER.init(entry);
 
   const vk::ApplicationInfo application{.pEngineName = "torch-vk", .apiVersion = VK_API_VERSION_1_3};
   vk::InstanceCreateInfo info{.pApplicationInfo = &application};
@@ -45,10 +61,14 @@ Adapters discover() {
       found.why_none.append(found.why_none.empty() ? "" : "; ").append(error.what());
     }
   };
-  attempt([&] {
-    for (const vk::PhysicalDevice handle : create_instance().enumeratePhysicalDevices())
-      attempt([&] { found.usable.push_back(probe(handle)); });
-  });
+  const auto search = [&](const std::string& driver) {
+    attempt([&] {
+      for (const vk::PhysicalDevice handle : create_instance(driver).enumeratePhysicalDevices())
+        attempt([&] { found.usable.push_back(probe(handle)); });
+    });
+  };
+  search("");
+  if (found.usable.empty() && !packaged_driver().empty()) search(packaged_driver());
   if (found.why_none.empty()) found.why_none = "the drivers list no device";
   rank_adapters(found.usable);
   return found;
@@ -59,6 +79,8 @@ Adapters discover() {
 bool Adapter::offers(std::string_view extension) const {
   return std::ranges::find(extensions, extension) != extensions.end();
 }
+
+void set_packaged_driver(const std::string& library) { packaged_driver() = library; }
 
 const Adapters& adapters() {
   static const Adapters* const found = new Adapters(discover());

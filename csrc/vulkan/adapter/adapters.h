@@ -24,6 +24,9 @@ struct Adapters {
   std::string why_none;
 };
 
+// For a system that has no driver of its own. Call it before Vulkan starts.
+void set_packaged_driver(const std::string& library);
+
 // Starts Vulkan on the first call.
 const Adapters& adapters();
 

@@ -67,10 +67,26 @@ vk::UniquePipeline Context::create_pipeline(std::vector<uint32_t> spirv, uint32_
     info.stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
     if (capabilities.matrix_units.pinned) info.stage.pNext = &lanes;
   }
+  if (capabilities.features.kernel_statistics) info.flags = vk::PipelineCreateFlagBits::eCaptureStatisticsKHR;
   const SavedPipeline saved(*this, spirv);
   vk::UniquePipeline pipeline = std::move(device->createComputePipelineUnique(saved.handle(), info).value);
   saved.save();
   return pipeline;
+}
+
+uint64_t Context::scratch_bytes(vk::Pipeline pipeline) const {
+  if (!capabilities.features.kernel_statistics ||
+      device->getPipelineExecutablePropertiesKHR({.pipeline = pipeline}).empty()) {
+    return 0;
+  }
+  // Each driver has names of its own. Those of Mesa's for AMD, Apple and Intel begin alike.
+  for (const auto& it : device->getPipelineExecutableStatisticsKHR({.pipeline = pipeline})) {
+    if (std::string_view(it.name.data()).starts_with("Scratch") &&
+        it.format == vk::PipelineExecutableStatisticFormatKHR::eUint64) {
+      return it.value.u64;
+    }
+  }
+  return 0;
 }
 
 Buffer::Buffer(const Context& context, uint64_t size, Placement placement, const SharedHandle* imported) try

@@ -19,6 +19,8 @@ class Context {
 
   // With a size, its subgroups are full and have that size.
   vk::UniquePipeline create_pipeline(std::vector<uint32_t> spirv, uint32_t subgroup_size = 0) const;
+  // What it keeps in memory for lack of registers. 0 if the driver does not tell.
+  uint64_t scratch_bytes(vk::Pipeline pipeline) const;
 };
 
 class Buffer {

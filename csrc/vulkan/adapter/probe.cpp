@@ -15,6 +15,8 @@ constexpr auto kCooperativeMatrix = "VK_KHR_cooperative_matrix";
 constexpr auto kBfloat16 = "VK_KHR_shader_bfloat16";
 constexpr auto kPackedDot = "VK_VALVE_shader_mixed_float_dot_product";
 constexpr auto kExternalMemory = "VK_KHR_external_memory_fd";
+constexpr auto kStatistics = "VK_KHR_pipeline_executable_properties";
+constexpr auto kSubgroupSizes = "VK_EXT_subgroup_size_control";
 constexpr auto kPortabilitySubset = "VK_KHR_portability_subset";
 
 // That extension's structure, which older headers lack.
@@ -33,6 +35,7 @@ struct FeatureChain {
   vk::PhysicalDeviceVulkan13Features v13;
   vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT atomics;
   PackedDotFeatures dot;
+  vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR statistics;
 #ifdef VK_KHR_cooperative_matrix
   vk::PhysicalDeviceCooperativeMatrixFeaturesKHR matrix;
 #endif
@@ -88,6 +91,7 @@ Features offered_features(const FeatureChain& chain) {
   features.narrow_storage = chain.v11.storageBuffer16BitAccess && chain.v12.storageBuffer8BitAccess;
   features.float_atomics = chain.atomics.shaderBufferFloat32AtomicAdd;
   features.packed_dot = chain.dot.float16_to_float32;
+  features.kernel_statistics = chain.statistics.pipelineExecutableInfo;
   features.atomic64 = chain.v12.shaderBufferInt64Atomics;
 #ifdef VK_KHR_cooperative_matrix
   features.cooperative_matrix = chain.matrix.cooperativeMatrix && chain.v12.vulkanMemoryModel &&
@@ -121,11 +125,14 @@ void read_float_modes(const vk::PhysicalDeviceVulkan12Properties& v12, Capabilit
 
 void read_properties(Adapter& adapter) {
   vk::PhysicalDeviceVulkan13Properties v13;
+  vk::PhysicalDeviceSubgroupSizeControlProperties widths;
   vk::PhysicalDeviceVulkan12Properties v12;
   vk::PhysicalDeviceVulkan11Properties v11{.pNext = &v12};
   vk::PhysicalDeviceProperties2 all{.pNext = &v11};
   const bool has_v13 = adapter.handle.getProperties().apiVersion >= VK_API_VERSION_1_3;
-  if (has_v13) v12.pNext = &v13;
+  const bool knows_widths = has_v13 || adapter.offers(kSubgroupSizes);
+  if (knows_widths) v12.pNext = &widths;
+  if (has_v13) widths.pNext = &v13;
   adapter.handle.getProperties2(&all);
 
   adapter.uuids.assign(v11.deviceUUID.begin(), v11.deviceUUID.end());
@@ -142,10 +149,11 @@ void read_properties(Adapter& adapter) {
   out.max_shared_bytes = limits.maxComputeSharedMemorySize;
   out.max_workgroup_size = std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]);
   out.max_groups = std::min<uint32_t>(limits.maxComputeWorkGroupCount[0], INT32_MAX);
-  const uint32_t widest = has_v13 ? v13.maxSubgroupSize : v11.subgroupSize;
-  for (uint32_t size = std::max(has_v13 ? v13.minSubgroupSize : widest, 1U); size <= widest; size *= 2) {
-    out.subgroup_sizes.push_back(size);
-  }
+  // Intel's GPUs report 32, and run narrower subgroups as a kernel needs.
+  constexpr uint32_t kNarrowestKnown = 4;
+  const uint32_t widest = knows_widths ? widths.maxSubgroupSize : v11.subgroupSize;
+  const uint32_t narrowest = knows_widths ? widths.minSubgroupSize : std::min(widest, kNarrowestKnown);
+  for (uint32_t size = std::max(narrowest, 1U); size <= widest; size *= 2) out.subgroup_sizes.push_back(size);
   constexpr auto kNeeded = vk::SubgroupFeatureFlagBits::eArithmetic | vk::SubgroupFeatureFlagBits::eShuffle;
   out.features.subgroups = (v11.subgroupSupportedOperations & kNeeded) == kNeeded;
   out.features.external_memory = can_share_buffers(adapter);
@@ -173,6 +181,7 @@ Adapter probe(vk::PhysicalDevice handle) {
       adapter.offers(kCooperativeMatrix) && handle.getProperties().apiVersion >= VK_API_VERSION_1_3;
   FeatureChain chain(adapter.offers(kFloatAtomics), adapter.offers(kPackedDot), with_matrix,
                      adapter.offers(kBfloat16));
+  if (adapter.offers(kStatistics)) chain.link(chain.statistics);
   handle.getFeatures2(&chain.core);
   const auto families = handle.getQueueFamilyProperties();
   const auto family = std::ranges::find_if(families, [](const auto& it) {
@@ -206,7 +215,8 @@ vk::UniqueDevice create_logical_device(const Adapter& adapter, const Features& f
   chain.v12.shaderInt8 = chain.v13.computeFullSubgroups = chain.v13.subgroupSizeControl =
       features.cooperative_matrix;
   chain.atomics.shaderBufferFloat32Atomics = chain.atomics.shaderBufferFloat32AtomicAdd = true;
-  chain.dot.float16_to_float32 = true;
+  chain.dot.float16_to_float32 = chain.statistics.pipelineExecutableInfo = true;
+  if (features.kernel_statistics) chain.link(chain.statistics);
 #ifdef VK_KHR_cooperative_matrix
   chain.matrix.cooperativeMatrix = true;
 #endif
@@ -219,6 +229,7 @@ vk::UniqueDevice create_logical_device(const Adapter& adapter, const Features& f
   if (features.cooperative_matrix) extensions.push_back(kCooperativeMatrix);
   if (features.packed_dot) extensions.push_back(kPackedDot);
   if (features.external_memory) extensions.push_back(kExternalMemory);
+  if (features.kernel_statistics) extensions.push_back(kStatistics);
   if (with_bfloat16) extensions.push_back(kBfloat16);
   if (adapter.offers(kPortabilitySubset)) extensions.push_back(kPortabilitySubset);
   const float priority = 1;

@@ -9,12 +9,13 @@ namespace torch_vk::vulkan {
 namespace {
 
 constexpr uint32_t kAmd = 0x1002;
+constexpr uint32_t kApple = 0x106B;
 constexpr uint32_t kIntel = 0x8086;
 constexpr uint32_t kNvidia = 0x10DE;
 
 std::string vendor_name(uint32_t vendor) {
   const std::map<uint32_t, std::string> names{
-      {kAmd, "AMD"},     {0x1010, "Imagination"}, {0x106B, "Apple"},  {kNvidia, "NVIDIA"},
+      {kAmd, "AMD"},     {0x1010, "Imagination"}, {kApple, "Apple"},  {kNvidia, "NVIDIA"},
       {0x13B5, "Arm"},   {0x14E4, "Broadcom"},    {0x1AE0, "Google"}, {0x5143, "Qualcomm"},
       {kIntel, "Intel"}, {0x10005, "Mesa"}};
   return names.contains(vendor) ? names.at(vendor) : "vendor " + std::to_string(vendor);
@@ -87,6 +88,7 @@ void apply_device_quirks(const Maker& maker, Capabilities& capabilities) {
   capabilities.vendor = vendor_name(maker.vendor);
   capabilities.mobile =
       std::set<std::string>{"Arm", "Broadcom", "Imagination", "Qualcomm"}.contains(capabilities.vendor);
+  capabilities.few_registers = maker.vendor == kIntel;
   capabilities.watchdog = watchdog_for(capabilities, driver);
   capabilities.features.cooperative_matrix &= has_useful_matrix_units(maker, capabilities);
   choose_subgroup_sizes(maker, capabilities);
@@ -104,6 +106,11 @@ void apply_device_quirks(const Maker& maker, Capabilities& capabilities) {
   if (driver == vk::DriverId::eMoltenvk) {
     // SPIRV-Cross turns each of these operations into a call that Metal does not optimise.
     capabilities.cheap_precise = capabilities.cheap_wide_products = false;
+    // It also drops a pointer's alignment, and Metal's vectors are aligned to their size.
+    capabilities.assumes_aligned_vectors = true;
+    capabilities.late_timestamps = true;
+    // Its least size is a guess. Apple's GPUs have only their largest, as the self-check confirms.
+    if (maker.vendor == kApple) capabilities.subgroup_sizes = {capabilities.subgroup_sizes.back()};
     // Subgroup arithmetic is wrong on AMD GPUs (ggml-org/llama.cpp#15846).
     if (maker.vendor == kAmd) capabilities.features.subgroups = false;
   }

@@ -23,6 +23,7 @@ struct Features {
   bool unified_memory = false;
   bool external_memory = false;  // processes can share a buffer, by a file descriptor
   bool atomic64 = false;
+  bool kernel_statistics = false;
 };
 
 // How a kernel gets all 64 bits of a 32-bit product. Mirrored in numeric/wide.glsl.
@@ -113,9 +114,12 @@ struct Capabilities {
   bool divides_doubles = true;  // false where that fails in ways that the self-check may miss
   bool slow_float64 = false;    // it runs at a sixteenth of float32's rate, or less
   bool cheap_barriers = true;
-  bool mobile = false;  // few registers, and workgroup memory that is little faster than the cache
+  bool few_registers = false;  // a thread that holds 64 sums spills
+  bool mobile = false;         // few registers, and workgroup memory that is little faster than the cache
   Batching batching;
-  uint32_t poll_microseconds = 200;  // before a wait sleeps, since waking outlasts a small kernel
+  uint32_t poll_microseconds = 200;      // before a wait sleeps, since waking outlasts a small kernel
+  bool assumes_aligned_vectors = false;  // whatever the kernel says of their alignment
+  bool late_timestamps = false;          // they are taken only when a submission ends
   bool cuts_long_loops = false;
   bool timestamps_wait_for_idle = false;  // reading one waits for all later work too
 };

@@ -27,7 +27,7 @@ std::string seal(const std::string& name, std::string_view payload) {
 
 // As an entry or its draft.
 bool has_our_name(const fs::path& path) {
-  const std::string stem = path.stem().string();
+  const std::string stem = in_utf8(path.stem());
   return stem.size() == kDigestLength && stem.find_first_not_of("0123456789abcdef") == stem.npos;
 }
 

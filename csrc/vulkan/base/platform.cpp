@@ -15,11 +15,25 @@ namespace {
 bool forked = false;
 
 std::filesystem::path folder_from(const char* variable, const std::filesystem::path& otherwise) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0' ? value : otherwise;
+  const std::filesystem::path value = environment_variable(variable);
+  return value.empty() ? otherwise : value;
 }
 
 }  // namespace
+
+std::filesystem::path environment_variable(const char* name) {
+#ifdef _WIN32
+  const wchar_t* const value = _wgetenv(std::filesystem::path(name).c_str());
+#else
+  const char* const value = std::getenv(name);
+#endif
+  return value != nullptr ? value : std::filesystem::path();
+}
+
+std::string in_utf8(const std::filesystem::path& path) {
+  const std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
 
 std::filesystem::path home_folder() { return folder_from("HOME", folder_from("USERPROFILE", ".")); }
 

@@ -2,8 +2,14 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 namespace torch_vk::vulkan {
+
+// Empty if it is not set. As a path, it keeps letters that Windows's code page lacks.
+std::filesystem::path environment_variable(const char* name);
+
+std::string in_utf8(const std::filesystem::path& path);
 
 std::filesystem::path home_folder();
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <cstdlib>
 #include <sstream>
 #include <stdexcept>
 #include <vector>
@@ -14,8 +13,7 @@ namespace torch_vk::vulkan {
 namespace {
 
 std::string read_variable(const char* variable) {
-  const char* raw = std::getenv(variable);
-  const std::string value = raw != nullptr ? raw : "";
+  const std::string value = in_utf8(environment_variable(variable));
   constexpr auto kPadding = " \t\r\n\"'";
   const size_t first = value.find_first_not_of(kPadding);
   return first == std::string::npos ? "" : value.substr(first, value.find_last_not_of(kPadding) - first + 1);
@@ -49,9 +47,10 @@ bool flag_setting(const char* variable, bool when_unset) {
 }
 
 std::optional<std::filesystem::path> path_setting(const char* variable) {
-  const std::string value = read_variable(variable);
+  const std::string text = read_variable(variable);
+  const std::u8string value(text.begin(), text.end());
   if (value.empty()) return std::nullopt;
-  return value.starts_with("~/") ? home_folder() / value.substr(2) : std::filesystem::path(value);
+  return value.starts_with(u8"~/") ? home_folder() / value.substr(2) : std::filesystem::path(value);
 }
 
 Features without_disabled(Features features) {

@@ -82,8 +82,14 @@ bool Queue::fills_a_batch(double cost) const {
   return cost >= context_.capabilities.batching.share_of_budget * budget();
 }
 
+void Queue::set_apart_if(bool timed) {
+  if (timed && context_.capabilities.late_timestamps) submit();
+}
+
 void Queue::record_piece(const Dispatch& dispatch, uint64_t first, uint64_t groups, double cost) {
   if (journal_.open_launches() == FaultJournal::kMostLaunches) drain();
+  const bool timed = fills_a_batch(cost) && context_.capabilities.has_timestamps;
+  set_apart_if(timed || current_tracer() != nullptr);
   const size_t pushed = pushed_words(dispatch.arguments.size(), context_.capabilities.max_push_bytes);
   std::array<uint64_t, 32> push{first, journal_.next_report()};
   size_t header = kHeaderWords / 2;
@@ -103,7 +109,6 @@ void Queue::record_piece(const Dispatch& dispatch, uint64_t first, uint64_t grou
     commands.bindPipeline(vk::PipelineBindPoint::eCompute, *dispatch.pipeline->handle);
   }
   commands.pushConstants(*context_.layout, vk::ShaderStageFlagBits::eCompute, 0, push_bytes, push.data());
-  const bool timed = fills_a_batch(cost) && context_.capabilities.has_timestamps;
   const Timestamp began = timed ? queries_.write(commands, batch.number) : nullptr;
   commands.dispatch(groups, 1, 1);
   if (timed) {
@@ -139,6 +144,7 @@ uint64_t Queue::copy(Location to, Location from, uint64_t size, Author author) {
                               Access{from.address() + done, from.address() + done + region.size, false}};
     timeline_.await(pace_, Interruptible::kNo);
     guarded([&] {
+      set_apart_if(current_tracer() != nullptr);
       Batch& batch = begin_command(hazards_.admit(accesses, /*is_copy=*/true));
       unfinished_ = nullptr;
       journal_.add(batch.page, Event::kCopy, author, accesses, done + region.size == size);

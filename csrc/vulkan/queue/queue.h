@@ -91,6 +91,8 @@ class Queue {
 
   double budget() const { return context_.capabilities.watchdog.budget; }
   bool fills_a_batch(double cost) const;
+  // So that the next command's timestamps enclose it alone.
+  void set_apart_if(bool timed);
   void record_piece(const Dispatch& dispatch, uint64_t first, uint64_t groups, double cost);
   void keep_pace(const Dispatch& dispatch, double cost_left);
   void drain();

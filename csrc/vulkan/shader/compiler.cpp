@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "vulkan/base/disk_cache.h"
+#include "vulkan/base/platform.h"
 #include "vulkan/base/settings.h"
 
 #if __has_include(<glslang/build_info.h>)
@@ -20,7 +21,7 @@ void dump(const std::string& file_name, std::string_view contents) {
   std::error_code ignored;
   std::filesystem::create_directories(*folder, ignored);
   if (!(std::ofstream(*folder / file_name, std::ios::binary) << contents)) {
-    throw std::runtime_error("TORCH_VK_DUMP: cannot write to " + folder->string());
+    throw std::runtime_error("TORCH_VK_DUMP: cannot write to " + in_utf8(*folder));
   }
 }
 

@@ -74,6 +74,7 @@ std::string assemble_shader(const Capabilities& capabilities, std::string_view s
   define("WIDE_PRODUCT_IN_INT64", native.wide_product == WideProduct::kInInt64);
   define("WIDE_PRODUCT_IN_HALVES", native.wide_product == WideProduct::kInHalves);
   define("CUTS_LONG_LOOPS", capabilities.cuts_long_loops);
+  if (capabilities.assumes_aligned_vectors) define("ASSUMES_ALIGNED_VECTORS", true);
   if (capabilities.stand_in != StandIn::kNone) define("STAND_IN", true);
   if (capabilities.stand_in == StandIn::kRdna3Rounding) define("ROUNDS_LIKE_RDNA3", true);
   std::set<std::string_view> included;
