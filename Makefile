@@ -10,6 +10,7 @@ CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release 
 PYTEST := VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation $(PYTHON) -m pytest -n $(JOBS) --dist worksteal
 CONFORMANCE := PYTHONPATH=tests $(PYTHON) -m conformance
 TIDY := clang-tidy --quiet --experimental-custom-checks
+HEADERS = "$$(sed -n 's/^VULKAN_HEADERS:PATH=//p' build/lint/CMakeCache.txt)"
 LIBRARIES := build/libraries
 # In the root, Python would import the checkout, which is built for another PyTorch.
 WITH_LIBRARIES := cd tests && $(abspath $(LIBRARIES))/bin/python
@@ -92,7 +93,7 @@ lint: $(VENV)/.requirements
 	mypy
 	$(CONFIGURE) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DTORCH_VK_UNITY_MODE=BATCH -DCMAKE_UNITY_BUILD_BATCH_SIZE=60 -DCCACHE=OFF
 	find build/lint -name 'unity_*.cxx' | xargs -n 1 -P $(JOBS) $(TIDY) -p build/lint --config-file .clang-tidy
-	$(TIDY) audit/layer.cpp tests/layer/*.cpp -- -std=c++20 -I audit -isystem "$$(sed -n 's/^VULKAN_HEADERS:PATH=//p' build/lint/CMakeCache.txt)"
+	$(TIDY) audit/*.cpp tests/layer/*.cpp -- -std=c++20 -I audit -isystem $(HEADERS) -isystem $(HEADERS)/libdrm
 
 format: $(VENV)/.requirements
 	clang-format -i $(CPP_FILES)

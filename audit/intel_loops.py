@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 # Before Arc, scratch memory is reached by messages to the stateless surface, 253.
 _SCRATCH = re.compile(r"\.ss\[|bti\(253\)")
-_TENSOR_LOAD = re.compile(r"load\.ugm\S*\.a64|a64_\w*read")
+# Their reads of single bytes and halves have no name in the listing.
+_TENSOR_LOAD = re.compile(r"load\.ugm\S*\.a64|a64_\w*read|send\.hdc1 .*rd:[1-9]; \?")
 
 
 @dataclass(frozen=True)

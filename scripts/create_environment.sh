@@ -18,7 +18,7 @@ from_system() {
     local as_root=()
     [ "$(id -u)" = 0 ] || as_root=(sudo)
     "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" apt-get install -qq --yes g++ python3-dev python3-venv libshaderc-dev libvulkan-dev \
+    "${as_root[@]}" apt-get install -qq --yes g++ python3-dev python3-venv libdrm-dev libshaderc-dev libvulkan-dev \
       mesa-vulkan-drivers vulkan-validationlayers libgtest-dev
   fi
   python3 -m venv "$prefix"

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
-from support import check, sample
+from support import assert_same, check, sample
 
 slow = pytest.mark.slow
 WINDOWS = {"kernel_size": (3, 2), "stride": (2, 3), "padding": 1, "ceil_mode": True}
@@ -166,3 +166,5 @@ def test_an_unbatched_volume_keeps_its_channels_last():
     volume = sample(4, 6, 4, 3).permute(3, 0, 1, 2)
     check(lambda x: F.max_pool3d(x, 2), volume, grad=True)
     assert [it.stride(0) for it in F.max_pool3d(volume.to("vk"), 2, return_indices=True)] == [1, 1]
+    pool = torch.compile(lambda x: F.max_pool3d(x, 2) + 1)
+    assert_same(pool(volume.to("vk")), F.max_pool3d(volume, 2) + 1)

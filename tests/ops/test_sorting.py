@@ -91,6 +91,7 @@ def test_histogram_in_two_dims():
     check(
         lambda x, w: torch.histogramdd(x, [3, 4], weight=w, density=True), sample(200, 2), sample(200).abs()
     )
+    check(lambda x: torch.histogramdd(x, [], density=True).hist, sample(4, 0))
 
 
 def test_topk_needs_less_room_than_its_input():

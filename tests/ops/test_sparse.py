@@ -259,3 +259,15 @@ def test_a_batch_turns_from_rows_to_columns_and_back(blocks):
         return across, across.to_sparse(layout=rows, blocksize=blocks), across.to_dense()
 
     check(turned, sample(2, 3, 4, 6).tril(), exact=True)
+
+
+def test_a_scalar_keeps_the_repeated_entries_of_another():
+    repeated = torch.sparse_coo_tensor(torch.empty(0, 2), [2.0, 3.0], (), check_invariants=True).to("vk")
+    scalar = torch.tensor(2.0, device="vk").to_sparse()
+    assert (repeated * scalar)._values().tolist() == (scalar * repeated)._values().tolist() == [4.0, 6.0]
+    assert (repeated * torch.ones(2, device="vk")).coalesce().values().tolist() == [5.0, 5.0]
+
+
+def test_a_layout_that_cannot_be_given_is_refused():
+    with pytest.raises(RuntimeError, match="sparse layout"):
+        torch.sparse.spdiags(torch.ones(1, 2, device="vk"), torch.tensor([0]), (2, 2), torch.strided)

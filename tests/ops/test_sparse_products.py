@@ -154,3 +154,13 @@ def test_a_sparse_scalar_multiplies_alike_from_both_sides(value):
         return [it.to_dense() for pair in products for it in pair]
 
     check(multiply, mostly_zeros(3, 4), torch.tensor(value, dtype=torch.float64))
+
+
+def test_gradients_may_be_undefined_or_batched():
+    edges = mostly_zeros(3, 2).to_sparse().to("vk").requires_grad_()
+    features = sample(2, 2, dtype=torch.float64).to("vk").requires_grad_()
+    assert torch.autograd.gradcheck(torch.sparse.mm, (edges, features), masked=True)
+    seeds = sample(4, 3, 2, dtype=torch.float64)
+    product = torch.sparse.mm(edges, features)
+    (grads,) = torch.autograd.grad(product, features, seeds.to("vk"), is_grads_batched=True)
+    assert_same(grads, mostly_zeros(3, 2).T @ seeds)

@@ -165,3 +165,6 @@ def test_a_forked_worker_that_touches_the_device_gets_an_error():
     loader = DataLoader(data, num_workers=1, timeout=60, multiprocessing_context="fork")
     with pytest.raises(RuntimeError, match="fork"):
         next(iter(loader))
+    untouched = DataLoader(data, None, num_workers=1, timeout=60, multiprocessing_context="fork")
+    with pytest.raises(RuntimeError, match="fork"):
+        next(iter(untouched))

@@ -45,6 +45,10 @@ def _rebuild_shared(name: uuid.UUID, index: int, size: int, ticket: Any, *kind: 
     return storage
 
 
+def _refuse_from_a_fork() -> None:
+    raise RuntimeError('vk: a forked process cannot send a tensor. Use the "spawn" start method.')
+
+
 def _outlive_the_main_thread() -> None:
     """A receiver fetches its descriptor from this process."""
     threading.main_thread().join()
@@ -76,6 +80,8 @@ def _reduce_shared(storage: torch.UntypedStorage) -> Any:
 def _reduce_storage(storage: torch.UntypedStorage) -> Any:
     if storage.device.type != "vk":
         return reduce_storage(storage)
+    if _C.in_forked_child():  # a queue would only log an error of ours, and leave the receiver waiting
+        return _refuse_from_a_fork, ()
     handed_over = torch.utils.data.get_worker_info() is not None and not _C.is_shared(storage)
     if not handed_over:
         if _C.share(storage):

@@ -43,6 +43,7 @@ class HostCall {
 
   c10::IValue to_host(const c10::Argument& argument, const c10::IValue& value) {
     if (value.isDevice() && value.toDevice().type() == kVk) return c10::Device(c10::kCPU);
+    if (argument.name() == "layout" && value.isInt()) note_layout(value.toLayout());
     if (argument.name() == "generator") {
       // Seeded from the device's generator, so that its seed and state still decide the draws.
       const RandomStream stream = next_stream(value.toOptional<at::Generator>(), device_);
@@ -64,12 +65,7 @@ class HostCall {
   }
 
   // Of the CPU's kernel for these layouts.
-  c10::DispatchKeySet keys() const {
-    c10::DispatchKeySet keys(c10::DispatchKey::CPU);
-    for (const Twin& twin : twins_)
-      keys = keys.add(c10::computeDispatchKey(std::nullopt, twin.host.layout(), c10::kCPU));
-    return keys;
-  }
+  c10::DispatchKeySet keys() const { return keys_; }
 
   at::Tensor to_device(const at::Tensor& result) const {
     const auto twin =
@@ -94,12 +90,18 @@ class HostCall {
     auto twin = std::ranges::find_if(twins_, [&](const Twin& it) { return it.original.is_same(tensor); });
     if (twin == twins_.end()) twin = twins_.insert(twin, {tensor, tensor.cpu(), false});
     twin->written |= written;
+    note_layout(tensor.layout());
     return twin->host;
+  }
+
+  void note_layout(c10::Layout layout) {
+    keys_ = keys_.add(c10::computeDispatchKey(std::nullopt, layout, c10::kCPU));
   }
 
   std::string name_;
   c10::Device device_;
   std::vector<Twin> twins_;
+  c10::DispatchKeySet keys_{c10::DispatchKey::CPU};
 };
 
 c10::Device device_among(c10::ArrayRef<c10::IValue> arguments) {

@@ -67,7 +67,7 @@ void histogram(const Tensor& points, const Weights& weights, bool density, Tenso
   check_dtype("histogram", points.scalar_type(), searches ? kFloats : kRealNumbers);
   const int64_t axes = points.size(-1);
   if (axes == 0) {
-    out.zero_();
+    out.fill_(density ? std::numeric_limits<double>::quiet_NaN() : 0.0);
     return;
   }
   const Tensor matrix = points.reshape({-1, axes});

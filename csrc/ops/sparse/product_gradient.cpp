@@ -16,8 +16,11 @@ struct EntriesTimesDense : torch::autograd::Function<EntriesTimesDense> {
   static Tensor forward(AutogradContext* context, const Tensor& indices, const Tensor& values,
                         const Tensor& dense, int64_t height, bool coalesced) {
     context->save_for_backward({indices, values, dense});
-    return sparse_times_dense(
-        from_entries(indices, values.resolve_conj(), {height, dense.size(0)}, coalesced), dense);
+    context->set_materialize_grads(false);
+    const Tensor matrix = from_entries(indices, values.resolve_conj(), {height, dense.size(0)}, coalesced);
+    if (!at::isTensorSubclassLike(dense)) return sparse_times_dense(matrix, dense);
+    // vmap has batched a gradient. Its rule for mm would expand the matrix.
+    return at::_sparse_addmm(at::zeros({}, dense.options()), matrix, dense, 0);
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads);
@@ -28,13 +31,14 @@ struct SampledProducts : torch::autograd::Function<SampledProducts> {
   static Tensor forward(AutogradContext* context, const Tensor& indices, const Tensor& left,
                         const Tensor& right) {
     context->save_for_backward({indices, left, right});
+    context->set_materialize_grads(false);
     return sampled_products(indices, left, right.t()).clone();
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     const variable_list saved = context->get_saved_variables();
     const auto gradient = [&](size_t place, const Tensor& indices) {
-      if (!context->needs_input_grad(place)) return Tensor();
+      if (!grads[0].defined() || !context->needs_input_grad(place)) return Tensor();
       return EntriesTimesDense::apply(indices, grads[0], saved[3 - place].conj(), saved[place].size(0),
                                       false);
     };
@@ -46,6 +50,7 @@ variable_list EntriesTimesDense::backward(AutogradContext* context, const variab
   const variable_list saved = context->get_saved_variables();
   const auto [indices, values, dense] = std::tie(saved[0], saved[1], saved[2]);
   variable_list results(5);
+  if (!grads[0].defined()) return results;
   if (context->needs_input_grad(1)) results[1] = SampledProducts::apply(indices, grads[0], dense.conj());
   if (context->needs_input_grad(2))
     results[2] = apply(indices.flip(0), values.conj(), grads[0], dense.size(0), false);

@@ -58,7 +58,10 @@ Tensor& add(const Tensor& self, const Tensor& other, const c10::Scalar& alpha, T
 Tensor times_dense(const Tensor& self, const Tensor& dense) {
   if (dense.dim() == 0) return with_values(self, self._values() * dense);
   const c10::DimVector sizes = at::infer_size_dimvector(self.sizes(), dense.sizes());
-  const Tensor spread = self.sizes().equals(sizes) ? self : at::_sparse_broadcast_to(self, sizes);
+  // PyTorch takes a scalar that it broadcasts for coalesced.
+  const Tensor spread = self.sizes().equals(sizes)
+                            ? self
+                            : at::_sparse_broadcast_to(self.dim() == 0 ? self.coalesce() : self, sizes);
   return with_values(spread, spread._values() * values_at(dense.expand(sizes), spread._indices()));
 }
 
@@ -72,8 +75,12 @@ Tensor times_scalar(const Tensor& self, const Tensor& scalar) {
 Tensor& multiply(const Tensor& self, const Tensor& other, Tensor& out) {
   if (is_dense(self) || is_dense(other))
     return assign(out, is_dense(other) ? times_dense(self, other) : times_dense(other, self));
-  if ((self.dim() == 0) != (other.dim() == 0))
-    return assign(out, other.dim() == 0 ? times_scalar(self, other) : times_scalar(other, self));
+  // Of two scalars, one whose entries repeat keeps them.
+  const auto scales = [](const Tensor& scalar, const Tensor& it) {
+    return scalar.dim() == 0 && (it.dim() > 0 || scalar._nnz() <= 1);
+  };
+  if (scales(other, self)) return assign(out, times_scalar(self, other));
+  if (scales(self, other)) return assign(out, times_scalar(other, self));
   const auto sparse_sizes = [](const Tensor& it) { return it.sizes().slice(0, it.sparse_dim()); };
   TORCH_CHECK(self.dim() == other.dim() && sparse_sizes(self) == sparse_sizes(other),
               "mul: expected sparse tensors that differ only in their dense sizes, but got ", self.sizes(),

@@ -140,6 +140,7 @@ Tensor from_diagonals(const Tensor& given, const Tensor& given_offsets, c10::Int
   TORCH_CHECK(diagonals.dim() == 2 && offsets.dim() == 1 && offsets.size(0) == diagonals.size(0) &&
                   offsets.scalar_type() == c10::kLong && sizes.size() == 2,
               "spdiags: expected a matrix of diagonals, an int64 offset for each, and a shape of two sizes");
+  TORCH_CHECK(layout != c10::kStrided, "spdiags: expected a sparse layout");
   TORCH_CHECK(std::get<0>(at::_unique(offsets)).numel() == offsets.numel(),
               "spdiags: offsets must not repeat");
   const Tensor columns = at::arange(diagonals.size(1), offsets.options()).expand_as(diagonals);

@@ -49,7 +49,9 @@ void max_pool2d_backward(const at::Tensor& grad, const at::Tensor& /*self*/, Siz
 // Channels stay last even without a batch.
 at::Tensor fresh_volumes(const at::Tensor& like, Sizes sizes, ScalarType dtype) {
   if (like.dim() == 5) return fresh(like, sizes, dtype, true);
-  return fresh(like.unsqueeze(0), concatenated(1, sizes), dtype, true).squeeze_(0);
+  if (like.is_contiguous() || !like.movedim(0, -1).is_contiguous()) return fresh(like, sizes, dtype, false);
+  return new_tensor(concatenated(1, sizes), dtype, like.device(), c10::MemoryFormat::ChannelsLast3d)
+      .squeeze_(0);
 }
 
 Pair max_pool3d(const at::Tensor& self, Sizes taps, Sizes stride, Sizes padding, Sizes dilation,

@@ -1,0 +1,1 @@
+"""Runs PyTorch's own device-generic test files on "vk", with the CPU as the control."""
