@@ -13,15 +13,6 @@ KNOWN_GAPS: list[tuple[str, str, str]] = [
     (r"int8 x @ w, .*", "overhead", "bytes that lie across k are loaded from workgroup memory one by one"),
     (r"int[48] weights, .*", "overhead", "each weight is decoded by itself"),
     (r"convolution, depthwise", "overhead", "nine taps do not repay their addresses and bounds"),
-    (
-        r"VAE block, compiled",
-        "time",
-        "a fused group norm divides for each element, and layouts are not chosen",
-    ),
-    (r"GPT-2 block step, compiled", "time", "AdamW and the products' epilogues are not fused"),
-    (r"flex_attention, .*", "time", "it is not fused"),
-    (r"flex_attention, .*", "memory", "it stores its scores"),
-    (r"GPT-2 head step, compiled", "time", "the loss and AdamW are not fused"),
 ]
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import math
 import re
 import sys
 from collections.abc import Iterator
@@ -47,12 +48,20 @@ def main() -> int:
     ggml = {trace.name: total.seconds for trace, total in estimates("ggml", "rdna3", arguments.out, compared)}
     report.print_header()
     for gpu in GPUS:
-        names = [it.name for it in chosen.values() if it.gpu == gpu]
-        for trace, total in estimates("torch_vk", gpu, arguments.out, names):
+        own = [it for it in chosen.values() if it.gpu == gpu]
+        twins = {it.in_eager_mode().name: it.name for it in own if it.compiled}
+        eager = {}
+        for trace, total in estimates("torch_vk", gpu, arguments.out, [*twins, *(it.name for it in own)]):
+            if trace.name in twins:
+                eager[twins[trace.name]] = total.seconds
+                continue
             workload = chosen[trace.name]
             if trace.name in compared:
                 workload = dataclasses.replace(workload, target=ggml.get(trace.name, 0) / trace.ideal)
             outcome, fails = report.verdict_on(workload, trace, total, arguments.strict)
+            if workload.compiled:
+                share = total.seconds / eager.get(trace.name, math.nan)
+                outcome, fails = f"{outcome}; {share:.2f} of eager mode's time", fails or not share <= 1
             report.print_row(workload, trace, total, outcome)
             if arguments.launches:
                 report.print_operators(total)

@@ -184,7 +184,7 @@ def memory_access(opcode: str, texts: list[str], options: dict[str, int], place:
             wave.pending["lgkm" if scalar else "vm"].append(
                 wave.clock + (SCALAR_LOAD_CYCLES if scalar else LOAD_CYCLES)
             )
-            if address is not None and wave.load_arguments(to, address):
+            if address is not None and size >= 4 and wave.load_arguments(to, address):
                 return True
             wave.write(to, None)
         if scalar:

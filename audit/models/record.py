@@ -64,6 +64,7 @@ def _run_ggml(name: str) -> None:
 
 def main(library: str, *names: str) -> None:
     workloads = {it.name: it for it in WORKLOADS + beside_ggml.OURS}
+    workloads |= {it.name: it for it in map(Workload.in_eager_mode, WORKLOADS)}
     for name in names:
         try:
             _run_ggml(name) if library == "ggml" else _run(workloads[name])

@@ -26,6 +26,7 @@ def read_traces(folder: Path, gpu: Gpu) -> Iterator[Trace]:
     kernels: dict[int, Kernel] = {}
     trace, latest = Trace(), {}
     last: Launch | None = None
+    uploads: dict[int, bytes] = {}  # of this workload, by address
     for event in map(json.loads, (folder / "log").open()):
         latest[event["event"]] = event
         match event:
@@ -48,7 +49,11 @@ def read_traces(folder: Path, gpu: Gpu) -> Iterator[Trace]:
                     last.grid[0] += grid[0]
                     continue
                 tables = [(start, bytes.fromhex(data)) for start, data in latest["push"]["tables"]]
-                trace.stages[-1].append(last := Launch(kernels[number], grid, pushed, tables))
+                trace.stages[-1].append(
+                    last := Launch(kernels[number], grid, pushed, [*tables, *uploads.items()])
+                )
+            case {"event": "upload", "address": address, "data": data}:
+                uploads[address] = bytes.fromhex(data).ljust(4 * -(-len(data) // 8), b"\0")
             case {"event": "transfer", "bytes": size}:
                 trace.stages[-1].append(size)
             case {"event": "barrier"} if trace.stages[-1]:
@@ -57,4 +62,4 @@ def read_traces(folder: Path, gpu: Gpu) -> Iterator[Trace]:
                 trace = Trace()
             case {"event": "end", "facts": facts}:
                 yield Trace(**facts, stages=[it for it in trace.stages if it])
-                trace = Trace()
+                trace, uploads = Trace(), {}

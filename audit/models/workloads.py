@@ -39,6 +39,10 @@ class Workload:
     layout: torch.memory_format = torch.contiguous_format
     gpu: str = "rdna3"
 
+    def in_eager_mode(self) -> "Workload":
+        """What a compiled workload must not be slower than."""
+        return dataclasses.replace(self, name=f"{self.name}, in eager mode", compiled=False)
+
     def prepare(self) -> tuple[Work, Ideal]:
         with torch.device("meta"):
             model: Any = self.build()

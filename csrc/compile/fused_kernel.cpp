@@ -4,35 +4,13 @@
 #include <c10/util/irange.h>
 
 #include "backend/runtime/allocator.h"
+#include "engines/matmul/fused_epilogue.h"
 #include "engines/rowwise/rows.h"
 #include "launch/interned.h"
 #include "tune/heuristics.h"
 
 namespace torch_vk::compile {
 namespace {
-
-// All that the kernels' text depends on. Numbers are arguments, so they are left out.
-std::string fingerprint(const Program& program) {
-  std::ostringstream text;
-  text << program.rank << ' ' << program.along.to_ullong();
-  for (const Instruction& it : program.instructions) {
-    text << '\n' << static_cast<int>(it.opcode) << ' ' << it.dtype << ' ' << it.dims.to_ullong();
-    for (const size_t operand : it.operands) text << ' ' << operand;
-    if (!it.formula) continue;
-    text << ' ' << reinterpret_cast<uintptr_t>(it.formula->formula.identity()) << it.formula->common;
-    for (const auto& parameter : it.formula->parameters)
-      text << parameter.operand.value_or(-1) << parameter.dtype;
-  }
-  for (const Store& it : program.stores)
-    text << '\n' << it.value << ' ' << it.offset.value_or(-1) << it.per_row;
-  return text.str();
-}
-
-bool takes_arguments(const Instruction& it) {
-  if (!it.formula) return it.opcode <= Opcode::kRemainder;
-  return std::ranges::any_of(it.formula->parameters,
-                             [](const auto& parameter) { return !parameter.operand; });
-}
 
 bool is_locating(const Instruction& it) {
   return it.opcode == Opcode::kArgmax || it.opcode == Opcode::kArgmin;
@@ -68,7 +46,7 @@ void set_all(const Ids& folds, const Values& values, Interpreter& run) {
 }  // namespace
 
 FusedKernel::FusedKernel(const std::string& name, Program program)
-    : name_(interned(name)), program_(std::move(program)), identity_(interned(fingerprint(program_))) {
+    : name_(interned(name)), program_(std::move(program)), identity_(program_.identity()) {
   Stage whole{.passes = passes_of(program_)};
   for (const Instruction& it : program_.instructions) {
     const auto varies = [&](size_t operand) -> bool { return varies_[operand]; };
@@ -107,7 +85,7 @@ FusedKernel::Stage FusedKernel::completed(Stage stage) const {
       stage.earlier_folds.push_back(number);
       continue;
     }
-    if (takes_arguments(all[number])) stage.with_arguments.push_back(number);
+    if (all[number].takes_arguments()) stage.with_arguments.push_back(number);
     for (const size_t operand : all[number].operands) needed[operand] = true;
   }
   // The engines follow the memory of the first input, so that must be no broadcast.
@@ -124,6 +102,32 @@ void FusedKernel::operator()(const Call& call) const {
   for (const Stage& stage : stages_) {
     stage.passes.empty() ? run_map(stage, call, device, results) : run_reduce(stage, call, device, results);
   }
+}
+
+at::Tensor FusedKernel::sole_view_of(const Call& call, size_t tensor) const {
+  at::Tensor view;
+  for (const Instruction& it : program_.instructions) {
+    if ((it.opcode != Opcode::kInput && it.opcode != Opcode::kLoad) || it.tensor != tensor) continue;
+    if (it.opcode == Opcode::kLoad || view.defined() || call.integers[it.at] != 0) return {};
+    view = call.tensors[tensor].as_strided(call.integers.slice(0, program_.rank),
+                                           call.integers.slice(it.at + 1, program_.rank));
+  }
+  const bool whole = view.defined() && view.numel() == call.tensors[tensor].numel();
+  return whole && view.is_non_overlapping_and_dense() ? view : at::Tensor();
+}
+
+void FusedKernel::run_after(Statements multiply, size_t result, bool kept, const Call& call) const {
+  const Stage& stage = stages_[0];
+  const auto prepare = [&](Iteration& launch) -> std::function<void()> {
+    return [&stores = stage.stores, run = std::make_shared<Interpreter>(begin(stage, call, launch))] {
+      run->scope([&] { run->store(stores); });
+    };
+  };
+  std::optional<EpilogueOffer> offer;
+  if (const at::Tensor view = sole_view_of(call, result); view.defined() && stage.passes.empty())
+    offer.emplace(view, kept, prepare);
+  multiply();
+  if (!offer || !offer->was_taken()) (*this)(call);
 }
 
 Interpreter FusedKernel::begin(const Stage& stage, const Call& call, Iteration& launch) const {

@@ -1,4 +1,5 @@
-// A program on the engines: Map if it has no folds, and otherwise Rows, or Reduce for each pass.
+// A program on the engines: Map if it has no folds, and otherwise Rows, or Reduce for each pass. One
+// without folds may also end a product, or serve many tensors in one launch.
 #pragma once
 
 #include "compile/interpreter.h"
@@ -11,6 +12,11 @@ class FusedKernel {
   FusedKernel(const std::string& name, Program program);
 
   void operator()(const Call& call) const;
+  // After `multiply` has filled the call's tensor `result`, and if it can, within that launch. Nothing else
+  // reads that tensor unless it is `kept`.
+  void run_after(Statements multiply, size_t result, bool kept, const Call& call) const;
+  // For calls that do not depend on each other.
+  void run_all(c10::ArrayRef<Call> calls) const;
 
  private:
   // What one launch does.
@@ -34,6 +40,11 @@ class FusedKernel {
   Value position_for(const Stage& stage, RowIteration& launch) const;
   Values elements(const Ids& pass, Interpreter& run, Value position) const;
   void set_results(const Ids& pass, const Values& results, bool empty, Interpreter& run) const;
+
+  // A tensor in the loop's shape, if the program reads it all and in just one way.
+  at::Tensor sole_view_of(const Call& call, size_t tensor) const;
+  bool may_join(const Call& call, const Call& first) const;
+  void run_as_lists(c10::ArrayRef<Call> calls) const;
 
   bool run_in_rows(const Call& call, c10::Device device) const;
   void run_reduce(const Stage& stage, const Call& call, c10::Device device, Results& results) const;

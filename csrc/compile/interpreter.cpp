@@ -30,11 +30,21 @@ Value apply(const SettledFormula& formula, const Values& operands, const Values&
   return cast(formula.formula(formula.common, arguments)[0], formula.result);
 }
 
-Interpreter::Interpreter(const Program& program, const Call& call, Iteration& launch, const Ids& instructions,
-                         const Ids& stores)
+Interpreter::Interpreter(const Program& program, const Call& call, Launch& launch, const Ids& instructions)
     : program_(program) {
   for (const size_t number : instructions)
     handles_.emplace_back(number, add_arguments(program.instructions[number], call, launch));
+}
+
+Interpreter::Interpreter(const Program& program, const Call& call, Iteration& launch, const Ids& instructions,
+                         const Ids& stores)
+    : program_(program) {
+  for (const size_t number : instructions) {
+    const Instruction& it = program.instructions[number];
+    const bool has_place = it.opcode == kInput || it.opcode == kAffine;
+    handles_.emplace_back(
+        number, has_place ? Handles{.values = add_place(it, call, launch)} : add_arguments(it, call, launch));
+  }
   for (const size_t number : stores) {
     const Store& store = program.stores[number];
     Handles& target = targets_.emplace_back(number, Handles()).second;
@@ -57,17 +67,27 @@ Operand Interpreter::at_place(const Call& call, size_t tensor, size_t at, c10::D
   return operand;
 }
 
-Interpreter::Handles Interpreter::add_arguments(const Instruction& it, const Call& call,
-                                                Iteration& launch) const {
-  Handles handles;
-  Values& values = handles.values;
+Values Interpreter::add_place(const Instruction& it, const Call& call, Iteration& launch) const {
   if (it.opcode == kInput && call.tensors[it.tensor].is_cpu()) {
     const at::Tensor& host = call.tensors[it.tensor];
-    values = {launch.input(host.as_strided({}, {}, host.storage_offset() + call.integers[it.at]), it.dtype)};
-  } else if (it.opcode == kInput) {
+    return {launch.input(host.as_strided({}, {}, host.storage_offset() + call.integers[it.at]), it.dtype)};
+  }
+  if (it.opcode == kInput) {
     c10::DimVector sizes;
-    values = {launch.input(at_place(call, it.tensor, it.at, sizes), it.dtype)};
-  } else if (it.opcode == kLoad) {
+    return {launch.input(at_place(call, it.tensor, it.at, sizes), it.dtype)};
+  }
+  const c10::IntArrayRef strides = call.integers.slice(it.at + 1, program_.rank);
+  int64_t reach = std::abs(call.integers[it.at]);
+  for (const size_t dim : c10::irange(program_.rank))
+    reach += std::abs(strides[dim]) * (call.integers[dim] - 1);
+  launch.will_reach(reach);
+  return {launch.index(call.integers[it.at]), launch.offset(strides)};
+}
+
+Interpreter::Handles Interpreter::add_arguments(const Instruction& it, const Call& call, Launch& launch) {
+  Handles handles;
+  Values& values = handles.values;
+  if (it.opcode == kLoad) {
     handles.pointer = anywhere_in(call.tensors[it.tensor], launch);
   } else if (it.opcode == kInteger) {
     values = {launch.cast_scalar(call.integers[it.at], it.dtype)};
@@ -77,13 +97,6 @@ Interpreter::Handles Interpreter::add_arguments(const Instruction& it, const Cal
     values = {launch.raw_scalar(it.number.data(), it.dtype)};
   } else if (it.opcode == kIndex) {
     values = {launch.index(call.integers[it.at])};
-  } else if (it.opcode == kAffine) {
-    const c10::IntArrayRef strides = call.integers.slice(it.at + 1, program_.rank);
-    int64_t reach = std::abs(call.integers[it.at]);
-    for (const size_t dim : c10::irange(program_.rank))
-      reach += std::abs(strides[dim]) * (call.integers[dim] - 1);
-    launch.will_reach(reach);
-    values = {launch.index(call.integers[it.at]), launch.offset(strides)};
   } else if (it.opcode == kQuotient || it.opcode == kRemainder) {
     handles.divisor = launch.divisor(call.integers[it.at]);
   } else if (it.formula) {
@@ -94,9 +107,25 @@ Interpreter::Handles Interpreter::add_arguments(const Instruction& it, const Cal
   return handles;
 }
 
+// Under a mask nothing moves, as it may only be valid there.
+bool Interpreter::is_shared_by_lanes(size_t instruction) const {
+  const Instruction& it = program_.instructions[instruction];
+  const auto is_outside = [&](size_t operand) { return before_lanes_.contains(operand); };
+  return !masked_ && Binding::is_shared({}) && std::ranges::all_of(it.operands, is_outside) &&
+         std::ranges::all_of(handles_of(handles_, instruction).values, Binding::is_shared);
+}
+
 Value Interpreter::value(size_t instruction) {
-  if (!known_.contains(instruction))
-    set(instruction, compute(program_.instructions[instruction], handles_of(handles_, instruction)));
+  if (known_.contains(instruction)) return known_.at(instruction);
+  const Instruction& it = program_.instructions[instruction];
+  const auto find = [&] { set(instruction, compute(it, handles_of(handles_, instruction))); };
+  if (it.opcode != kMasked) std::ranges::for_each(it.operands, [&](size_t operand) { value(operand); });
+  if (it.opcode != kMasked && is_shared_by_lanes(instruction)) {
+    Binding::before_lanes(find);
+    before_lanes_.insert(instruction);
+  } else {
+    find();
+  }
   return known_.at(instruction);
 }
 
@@ -106,7 +135,9 @@ Value Interpreter::compute(const Instruction& it, const Handles& handles) {
     const Value mask = value(it.operands[0]);
     const auto guarded = [&] {
       Value inside;
+      const bool outer = std::exchange(masked_, true);
       scope([&] { inside = value(it.operands[1]); });
+      masked_ = outer;
       return inside;
     };
     return value_if(mask, guarded, value(it.operands[2]));
@@ -144,8 +175,10 @@ Value Interpreter::compute(const Instruction& it, const Handles& handles) {
 
 void Interpreter::scope(Statements body) {
   const std::map<size_t, Value> outer = known_;
+  const std::set<size_t> outer_before_lanes = before_lanes_;
   body();
   known_ = outer;
+  before_lanes_ = outer_before_lanes;
 }
 
 void Interpreter::hoist(size_t instruction, const std::vector<bool>& varies) {

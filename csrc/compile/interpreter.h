@@ -1,6 +1,8 @@
 // Runs a program's instructions over Value, within one launch.
 #pragma once
 
+#include <set>
+
 #include "compile/program.h"
 #include "engines/core/fold.h"
 
@@ -13,7 +15,10 @@ Value apply(const SettledFormula& formula, const Values& operands, const Values&
 
 class Interpreter {
  public:
-  // Adds the arguments of these instructions and stores to the launch.
+  // Adds the arguments of these instructions to the launch. Its engine supplies all inputs by `set`, and
+  // takes results by `value`.
+  Interpreter(const Program& program, const Call& call, Launch& launch, const Ids& instructions);
+  // An iteration also gives inputs and coordinates, and takes these stores.
   Interpreter(const Program& program, const Call& call, Iteration& launch, const Ids& instructions,
               const Ids& stores);
 
@@ -37,7 +42,9 @@ class Interpreter {
     ScalarType dtype = ScalarType::Undefined;  // of a store's tensor
   };
 
-  Handles add_arguments(const Instruction& instruction, const Call& call, Iteration& launch) const;
+  static Handles add_arguments(const Instruction& instruction, const Call& call, Launch& launch);
+  Values add_place(const Instruction& instruction, const Call& call, Iteration& launch) const;
+  bool is_shared_by_lanes(size_t instruction) const;
   Operand at_place(const Call& call, size_t tensor, size_t at, c10::DimVector& sizes) const;
   Value compute(const Instruction& instruction, const Handles& handles);
 
@@ -45,6 +52,8 @@ class Interpreter {
   c10::SmallVector<std::pair<size_t, Handles>, 8> handles_;  // of the instructions that have any
   c10::SmallVector<std::pair<size_t, Handles>, 2> targets_;  // of the stores
   std::map<size_t, Value> known_;
+  std::set<size_t> before_lanes_;  // those of them that are defined outside the lanes of a pack
+  bool masked_ = false;
 };
 
 }  // namespace torch_vk::compile

@@ -25,6 +25,8 @@ enum class Opcode : uint8_t {
   kWrapped,  // likewise, but negative ones count from the end
   kPlus,
   kTimes,
+  // The argument `at` of a function, which its engine supplies.
+  kGiven,
   // Of the operands.
   kCast,
   kSelect,
@@ -50,6 +52,7 @@ struct Instruction {
   std::optional<SettledFormula> formula;
 
   bool is_fold() const { return opcode >= Opcode::kSum; }
+  bool takes_arguments() const;  // of the launch
 };
 
 struct Store {
@@ -65,6 +68,9 @@ struct Program {
   DimSet along;  // the dims of a row
   std::vector<Instruction> instructions;
   std::vector<Store> stores;
+
+  // The same for all programs that give the same kernels. Numbers are arguments, so they do not count.
+  const void* identity() const;
 };
 
 // What one call brings.

@@ -5,6 +5,7 @@
 #include <c10/util/ArrayRef.h>
 #include <c10/util/SmallVector.h>
 
+#include <optional>
 #include <string>
 
 #include "expr/dtypes.h"
@@ -29,6 +30,9 @@ class Value {
 
   bool defined() const { return source_ != Source::kAbsent; }
   bool is_literal() const { return source_ == Source::kLiteral; }
+  std::optional<int64_t> bound_slot() const {
+    return source_ == Source::kBound ? std::optional(integer_) : std::nullopt;
+  }
 
   ScalarType type() const;  // a compute type
   bool is_float() const { return c10::isFloatingType(type()); }

@@ -1,4 +1,4 @@
-// What compiled code calls: fused kernels, graphs, and the rules that tracing shares with eager mode.
+// What compiled code calls: fused kernels, the products that they end, and graphs.
 #include <pybind11/stl.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/pybind.h>
@@ -6,9 +6,10 @@
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/devices.h"
 #include "backend/runtime/graph.h"
+#include "compile/function.h"
 #include "compile/fused_kernel.h"
 #include "expr/code.h"
-#include "ops/nn/attention_call.h"
+#include "ops/quantized/widened_product.h"
 #include "ops/spatial/convolve.h"
 #include "python/parts.h"
 
@@ -21,9 +22,9 @@ using compile::Opcode;
 
 Opcode opcode_named(const std::string& name) {
   constexpr auto kNames = std::to_array<std::string_view>(
-      {"input",    "load",      "integer", "real",    "constant", "formula", "index",  "affine",
-       "quotient", "remainder", "checked", "wrapped", "plus",     "times",   "cast",   "select",
-       "masked",   "after",     "sum",     "prod",    "max",      "min",     "argmax", "argmin"});
+      {"input",     "load",    "integer", "real", "constant", "formula", "index", "affine", "quotient",
+       "remainder", "checked", "wrapped", "plus", "times",    "given",   "cast",  "select", "masked",
+       "after",     "sum",     "prod",    "max",  "min",      "argmax",  "argmin"});
   static_assert(kNames.size() == static_cast<size_t>(Opcode::kArgmin) + 1);
   const auto place = static_cast<size_t>(std::ranges::find(kNames, name) - kNames.begin());
   TORCH_CHECK_VALUE(place < kNames.size(), "vk: a program has the unknown step ", name);
@@ -62,6 +63,33 @@ compile::FusedKernel make_kernel(const std::string& name, size_t rank, uint64_t 
   return {name, std::move(program)};
 }
 
+compile::Function make_function(const py::list& instructions, const compile::Ids& results, double cost,
+                                const py::function& find_formula) {
+  compile::Program program{0, {}, {}, {}};
+  for (const py::handle it : instructions) program.instructions.push_back(instruction_from(it, find_formula));
+  return {std::move(program), results, cost};
+}
+
+// A call's tensors, integers and reals.
+using Arguments = std::tuple<std::vector<at::Tensor>, std::vector<int64_t>, std::vector<double>>;
+
+compile::Call call_with(const Arguments& it) { return {std::get<0>(it), std::get<1>(it), std::get<2>(it)}; }
+
+void run_all(const compile::FusedKernel& kernel, const std::vector<Arguments>& all) {
+  std::vector<compile::Call> calls;
+  std::ranges::transform(all, std::back_inserter(calls), call_with);
+  kernel.run_all(calls);
+}
+
+void run_after(const compile::FusedKernel& kernel, const py::function& multiply, size_t result, bool kept,
+               const Arguments& arguments) {
+  const auto in_python = [&] {
+    const py::gil_scoped_acquire lock;
+    multiply();
+  };
+  kernel.run_after(in_python, result, kept, call_with(arguments));
+}
+
 std::optional<SettledFormula> trace_formula(const py::function& call,
                                             const std::vector<at::Tensor>& operands) {
   const Uncaptured now;
@@ -88,6 +116,7 @@ std::map<size_t, ScalarType> operand_dtypes(const SettledFormula& formula) {
 
 void bind_fusion(py::module_& module) {
   using torch::wrap_pybind_function;
+  using torch::wrap_pybind_function_no_gil;
   py::class_<SettledFormula>(module, "Formula")
       .def_readonly("result", &SettledFormula::result)
       .def_property_readonly("operand_dtypes", operand_dtypes)
@@ -95,10 +124,15 @@ void bind_fusion(py::module_& module) {
   module.def("trace_formula", wrap_pybind_function(trace_formula));
   py::class_<compile::FusedKernel>(module, "FusedKernel")
       .def(py::init(&make_kernel))
-      .def("__call__", torch::wrap_pybind_function_no_gil(
-                           [](const compile::FusedKernel& kernel, const std::vector<at::Tensor>& tensors,
-                              const std::vector<int64_t>& integers,
-                              const std::vector<double>& reals) { kernel({tensors, integers, reals}); }));
+      .def("__call__", wrap_pybind_function_no_gil([](const compile::FusedKernel& kernel,
+                                                      const Arguments& it) { kernel(call_with(it)); }))
+      .def("run_all", wrap_pybind_function_no_gil(run_all))
+      .def("run_after", wrap_pybind_function_no_gil(run_after));
+  py::class_<compile::Function>(module, "Function").def(py::init(&make_function));
+  module.def("scan", wrap_pybind_function_no_gil(compile::scan));
+  module.def("convolve_into", wrap_pybind_function_no_gil(spatial::convolve_into));
+  module.def("convolution_format", wrap_pybind_function(spatial::format_of_results));
+  module.def("multiply_widened", wrap_pybind_function_no_gil(multiply_widened));
   module.def("empty_strided",
              wrap_pybind_function(
                  [](const std::vector<int64_t>& sizes, const std::vector<int64_t>& strides, ScalarType dtype,
@@ -126,31 +160,12 @@ void bind_graphs(py::module_& module) {
              }));
 }
 
-// None for a call that PyTorch's math path takes.
-std::optional<at::Tensor> attend_whole(const at::Tensor& query, const at::Tensor& key,
-                                       const at::Tensor& value, const std::optional<at::Tensor>& mask,
-                                       double dropout, bool causal, bool grouped,
-                                       const py::function& attend) {
-  const attention::Call call{query, key, value, mask, dropout, causal, grouped};
-  if (!call.fuses()) return std::nullopt;
-  return call.in_four_dims([&](const attention::Call& it) {
-    return attend(it.query, it.key, it.value, it.mask).cast<at::Tensor>();
-  });
-}
-
-void bind_rules(py::module_& module) {
-  using torch::wrap_pybind_function;
-  module.def("attend_whole", wrap_pybind_function(attend_whole));
-  module.def("new_attention_result", wrap_pybind_function(attention::new_result));
-  module.def("convolution_format", wrap_pybind_function(spatial::format_of_results));
-}
-
 }  // namespace
 
 void bind_compiled(py::module_& module) {
   bind_fusion(module);
   bind_graphs(module);
-  bind_rules(module);
+  bind_attention(module);
 }
 
 }  // namespace torch_vk

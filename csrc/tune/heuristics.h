@@ -19,7 +19,7 @@ struct Heuristics {
   // Below this many elements one general kernel serves all layouts, since compiling costs more than it saves.
   int64_t least_specialized = 4096;
   int map_threads = 128;
-  double most_unrolled_cost = 600;  // of the formula over one pack
+  double most_unrolled_cost = 1200;  // of the formula over one pack: a norm and an activation
 
   // Reductions and scans, in elements for each thread.
   int64_t least_per_thread = 32;

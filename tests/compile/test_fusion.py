@@ -300,3 +300,45 @@ print(counters["fxgraph_cache_miss"], counters["fxgraph_cache_hit"], x.grad.sum(
         for _ in range(2)
     ]
     assert [it.stdout.split() for it in runs] == [["2", "0", "81.0"], ["0", "2", "81.0"]], runs[0].stderr
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_loss_stores_no_float32_copy_of_its_logits(reduction, weighted):
+    def loss(logits, targets, weights):
+        weight = weights.detach() if weighted else None
+        return F.cross_entropy(logits.float(), targets, weight, ignore_index=3, reduction=reduction)
+
+    arguments = (
+        sample(8, 5001, dtype=torch.half),
+        torch.tensor([0, 3, 5000, 7, 3, 1, 1, 9]),
+        sample(5001).abs(),
+    )
+    check_compiled(loss, *arguments, grad=True)
+    logits, *others = (it.to("vk") for it in arguments)
+    compiled = torch.compile(loss)
+    compiled(logits.requires_grad_(), *others)
+    torch.vk.reset_peak_memory_stats()
+    held = torch.vk.memory_allocated()
+    compiled(logits, *others).sum().backward()
+    assert torch.vk.max_memory_allocated() - held < 1.5 * logits.nbytes
+    with pytest.raises(IndexError):
+        compiled(logits, others[0] - 1, others[1]).cpu()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scale_factor": 2},
+        {"size": (10, 21), "mode": "nearest-exact"},
+        {"scale_factor": 1.5},
+        {"size": (7, 4), "mode": "bilinear"},
+        {"scale_factor": 2, "mode": "bicubic", "align_corners": True},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_upsampling_takes_no_more_than_its_own_kernel(options, layout):
+    image = sample(2, 3, 5, 7).to(memory_format=layout)
+    compiled, eager = check_compiled(lambda x: F.interpolate(x.sin(), **options).cos(), image, grad=True)
+    assert compiled <= eager

@@ -65,7 +65,7 @@ def test_lists_are_updated_in_place_beside_fused_kernels():
         return chain(x)
 
     weights, grads = ([sample(size, seed=seed) for size in range(3, 9)] for seed in (0, 1))
-    assert check_compiled(update, sample(5), weights, grads)[0] == 3
+    assert check_compiled(update, sample(5), weights, grads)[0] == 2
 
 
 def test_a_list_keeps_its_old_values_for_a_later_reader():
@@ -203,3 +203,13 @@ def test_a_bug_in_the_compiler_is_an_error(monkeypatch):
         pytest.raises(Exception, match="ZeroDivisionError"),
     ):
         run(torch.compile(chain), [sample(3)])
+
+
+def test_what_read_a_tensor_before_it_changed_keeps_the_old_values():
+    def update(xs, cache, places):
+        doubled = [it * 2 for it in (*xs, cache)]
+        torch._foreach_addcmul_(xs, xs, xs, [1, 2])
+        cache.index_copy_(0, places, xs[0][:2])
+        return [it + new for it, new in zip(doubled, (*xs, cache), strict=True)]
+
+    check_compiled(update, [sample(5), sample(3)], sample(4), torch.tensor([3, 0]))

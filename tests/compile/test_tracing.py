@@ -55,7 +55,7 @@ def test_a_channels_last_convolution_is_viewed_as_tokens():
 def test_a_channels_last_network_adds_no_copies():
     layers = [it for _ in range(3) for it in (nn.Conv2d(4, 4, 3, padding=1), nn.ReLU())]
     model = nn.Sequential(*layers).to("vk", memory_format=LAST).requires_grad_(False)
-    assert check_compiled(model, sample(2, 4, 6, 6).to(memory_format=LAST)) == (6, 6)
+    assert check_compiled(model, sample(2, 4, 6, 6).to(memory_format=LAST)) == (3, 6)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,9 @@ import torch
 import torch.nn.functional as F
 from support import sample
 from torch import linalg
+from torch._higher_order_ops.associative_scan import associative_scan
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+from torch.nn.attention.varlen import varlen_attn
 
 pytestmark = pytest.mark.once
 F16, BF16, F32, F64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
@@ -42,8 +45,39 @@ def compiled_step():
     def step(x, weight):
         return (F.layer_norm(x.t(), [70], weight).softmax(1) * x.t().sin()).sum(0)
 
+    return both_ways(compiled(step), data(70, 37), data(70))
+
+
+def compiled(function):
     torch.compiler.reset()
-    return both_ways(torch.compile(step), data(70, 37), data(70))
+    return torch.compile(function, fullgraph=True)
+
+
+def flex(dtype):
+    mask = create_block_mask(lambda b, h, q, k: q >= k, None, None, 70, 70, "vk", 32)
+
+    def biased(query, key, value, table):
+        return flex_attention(query, key, value, lambda s, b, h, q, k: s + table[q - k], mask)
+
+    return both_ways(compiled(biased), *(data(1, 2, 70, 24, dtype=dtype) for _ in range(3)), data(70))
+
+
+def packed(dtype):
+    starts = torch.tensor([0, 3, 3, 73], dtype=torch.int32, device="vk")
+    vectors = (data(73, 2, 24, dtype=dtype) for _ in range(3))
+    return both_ways(lambda *it: varlen_attn(*it, starts, starts, 70, 70), *vectors)
+
+
+def gated_product(dtype):
+    gated = compiled(lambda x, weight, gate: (x @ weight).relu() * gate)
+    return gated(data(45, 56, dtype=dtype), data(56, 70, dtype=dtype), data(45, 70, dtype=dtype))
+
+
+def compiled_update():
+    def update(weights, grads):
+        torch._foreach_add_(weights, torch._foreach_sin(grads))
+
+    compiled(update)(*([data(size) for size in (2, 70, 1500)] for _ in range(2)))
 
 
 def fused_optimizer():
@@ -91,6 +125,12 @@ SLOW = {
     "batch norm": lambda: both_ways(lambda x: F.batch_norm(x, None, None, training=True), data(4, 6, 9, 9)),
     "scaled attention on units": lambda: attend(BF16, 70, dropout_p=0.2),
     "decoding": lambda: attend(F16, 1, keys=300),
+    "flex attention": lambda: flex(F32),
+    "flex attention on units": lambda: flex(F16),
+    "packed sequences": lambda: (packed(F32), packed(F16)),
+    "fused epilogue": lambda: (gated_product(F32), gated_product(F16)),
+    "fused lists": compiled_update,
+    "fused scan": lambda: compiled(lambda x: associative_scan(torch.maximum, x, 0))(data(2500, 2)),
     "solve": lambda: (linalg.solve(data(70, 70), data(70, 3)), linalg.ldl_factor(definite(20))),
     "qr": lambda: linalg.qr(data(50, 40)),
     "eigh": lambda: linalg.eigh(definite(40)),

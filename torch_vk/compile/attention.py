@@ -8,7 +8,7 @@ from torch._C import DispatchKey
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from torch_vk import _C
-from torch_vk.compile.state import current_options
+from torch_vk.compile.state import is_compiling
 
 aten = torch.ops.aten
 
@@ -93,13 +93,6 @@ def _differentiate(ctx: Any, grad: Tensor, *_: Any) -> Any:
     return (*(next(grads) if it else None for it in wanted), None, None, None)
 
 
-def _is_compiling() -> bool:
-    """Dynamo must see the backend's layouts. Export and function transforms need plain operators."""
-    compiles = current_options.get() is not None or torch._guards.CompileContext.try_get() is not None
-    transforms = torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
-    return compiles and not transforms and not torch.compiler.is_exporting()
-
-
 def _attend(
     query: Tensor,
     key: Tensor,
@@ -117,7 +110,7 @@ def _attend(
 
     problem = query, key, value, attn_mask, dropout_p, is_causal
     are_plain = not any(is_traceable_wrapper_subclass(it) for it in problem[:4])
-    if _is_compiling() and are_plain and (out := _C.attend_whole(*problem, enable_gqa, attend)) is not None:
+    if is_compiling() and are_plain and (out := _C.attend_whole(*problem, enable_gqa, attend)) is not None:
         return out
     operator = aten.scaled_dot_product_attention.default
     return operator._op_dk(DispatchKey.AutogradPrivateUse1, *problem, scale=scale, enable_gqa=enable_gqa)

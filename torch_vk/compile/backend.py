@@ -10,10 +10,11 @@ import torch
 from torch._functorch._aot_autograd import graph_compile
 from torch._inductor.codegen import common
 from torch._inductor.fx_passes import post_grad, reinplace
+from torch._inductor.graph import GraphLowering
 
-from torch_vk import _C
+from torch_vk import _C, vk
 from torch_vk._patches.patching import Function, override
-from torch_vk.compile import flex_attention, lists, lowering, untraceable
+from torch_vk.compile import batches, flex_attention, lists, lowering, products, scans, untraceable
 from torch_vk.compile.decompositions import decompositions as our_decompositions
 from torch_vk.compile.scheduling import Scheduling
 from torch_vk.compile.state import Options, current_options
@@ -30,7 +31,7 @@ _INDUCTOR_SETTINGS = {
     "reorder_for_locality": False,
     # The engines do these themselves.
     "split_reductions": False,
-    "layout_optimization": False,
+    "prologue_fusion": False,
     "comprehensive_padding": False,
     "alignment_asserts": False,
     "triton.cudagraphs": False,
@@ -67,6 +68,20 @@ def _join_streams(module: torch.fx.GraphModule) -> None:
             node.meta.get("custom", {}).pop("stream", None)
 
 
+def _rewrite_calls_of_functions(module: torch.fx.GraphModule) -> None:
+    """Inductor has only Triton's templates for these."""
+    higher_order = torch.ops.higher_order
+    rewrites = {
+        higher_order.flex_attention: flex_attention.rewrite,
+        higher_order.associative_scan: scans.rewrite,
+    }
+    for part in [it for it in module.modules() if isinstance(it, torch.fx.GraphModule)]:
+        if calls := [it for it in part.graph.nodes if it.op == "call_function" and it.target in rewrites]:
+            for call in calls:
+                rewrites[call.target](call)
+            part.recompile()
+
+
 def compile_graph(
     compile_fx: Function,
     module: torch.fx.GraphModule,
@@ -80,13 +95,16 @@ def compile_graph(
     from_dynamo = torch._guards.CompileContext.try_get() is not None
     if from_dynamo and (parts := untraceable.compile_around_sparse_gradients(module, settings)):
         return parts
-    options = Options(replays=settings.get("triton.cudagraphs", torch._inductor.config.triton.cudagraphs))
+    options = Options(
+        replays=settings.get("triton.cudagraphs", torch._inductor.config.triton.cudagraphs),
+        plans_for_gpu=vk.get_device_capability()["plan"] == "gpu",
+    )
     tag = f"{torch.compiler.config.cache_key_tag} vk {_version()} {options} {torch.get_default_dtype()}"
     # The backward graph is compiled with the forward one, while `current_options` is set.
     autograd_settings = {"force_non_lazy_backward_lowering": True}
     if _has_symbolic_floats(module):  # that cache forgets the guard on one that has become a constant
         autograd_settings |= {"enable_autograd_cache": False, "enable_remote_autograd_cache": False}
-    flex_attention.take_apart(module)
+    _rewrite_calls_of_functions(module)
     _join_streams(module)
     before = current_options.set(options)
     try:
@@ -116,5 +134,9 @@ post_grad.noop_registry.pop(aten.round.decimals, None)  # its test raises, and i
 override(
     graph_compile, "collect_bw_donated_buffer_idxs", lambda *_: bool(current_options.get()), lambda *_: []
 )
+override(
+    GraphLowering, "decide_layout_opt", lambda *_, **__: bool(current_options.get()), products.picks_layouts
+)
+batches.install()
 lists.install()
 lowering.install()

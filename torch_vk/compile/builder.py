@@ -1,8 +1,6 @@
 """Collects the instructions of a program, and the arguments that a call of it must bring."""
 
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import sympy
@@ -10,9 +8,9 @@ import torch
 from torch._inductor.virtualized import V
 from torch.utils._sympy import functions
 
-from torch_vk.compile.formulas import Operand, describe_call, find_formula
+from torch_vk.compile.formulas import Operand, describe_call
 from torch_vk.compile.loops import Loop
-from torch_vk.compile.program import Instruction, Store
+from torch_vk.compile.program import Instructions, Slot, Store
 
 # Of indices, where no quicker step will do.
 _OPERATORS = {
@@ -23,55 +21,25 @@ _OPERATORS = {
 }
 
 
-@dataclass(frozen=True)
-class Slot:
-    """An instruction's result. Indices have no dtype."""
-
-    number: int
-    dtype: torch.dtype | None
-
-
 def _position_in(items: list[Any], item: Any) -> int:
     if item not in items:
         items.append(item)
     return items.index(item)
 
 
-class Builder:
+class Builder(Instructions):
     def __init__(self, loop: Loop) -> None:
+        super().__init__()
         self.loop = loop
-        self.instructions: list[Instruction] = []
         self.stores: list[Store] = []
         self.tensors: list[str] = []
         self.integers: list[sympy.Expr] = list(loop.sizes.values())
         self.reals: list[sympy.Expr] = []
-        self._slots: dict[str, Slot] = {}
         self._runs: dict[tuple[sympy.Expr, ...], int] = {}
         self._computed: dict[sympy.Symbol, Slot] = {}  # indices that come from data
 
-    def add(self, step: str, dtype: torch.dtype | None, *operands: Slot, **fields: Any) -> Slot:
-        """An instruction that is there already is not added again."""
-        instruction = Instruction(step, dtype, tuple(it.number for it in operands), **fields)
-        if repr(instruction) not in self._slots:
-            self._slots[repr(instruction)] = Slot(len(self.instructions), dtype)
-            self.instructions.append(instruction)
-        return self._slots[repr(instruction)]
-
     def cast(self, value: Slot | float, dtype: torch.dtype | None) -> Slot:
-        if isinstance(value, sympy.Expr):
-            return self.number(value, dtype)
-        if not isinstance(value, Slot):
-            return self.add("constant", dtype, number=value)
-        return value if value.dtype == dtype else self.add("cast", dtype, value)
-
-    def apply(self, call: str, operands: Sequence[Slot]) -> Slot:
-        formula = find_formula(call)
-        if formula is None:
-            raise NotImplementedError(f"there is no formula for {call}")
-        dtypes = formula.operand_dtypes
-        return self.add(
-            "formula", formula.result, *(self.cast(it, dtypes[n]) for n, it in enumerate(operands)), call=call
-        )
+        return self.number(value, dtype) if isinstance(value, sympy.Expr) else super().cast(value, dtype)
 
     def tensor(self, name: str) -> int:
         return _position_in(self.tensors, name)

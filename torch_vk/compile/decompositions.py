@@ -10,6 +10,7 @@ from torch._decomp import get_decompositions
 from torch._inductor import inductor_prims
 from torch._prims_common import get_computation_dtype, number_type, type_to_dtype
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_leaves
 
 from torch_vk._patches.patching import Function
@@ -27,6 +28,8 @@ _FROM_PYTORCH = """
     _native_batch_norm_legit _native_batch_norm_legit_no_training native_batch_norm_backward
     native_dropout_backward mse_loss mse_loss_backward all
 """.split()
+
+_UNREDUCED, _MEAN = 0, 1  # kinds of a loss
 
 # The norms' own kernels do not scale their squares.
 _within_norm = ContextVar("within_norm", default=False)
@@ -95,6 +98,45 @@ def _var(*args: Any, **kwargs: Any) -> Any:
     return both if both is NotImplemented else both[0]
 
 
+def _weights_of(target: torch.Tensor, weight: torch.Tensor | None, ignored: int, like: torch.Tensor) -> Any:
+    """Each target's class, which is 0 for one that is ignored, and its weight."""
+    counts = target != ignored
+    classes = torch.where(counts, target, 0).long()
+    weights = counts.to(like.dtype) if weight is None else torch.where(counts, weight.gather(0, classes), 0)
+    return counts, classes, weights
+
+
+def _nll_loss(x: torch.Tensor, target: torch.Tensor, weight: Any, reduction: int, ignored: int) -> Any:
+    """A gather, so that logarithms of probabilities need not be stored."""
+    if x.dim() != 2 or target.dim() != 1 or not statically_known_true(x.numel() > 0):
+        return NotImplemented
+    counts, classes, weights = _weights_of(target, weight, ignored, x)
+    wide = get_computation_dtype(x.dtype)
+    terms = torch.where(counts, -x.gather(1, classes[:, None])[:, 0].to(wide) * weights.to(wide), 0)
+    if reduction == _UNREDUCED:
+        return terms.to(x.dtype), x.new_zeros(())
+    total = weights.to(wide).sum()
+    return (terms.sum() / total if reduction == _MEAN else terms.sum()).to(x.dtype), total.to(x.dtype)
+
+
+def _nll_loss_backward(
+    grad: torch.Tensor,
+    x: torch.Tensor,
+    target: torch.Tensor,
+    weight: Any,
+    reduction: int,
+    ignored: int,
+    total: Any,
+) -> Any:
+    if x.dim() != 2 or target.dim() != 1 or not statically_known_true(x.numel() > 0):
+        return NotImplemented
+    counts, classes, weights = _weights_of(target, weight, ignored, x)
+    shares = torch.where(counts, -(grad / total if reduction == _MEAN else grad) * weights, 0)
+    dtype = torch.int32 if x.size(1) < 2**31 else torch.int64
+    is_target = torch.arange(x.size(1), dtype=dtype, device=x.device) == classes.to(dtype)[:, None]
+    return torch.where(is_target, shares[:, None], 0)
+
+
 def _as_a_norm(norm: Function) -> Function:
     def decompose(*args: Any) -> Any:
         before = _within_norm.set(True)
@@ -155,6 +197,8 @@ def decompositions() -> dict[Any, Function]:
     table |= {it: functools.partial(_any, it) for it in (aten.any.default, aten.any.dim, aten.any.dims)}
     table |= {
         aten.index_select.default: _index_select,
+        aten.nll_loss_forward.default: _nll_loss,
+        aten.nll_loss_backward.default: _nll_loss_backward,
         aten.var_mean.correction: _var_mean,
         aten.var.correction: _var,
         aten._unsafe_index_put.default: aten.index_put.default,  # Inductor has only a loop for it
@@ -162,6 +206,10 @@ def decompositions() -> dict[Any, Function]:
         aten.as_strided_copy.default: _as_strided_copy,
         inductor_prims.fma: lambda a, b, c: a * b + c,  # Dynamo writes addcmul_ and add_ with it
         aten.pow.Scalar: _power_of_number,
+        aten._foreach_pow.ScalarAndTensor: lambda base, exponents: [
+            _power_of_number(base, it) for it in exponents
+        ],
+        aten._foreach_copy.default: lambda olds, news, *_: list(map(aten.copy, olds, news)),
         aten.scalar_tensor.default: _scalar_tensor,
     }
     return _Table({operator: _only_where_it_fuses(operator, it) for operator, it in table.items()})

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_leaves
 
 from torch_vk import _C
 
@@ -61,6 +62,6 @@ def find_formula(call: str) -> _C.Formula | None:
         operator = functools.reduce(getattr, name.split("."), torch.ops.aten)
         try:
             with _default_dtype(getattr(torch, default)):
-                return _C.trace_formula(lambda: operator(*args, **kwargs), operands)
+                return _C.trace_formula(lambda: tree_leaves(operator(*args, **kwargs))[0], operands)
         except RuntimeError:  # if the arguments are at fault, the unfused operator will say so
             return None

@@ -27,21 +27,21 @@ _ASKED = frozenset(
 )
 
 
-def _example(number: Any) -> Any:
+def example_of(number: Any) -> Any:
     return number.node.hint if isinstance(number, torch.types.py_sym_types) else number
 
 
 def _order_of(tensor: torch.Tensor) -> list[int]:
     """Its dims, the outermost in memory first."""
-    return sorted(range(tensor.dim()), key=lambda dim: -_example(tensor.stride(dim)))
+    return sorted(range(tensor.dim()), key=lambda dim: -example_of(tensor.stride(dim)))
 
 
 def _lie_alike(one: Any, other: Any) -> bool:
     if not (torch.is_tensor(one) and torch.is_tensor(other)) or free_unbacked_symbols([one, other]):
         return True
-    if list(map(_example, one.shape)) != list(map(_example, other.shape)):
+    if list(map(example_of, one.shape)) != list(map(example_of, other.shape)):
         return True  # devices differ in what an operator leaves for its own gradient
-    moving = [dim for dim, size in enumerate(one.shape) if _example(size) > 1]
+    moving = [dim for dim, size in enumerate(one.shape) if example_of(size) > 1]
     return [it for it in _order_of(one) if it in moving] == [it for it in _order_of(other) if it in moving]
 
 
@@ -63,7 +63,7 @@ def _ask_the_kernel(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """It is captured and never run, so its arguments need no values, and no generator moves."""
 
     def real(it: torch.Tensor) -> torch.Tensor:
-        layout = tree_map(_example, (list(it.shape), list(it.stride())))
+        layout = tree_map(example_of, (list(it.shape), list(it.stride())))
         made = torch.empty_strided(*layout, dtype=it.dtype, device=it.device)
         return made.fill_(1) if it.is_cpu else made
 
@@ -71,7 +71,7 @@ def _ask_the_kernel(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     with _disable_current_modes(), no_python_dispatcher(), torch._C.DisableTorchFunction(), torch.no_grad():
         graph.begin_capture(None)
         try:
-            args, kwargs = tree_map_only(torch.Tensor, real, tree_map(_example, (args, kwargs)))
+            args, kwargs = tree_map_only(torch.Tensor, real, tree_map(example_of, (args, kwargs)))
             return operator(*args, **kwargs)
         finally:
             graph.reset()

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch._inductor import ir, lowering
+from torch._inductor.virtualized import V
 from torch.fx import Node
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
@@ -52,6 +53,13 @@ def _writes_to_lists(operator: Any) -> bool:
     return operator.name().startswith(("aten::_foreach_", "aten::_fused_")) and not operator._schema.returns
 
 
+def prepare_to_change(tensor: ir.TensorBox) -> None:
+    """What reads its present contents, and has not been computed yet, must be computed first."""
+    tensor.realize()
+    for name in tensor.get_read_names():
+        V.graph.mark_buffer_mutated(name)
+
+
 def update_in_place(node: Node, args: Any, kwargs: dict[str, Any]) -> Any:
     """The lists that were written, or None if this is no operator that can do so."""
     operator = _in_place_form(node.target)
@@ -76,7 +84,7 @@ def update_in_place(node: Node, args: Any, kwargs: dict[str, Any]) -> Any:
     if not all(isinstance(it.data, ir.StorageBox) for it in tree_leaves(lists)):  # and no views
         return None
     for it in tree_leaves(lists):
-        it.realize()
+        prepare_to_change(it)
     lowering.fallback_handler(_callable_by_inductor(operator), add_to_fallback_set=False)(*args, **kwargs)
     return lists if len(lists) > 1 else lists[0]
 

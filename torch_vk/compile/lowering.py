@@ -12,11 +12,11 @@ from torch._inductor.utils import convert_shape_to_inductor
 from torch._inductor.virtualized import ops
 from torch._prims_common import is_non_overlapping_and_dense_or_false
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map
 
 from torch_vk._patches.patching import Function, wrap
 from torch_vk._versions import INDUCTOR_WRAPS_EVERY_INDEX
-from torch_vk.compile import lists
+from torch_vk.compile import keeping, lists, products
 from torch_vk.compile.draws import draws
 from torch_vk.compile.formulas import Operand, describe_call, find_formula
 from torch_vk.compile.state import current_options
@@ -38,7 +38,6 @@ _UNTAGGED = """
 _RESHAPING = ("resize_", "resize_as_", "set_", "as_strided_")
 _INDEX_THAT_MAY_NOT_WRAP = {"embedding": 1, "gather": 2}  # its place among the arguments
 _MOST_PARTS = 8  # of a concatenation; its own kernel takes any number in one launch
-_COSTLY = 500  # a formula's result is then kept, not computed again by each reader
 
 
 def _tensors_in(tree: Any) -> list[torch.Tensor]:
@@ -46,8 +45,14 @@ def _tensors_in(tree: Any) -> list[torch.Tensor]:
     return [it for it in tree_leaves(list(values)) if torch.is_tensor(it)]
 
 
+def _is_over_lists(target: Any) -> bool:
+    return target.name().startswith("aten::_foreach_")
+
+
 def _as_formula(target: Any, args: Any, kwargs: dict[str, Any], result: torch.Tensor) -> ir.TensorBox | None:
-    arguments = [*args, *kwargs.values()]
+    """An operator over lists has one tensor in each."""
+    is_list = _is_over_lists(target)
+    arguments = tree_leaves((args, kwargs)) if is_list else [*args, *kwargs.values()]
     if target.namespace != "aten" or not all(
         isinstance(it, ir.TensorBox | sympy.Expr | int | float | str | None) for it in arguments
     ):
@@ -63,12 +68,14 @@ def _as_formula(target: Any, args: Any, kwargs: dict[str, Any], result: torch.Te
     # A symbolic number is passed as a tensor, which takes another overload.
     symbolic = any(isinstance(it, sympy.Expr) for it in arguments)
     name = (target.overloadpacket if symbolic else target).__name__
-    call = describe_call(name, list(map(describe, args)), {key: describe(it) for key, it in kwargs.items()})
+    call = describe_call(name, *tree_map(describe, (list(args), dict(kwargs))))
     formula = find_formula(call)
     if formula is None or formula.result != result.dtype:
         return None
 
-    tensors = lowering.broadcast_tensors(*(it for it in arguments if isinstance(it, ir.TensorBox)))
+    given = [it for it in arguments if isinstance(it, ir.TensorBox)]
+    keeping.keep_shared(given, convert_shape_to_inductor(result.shape), is_list)
+    tensors = lowering.broadcast_tensors(*given)
     loaders = (it.make_loader() for it in tensors)
 
     def reader(operand: Any) -> Callable[[Any], Any]:
@@ -84,9 +91,25 @@ def _as_formula(target: Any, args: Any, kwargs: dict[str, Any], result: torch.Te
     lowered = ir.Pointwise.create(
         device=result.device, dtype=result.dtype, inner_fn=element, ranges=tensors[0].get_size()
     )
-    if formula.cost >= _COSTLY:
-        lowered.realize()
+    keeping.keep_if_it_pays(lowered, formula.cost)
     return lowered
+
+
+def _as_formulas(target: Any, args: Any, kwargs: dict[str, Any], results: list[torch.Tensor]) -> Any:
+    """An operator over lists, a tensor at a time. `batches` brings the launches together again."""
+    listed = [it for it in (*args, *kwargs.values()) if isinstance(it, list | tuple)]
+    # With a number of its own, each tensor would get a program of its own.
+    if not all(isinstance(it, ir.TensorBox) for it in tree_leaves(listed)) or (
+        target._overloadname == "Tensor" and len(listed) > 2
+    ):
+        return None
+    formulas = []
+    for place, result in enumerate(results):
+        own = [[it[place]] if isinstance(it, list | tuple) else it for it in args]
+        if (formula := _as_formula(target, own, kwargs, result)) is None:
+            return None
+        formulas.append(formula)
+    return formulas
 
 
 def _is_plain_loop(target: Any, args: Any, kwargs: dict[str, Any]) -> bool:
@@ -136,7 +159,7 @@ def _apart_from(written: ir.IRNode, argument: Any) -> Any:
 def _call_as_it_is(graph: GraphLowering, target: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     node = graph.current_node
     if target._schema.is_mutable and isinstance(args[0], ir.TensorBox):
-        args[0].realize()
+        lists.prepare_to_change(args[0])
         args = args[0], *_apart_from(args[0], args[1:])
     elif not target._schema.is_mutable and node.target is target:
         args = *_as_traced(args[: len(node.args)], node.args), *args[len(node.args) :]
@@ -155,6 +178,7 @@ def _lower(original: Function, graph: GraphLowering, target: Any, args: Any, kwa
     is_ours = getattr(target, "namespace", None) in ("aten", "prims", "torch_vk")
     if current_options.get() is None or not is_ours:
         return original(graph, target, args, kwargs)
+    graph.garbage_collect_values = False  # a product may look back past a cast
     node, name = graph.current_node, target.overloadpacket.__name__
     inputs, results = _tensors_in([node.args, node.kwargs]), _tensors_in(node)
     gives_number = isinstance(node.meta.get("val"), (*torch.types.py_sym_types, int, float))
@@ -171,6 +195,16 @@ def _lower(original: Function, graph: GraphLowering, target: Any, args: Any, kwa
             formula = _as_formula(target, args, kwargs, results[0]) if len(results) == 1 else None
             if formula is not None:
                 return formula
+        if _is_over_lists(target) and all(it.is_vk or it.dim() == 0 for it in inputs):
+            is_real = not any(it.is_complex() for it in (*inputs, *results))
+            if (
+                is_real
+                and not target._schema.is_mutable
+                and (formulas := _as_formulas(target, args, kwargs, results))
+            ):
+                return formulas
+        if node.target is target and (product := products.lower(graph, node, args, kwargs, _as_traced)):
+            return product
         on_one_device = all(it.device == results[0].device for it in inputs)
         if on_one_device and target in lowering.lowerings and _is_plain_loop(target, args, kwargs):
             if INDUCTOR_WRAPS_EVERY_INDEX and name in _INDEX_THAT_MAY_NOT_WRAP:

@@ -10,9 +10,9 @@ from torch._inductor.ops_handler import DefaultHandler
 from torch._inductor.virtualized import V
 from torch._prims_common import get_computation_dtype
 
-from torch_vk.compile.builder import Builder, Slot
+from torch_vk.compile.builder import Builder
 from torch_vk.compile.formulas import Operand, describe_call
-from torch_vk.compile.program import Store
+from torch_vk.compile.program import Slot, Store
 
 # Inductor's other names are ATen's.
 _ATEN_NAMES = {"truediv": "div", "div_rn": "div", "and_": "bitwise_and", "or_": "bitwise_or"}

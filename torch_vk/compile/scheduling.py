@@ -11,12 +11,14 @@ from torch._inductor.utils import sympy_product
 from torch._inductor.virtualized import V
 from torch.utils._ordered_set import OrderedSet
 
+from torch_vk.compile import batches
 from torch_vk.compile.builder import Builder
 from torch_vk.compile.formulas import find_formula
 from torch_vk.compile.loops import Loop, are_equal
 from torch_vk.compile.recorder import Recorder
 
 _MOST_COST = 20000  # in simple operations; a driver's compilation grows with it
+_MOST_EPILOGUE_COST = 200  # a product repeats it for each result that a thread holds
 _MOST_FOLDS = 6  # each takes up to 2 KiB of workgroup memory
 _MOST_ACCESSES = 48
 _OPERATORS_IN_NAME = 4
@@ -55,14 +57,24 @@ def _races(members: list[Any]) -> bool:
 def _name_of(builder: Builder) -> str:
     """Such as "fused_mul_add_sum", in the profiler and in errors."""
     parts = (
-        json.loads(it.call)[0].partition(".")[0] if it.call else it.step
+        json.loads(it.call)[0].partition(".")[0].removeprefix("_foreach_") if it.call else it.step
         for it in builder.instructions
         if it.call or it.step in ("sum", "prod", "max", "min", "argmax", "argmin")
     )
     return "_".join(["fused", *list(dict.fromkeys(parts))[:_OPERATORS_IN_NAME]])
 
 
+def _may_end(product: Any, other: Any) -> bool:
+    loops = [it for it in (*product.get_nodes(), *other.get_nodes()) if not it.is_template()]
+    fits = not other.is_template() and not other.is_reduction() and _loops_fit(product, other)
+    return fits and sum(map(_cost, loops)) <= _MOST_EPILOGUE_COST
+
+
 class Scheduling(BaseScheduling):
+    def __init__(self, scheduler: Any) -> None:
+        super().__init__(scheduler)
+        self._waiting = batches.Waiting()
+
     def get_backend_features(self, device: Any) -> OrderedSet[BackendFeature]:
         return OrderedSet([BackendFeature.REDUCE_TO_SINGLE_ELEMENT])
 
@@ -73,6 +85,8 @@ class Scheduling(BaseScheduling):
         members = [*one.get_nodes(), *other.get_nodes()]
         folds = sum(member.is_reduction() for member in members)
         accesses = {it for node in (one, other) for it in node.read_writes.reads_and_writes()}
+        if one.is_template() or other.is_template():
+            return _may_end(one, other) and len(accesses) <= _MOST_ACCESSES
         return (
             _loops_fit(one, other)
             and not (folds > 0 and _races(members))
@@ -81,10 +95,35 @@ class Scheduling(BaseScheduling):
             and sum(map(_cost, members)) * (folds + 1) <= _MOST_COST
         )
 
-    can_fuse_horizontal = can_fuse_vertical
+    def can_fuse_horizontal(self, one: Any, other: Any) -> bool:
+        return not one.is_template() and not other.is_template() and self.can_fuse_vertical(one, other)
 
     def codegen_node(self, node: Any) -> None:
-        members = node.get_nodes()
+        builder = self._record(node.get_nodes())
+        if not builder.stores:
+            return
+        kernel, arguments = V.graph.wrapper_code.fused_kernel(_name_of(builder), builder)
+        if not batches.may_wait(node):
+            self._waiting.write()
+        self._waiting.add(node, kernel, arguments)
+        if not batches.may_wait(node):
+            self.flush()
+            self.free_buffers_in_scheduler()
+
+    def codegen_template(self, product: Any, epilogue: Sequence[Any], prologue: Sequence[Any]) -> None:
+        self.flush()
+        product.mark_run()
+        line, result = product.node.code(), product.node.get_name()
+        if epilogue and (builder := self._record(epilogue)).stores:
+            names = OrderedSet(it.get_name() for it in (product, *epilogue))
+            kept = not self.scheduler.can_buffer_be_removed_through_fusion(result, names)
+            place = builder.tensor(result)
+            kernel, arguments = V.graph.wrapper_code.fused_kernel(_name_of(builder), builder)
+            line = f"{kernel}.run_after(lambda: {line}, {place}, {kept}, {arguments})"
+        V.graph.wrapper_code.writeline(line)
+        self.free_buffers_in_scheduler()
+
+    def _record(self, members: Sequence[Any]) -> Builder:
         names = OrderedSet(member.get_name() for member in members)
         rows, length = max(members, key=lambda it: it.is_reduction()).group[1]
         builder = Builder(Loop(rows, length, members))
@@ -97,12 +136,11 @@ class Scheduling(BaseScheduling):
             recorder.per_row = builder.loop.is_per_row(member)
             with V.set_ops_handler(recorder):
                 member._body(*builder.loop.variables_of(member))
-        if builder.stores:
-            V.graph.wrapper_code.call_fused_kernel(_name_of(builder), builder)
-        self.free_buffers_in_scheduler()
+        return builder
 
     def codegen_sync(self) -> None:
+        self.flush()
         V.graph.wrapper_code.writeline(V.graph.device_ops.synchronize())
 
     def flush(self) -> None:
-        pass
+        self._waiting.write()

@@ -10,7 +10,7 @@ from torch._dynamo.variables import UserDefinedClassVariable, UserFunctionVariab
 
 from torch_vk import vk
 from torch_vk._patches.patching import Function, override, wrap
-from torch_vk.compile import attention, layouts, replay
+from torch_vk.compile import attention, layouts, replay, upsampling
 from torch_vk.vk.devices import DeviceLike, index_of
 
 
@@ -93,3 +93,4 @@ def install() -> None:
     )
     attention.install()
     layouts.install()
+    upsampling.install()

@@ -17,7 +17,10 @@ from torch.utils._pytree import tree_leaves
 from torch_vk._patches.patching import Function
 
 # An error in one of these is a bug of ours.
-_OURS = {Path(__file__).with_name(f"{name}.py") for name in ("decompositions", "flex_attention")}
+_OURS = {
+    Path(__file__).with_name(f"{name}.py")
+    for name in ("decompositions", "flex_attention", "scans", "upsampling")
+}
 
 
 def is_pytorchs(error: Exception) -> bool:

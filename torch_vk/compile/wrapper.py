@@ -12,7 +12,7 @@ from torch_vk.compile.builder import Builder
 from torch_vk.compile.state import current_options
 
 _HEADER = """
-from torch_vk._C import empty_strided as empty_strided_vk
+from torch_vk._C import convolve_into, empty_strided as empty_strided_vk, multiply_widened
 from torch_vk.compile.program import Instruction, Store
 from torch_vk.compile.replay import Replayed
 from torch_vk.compile.runtime import conform, fused_kernel, with_cpu_numbers
@@ -54,7 +54,8 @@ class _CallsKernels(PythonWrapperCodegen):
         layout = ", ".join(map(self.codegen_python_shape_tuple, (shape, stride)))
         return f"{name} = empty_strided_vk({layout}, {dtype}, {-1 if device.index is None else device.index})"
 
-    def call_fused_kernel(self, name: str, builder: Builder) -> None:
+    def fused_kernel(self, name: str, builder: Builder) -> tuple[str, str]:
+        """Its name in the module, and the arguments of this call."""
         loop = builder.loop
         lines = "".join(f"    {it!r},  # {number}\n" for number, it in enumerate(builder.instructions))
         source = (
@@ -64,7 +65,7 @@ class _CallsKernels(PythonWrapperCodegen):
             self.src_to_kernel[source] = f"{name}_{self.next_kernel_suffix()}"
             self.define_kernel(self.src_to_kernel[source], source)
         numbers = map(self.codegen_python_shape_tuple, (builder.integers, builder.reals))
-        self.writeline(f"{self.src_to_kernel[source]}([{', '.join(builder.tensors)}], {', '.join(numbers)})")
+        return self.src_to_kernel[source], f"([{', '.join(builder.tensors)}], {', '.join(numbers)})"
 
 
 class _SubgraphWrapper(_CallsKernels, SubgraphPythonWrapperCodegen):

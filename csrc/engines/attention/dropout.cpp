@@ -14,9 +14,10 @@ Dropout::Dropout(Launch& launch, const Problem& problem)
       factor_(launch.scalar(problem.dropout < 1 ? 1 / (1 - problem.dropout) : 0,
                             compute_type(problem.query.scalar_type()))),
       heads_(launch.index(problem.query.size(1))),
-      queries_(launch.index(problem.whole().queries)),
+      queries_(launch.index(problem.transposed ? problem.whole().keys : problem.whole().queries)),
       first_query_(launch.index(problem.whole().first_query)),
-      draws_(launch.index(ceil_div(problem.whole().keys, kKeysInDraw))) {}
+      draws_(launch.index(
+          ceil_div(problem.transposed ? problem.whole().queries : problem.whole().keys, kKeysInDraw))) {}
 
 Value Dropout::kept(Value sample, Value head, Value position, Value first_key, int count) const {
   if (!active_) return {};

@@ -1,6 +1,7 @@
 #include "engines/attention/forms.h"
 
 #include "engines/matmul/units.h"
+#include "launch/interned.h"
 #include "tune/heuristics.h"
 #include "tune/tuner.h"
 #include "tune/validation.h"
@@ -187,7 +188,7 @@ Form choose_form(const char* name, const Problem& problem, const Saved& saved, P
   for (const at::Tensor& vectors : {problem.query, problem.key, problem.value, saved.grad})
     forms = forms << 8 | (vectors.defined() ? layout_of(vectors, problem).key() : 0);
   checked.traits.push_back(forms);
-  checked.name = saved.grad.defined() ? "check of attention's gradients" : "check of attention";
+  checked.name = interned(std::string("check of ") + name);
   const bool trusted = tune::is_trusted(
       launch, path, checked, [&] { return agrees_with_reference(problem, saved, form, pass, sweeps); });
   return trusted ? form : choose_form(name, problem, saved, pass);

@@ -31,6 +31,16 @@ Problem Problem::block(int64_t first, int64_t count) const {
   return part;
 }
 
+Problem Problem::as_dense() const {
+  Problem dense{query, key, value, mask, causal, given_scale, dropout, stream, blank};
+  dense.part_of = part_of;
+  if (!sequences) return dense;
+  dense.query = query.slice(2, 0, std::max<int64_t>(sequences->most_queries, 1));
+  dense.key = key.slice(2, 0, std::max<int64_t>(sequences->most_keys, 1));
+  dense.value = value.slice(2, 0, dense.key.size(2));
+  return dense;
+}
+
 Matrices by_key_head(const at::Tensor& tensor, int64_t key_heads) {
   const auto dim = [&](int64_t number) { return IndexDim{tensor.size(number), tensor.stride(number)}; };
   const int64_t group = tensor.size(1) / key_heads;

@@ -19,7 +19,7 @@ int64_t part_length_of(const Launch& launch, const Problem& problem, const Form&
                          : launch.emulates(problem.query.scalar_type()) ? 1 << 19
                                                                         : 1 << 24;
   const int64_t rows = problem.rows();
-  const int64_t keys = problem.key.size(2);
+  const int64_t keys = Route::most_steps(problem);
   const int64_t blocks = problem.key.size(0) * problem.key.size(1) * ceil_div(rows, kSweepBlock);
   const int64_t least = rows <= kSweepBlock && keys > heuristics.least_sweep ? heuristics.least_decoding_sweep
                                                                              : heuristics.least_sweep;
@@ -33,14 +33,16 @@ int64_t part_length_of(const Launch& launch, const Problem& problem, const Form&
 }  // namespace
 
 int64_t parts_of(const Problem& problem, const Form& form) {
-  return ceil_div(problem.key.size(2),
+  return ceil_div(Route::most_steps(problem),
                   part_length_of(Launch("attention", problem.key.device()), problem, form));
 }
 
-at::Tensor shares_of(const at::Tensor& result, int64_t parts) {
-  if (parts == 1) return result.unsqueeze(0);
-  return new_tensor({parts, result.size(0), result.size(1), result.size(2), result.size(3)},
-                    compute_type(result.scalar_type()), result.device());
+at::Tensor shares_of(const Problem& problem, const at::Tensor& result, int64_t parts) {
+  const at::Tensor shares =
+      parts == 1 ? result.unsqueeze(0)
+                 : new_tensor({parts, result.size(0), result.size(1), result.size(2), result.size(3)},
+                              compute_type(result.scalar_type()), result.device());
+  return problem.sequences ? shares.zero_() : shares;
 }
 
 at::Tensor new_pair_matrix(const Problem& problem, ScalarType dtype) {
@@ -66,10 +68,13 @@ void Sweep::each(const char* name, const Problem& problem, const Form& form, int
 
 Sweep::Sweep(const char* name, const Problem& problem, const Form& form, int64_t width, Scaling* scaling)
     : Launch(name, problem.query.device()),
-      spans_(*this, form, problem.query.scalar_type(), problem.rows(), width),
+      spans_(*this, form, problem.query.scalar_type(), Route::most_rows(problem), width),
       scaling_(scaling),
       unfit_(scaling != nullptr ? scaling->unfit(problem.key) : at::Tensor()),
       key_heads_(problem.key.size(1)),
+      route_(Route::of(*this, problem, spans_.tile_rows())),
+      rule_(problem.rule ? problem.rule.add_to(*this) : nullptr),
+      transposed_(specialize(problem.transposed)),
       dropout_(*this, problem),
       queries_(query_features(problem.query)),
       keys_(key_features(problem.key)),
@@ -77,27 +82,24 @@ Sweep::Sweep(const char* name, const Problem& problem, const Form& form, int64_t
                                          : problem.mask)),
       unfit_flags_(pointer(unfit_, is_scaled())),
       scale_(cast_scalar(problem.scale(), spans_.type)),
-      reach_(index(problem.causal ? problem.whole().first_query : problem.key.size(2))),
-      query_count_(index(problem.rows())),
+      first_query_(index(problem.whole().first_query)),
       key_count_(index(problem.key.size(2))),
-      grouped_(specialize(problem.group() > 1)),
-      group_(divisor(problem.group())),
       heads_(divisor(key_heads_)),
       batches_(divisor(problem.key.size(0) * key_heads_)) {
   if (form.kind == Form::kOnUnits) name_method("attention_on_units");
   const int64_t column_tiles = width == 0 ? 1 : ceil_div(width, spans_.tile_columns());
-  const int64_t own_tiles = ceil_div(problem.rows(), spans_.tile_rows());
-  const int64_t length = problem.key.size(2);
+  const int64_t own_tiles = route_->row_tiles();
+  const int64_t length = Route::most_steps(problem);
   const int64_t part_length = part_length_of(*this, problem, form);
   column_tiles_ = divisor(column_tiles);
   own_tiles_ = divisor(own_tiles);
   part_length_ = index(part_length);
   will_reach((problem.whole().queries + length + kSweepBlock) * problem.group() + part_length);
   const int64_t steps = ceil_div(std::min(length, part_length), spans_.tile_others()) * spans_.tile_others();
-  const Grid grid{
-      problem.key.size(0) * key_heads_ * own_tiles * column_tiles * ceil_div(length, part_length),
-      static_cast<uint32_t>(spans_.threads()), 1,
-      static_cast<double>(steps) * spans_.step_cost(*this, problem.query.size(3) + problem.value.size(3))};
+  const double step_cost = spans_.step_cost(*this, problem.query.size(3) + problem.value.size(3)) +
+                           problem.rule.cost * spans_.tile_rows() / spans_.threads();
+  const Grid grid{problem.key.size(0) * key_heads_ * own_tiles * column_tiles * ceil_div(length, part_length),
+                  static_cast<uint32_t>(spans_.threads()), 1, static_cast<double>(steps) * step_cost};
   segments_ = LoopSegments(*this, grid, steps, spans_.type,
                            spans_.own * (spans_.column + kMostRunningLanes + AttentionMma::kMostRowStates),
                            form.cuts == matmul::Cuts::kShortSegments);
@@ -137,7 +139,9 @@ void Sweep::run(Keyed<void(const AttentionMma&)> formula) {
     std::tie(sample_, head_) = heads_.divmod(batch_);
     if (unfit_flags_.defined() && !is_scaled()) when(unfit_flags_.load(batch_) == 0, end_thread);
     // Under a causal mask the last queries have the most work, so they start first.
-    first_row_ = (own_tiles_.size - 1 - own_tile) * literal(spans_.tile_rows());
+    const Route::Range rows = route_->enter(sample_, head_, own_tiles_.size - 1 - own_tile);
+    first_row_ = rows.begin;
+    end_row_ = rows.end;
     first_column_ = column_tile * literal(spans_.tile_columns());
     running_lanes_.clear();
     tiles_ = spans_.kind == Form::kOnUnits ? unit_tiles(spans_, is_scaled())
@@ -153,38 +157,44 @@ LocalArray Sweep::new_running_lanes() {
 
 LocalArray Sweep::read_for_rows(const Array& numbers) const {
   const LocalArray lanes = tiles_->new_lanes();
-  tiles_->each_row([&](const Row& row) {
-    lanes.set(row.lane, numbers.load(coordinates(minimum(first_row_ + row.number, query_count_ - 1), 0)));
-  });
+  tiles_->each_row(
+      [&](const Row& row) { lanes.set(row.lane, numbers.load(coordinates(existing_row(row), 0))); });
   return lanes;
 }
 
-// What a causal mask hides is skipped by blocks of rows that are the same for all candidates.
-std::pair<Value, Value> Sweep::visible_keys() const {
-  const int block = spans_.kind == Form::kSolo ? spans_.tile_rows() : kSweepBlock;
+Value Sweep::read_for_key(const Array& numbers, Value j) const {
+  return numbers.load({sample_, head_, existing_key(j), 0});
+}
+
+std::pair<Value, Value> Sweep::visible_steps() const {
+  const Route::Range steps =
+      route_->steps(first_row_, spans_.kind == Form::kSolo ? spans_.tile_rows() : kSweepBlock);
   const Value begin = part_ * part_length_;
-  const Value last_seen = position_of(first_row_ | literal(block - 1)) + reach_;
-  return {begin, minimum(minimum(begin + part_length_, key_count_), last_seen + 1)};
+  return {steps.begin.defined() ? maximum(begin, steps.begin) : begin,
+          minimum(begin + part_length_, steps.end)};
 }
 
 void Sweep::each_tile(Statements body) {
-  const auto [origin, end] = visible_keys();
-  const std::pair<Value, Value> segment = segments_.share(origin, origin, end);
+  const auto [begin, end] = visible_steps();
+  const std::pair<Value, Value> segment = segments_.share(part_ * part_length_, begin, end);
   const auto carry = [&](SavedSums& saved) {
     tiles_->carry(saved);
     for (const LocalArray& lanes : running_lanes_)
       tiles_->each_row([&](const Row& row) { saved.move(lanes, row.lane); });
   };
-  const auto tile = [&](Value first) {
-    first_other_ = first;
-    tiles_->round(first + literal(spans_.tile_others()), body);
+  const auto tile = [&](Value step) {
+    const Route::Tile found = route_->tile(step);
+    first_other_ = found.keys.begin;
+    end_key_ = found.keys.end;
+    tile_is_whole_ = found.whole;
+    tiles_->round(step + literal(spans_.tile_others()), body);
   };
   segments_.carry_through(carry,
                           [&] { loop(segment.first, segment.second, literal(spans_.tile_others()), tile); });
 }
 
 void Sweep::each_hidden_tile(Statements body) {
-  const std::pair<Value, Value> visible = visible_keys();
+  const std::pair<Value, Value> visible = visible_steps();
   const Value tile = literal(spans_.tile_others());
   outside_main_loop([&] {
     loop(maximum(visible.first, (visible.second + tile - 1) & -tile),
@@ -202,29 +212,79 @@ void Sweep::each_pair(const Row& row, c10::function_ref<void(Value j, Value pair
 }
 
 void Sweep::multiply(const Features& of_queries, const Features& of_keys, const LocalArray& pairs) const {
-  tiles_->multiply({of_queries, batch_, first_row_, query_count_}, keys_in_tile(of_keys), pairs);
+  tiles_->multiply({of_queries, batch_, first_row_, end_row_}, keys_in_tile(of_keys), pairs);
 }
 
 void Sweep::accumulate(const LocalArray& weights, const Features& of_keys) const {
   tiles_->accumulate(weights, keys_in_tile(of_keys), first_column_);
 }
 
-Value Sweep::score(const Row& row, Value j, Value dot) const {
-  const Value query = first_row_ + row.number;
+Value Sweep::plain_score(const Row& row, Value j, Value dot) const {
   Value biased = dot * scale_;
   if (mask_.defined()) {
-    const Value given =
-        mask_.load(coordinates(minimum(query, query_count_ - 1), minimum(first_key() + j, key_count_ - 1)));
+    const Value given = mask_.load(coordinates(existing_row(row), existing_key(j)));
     biased = biased + convert(given.is_float() ? given : select(given, 0, -kInfinity), spans_.type);
   }
-  // The bound counts from the thread's first pair, so that each adds only the comparison.
-  return select(j < minimum(position_of(query) + reach_ + 1, key_count_) - first_key(), biased, -kInfinity);
+  // The bounds count from the thread's first pair, so that each adds only the comparison.
+  const Route::Range seen = route_->keys_seen_by(first_row_ + row.number);
+  const Value not_past = j < (seen.end.defined() ? minimum(seen.end, end_key_) : end_key_) - first_key();
+  return select(seen.begin.defined() ? not_past && j >= seen.begin - first_key() : not_past, biased,
+                -kInfinity);
 }
 
+// Without a `j`, just those that a row's pairs share.
+Values Sweep::rule_arguments(const Row& row, Value j, Value score) const {
+  const Values at = coordinates(existing_row(row), j.defined() ? existing_key(j) : j);
+  const Value own = at[2] + first_query_;
+  return {score, at[0], at[1], transposed_ ? at[3] : own, transposed_ ? own : at[3]};
+}
+
+// A bit for each of this thread's pairs.
+Value Sweep::pairs_taking_part(const Row& row) const {
+  constexpr int kBits = 32;
+  constexpr size_t kWanted = kTakesPart;
+  const Value count = convert(clamp(end_key_ - first_key(), 0, literal(spans_.other)), c10::kUInt32);
+  const Value none = convert(0, c10::kUInt32);
+  Variable bits(select(count == 0, none, ~none >> ((kBits - count) & (kBits - 1))));
+  when(!tile_is_whole_, [&] {
+    rule_->with_shared(rule_arguments(row, {}, {}), kWanted, [&] {
+      each_pair(row, [&](Value j, Value /*pair*/) {
+        const Value takes_part = (*rule_)(rule_arguments(row, j, {}), kWanted)[0];
+        bits = select(takes_part, bits, bits & ~convert(1 << j, c10::kUInt32));
+      });
+    });
+  });
+  return bits;
+}
+
+void Sweep::each_score(const Row& row, const LocalArray& dots, c10::function_ref<void(const Scored&)> body,
+                       UserFormula::Results further) const {
+  if (!rule_)
+    return each_pair(row, [&](Value j, Value pair) { body({j, pair, plain_score(row, j, dots[pair]), {}}); });
+  const Value bits = pairs_taking_part(row);
+  std::vector<size_t> wanted = further.vec();
+  wanted.push_back(kScore);
+  rule_->with_shared(rule_arguments(row, {}, {}), wanted, [&] {
+    each_pair(row, [&](Value j, Value pair) {
+      Values results = (*rule_)(rule_arguments(row, j, dots[pair] * scale_), wanted);
+      const Value score = convert(results.pop_back_val(), spans_.type);
+      body({j, pair, select((bits & convert(1 << j, c10::kUInt32)) != 0, score, -kInfinity), results});
+    });
+  });
+}
+
+// Keys count from the start of their sequence.
 Value Sweep::kept(const Row& row) const {
   if (!dropout_.is_active()) return {};
   const Values at = coordinates(first_row_ + row.number, first_key());
-  return dropout_.kept(at[0], at[1], at[2], at[3], spans_.other);
+  const std::pair<Value, Value> origins = route_->origins();
+  if (!transposed_) return dropout_.kept(at[0], at[1], at[2], at[3] - origins.second, spans_.other);
+  Variable bits(convert(0, c10::kUInt32));
+  loop(0, literal(spans_.other), [&](Value j) {
+    const Value drawn = dropout_.kept(at[0], at[1], at[3] + j, at[2] - origins.first, 1);
+    bits = bits | (drawn & 1) << convert(j, c10::kUInt32);
+  });
+  return bits;
 }
 
 // A row's last pack reaches into its spare room.
@@ -241,7 +301,7 @@ void Sweep::store_pairs(const Array& matrix, const Row& row,
   const Pointer& pointer = matrix.pointer();
   const int width = std::min(spans_.other, static_cast<int>(16 / c10::elementSize(pointer.dtype())));
   const Value query = first_row_ + row.number;
-  when(query < query_count_, [&] {
+  when(query < end_row_, [&] {
     const Value start = matrix.offset(coordinates(query, first_key()));
     unroll(spans_.other / width, [&](Value turn) {
       const Value first = turn * literal(width);
@@ -251,6 +311,12 @@ void Sweep::store_pairs(const Array& matrix, const Row& row,
       when(first < key_count_ - first_key(), [&] { pointer.store_raw(start + first, width, pack.glsl()); });
     });
   });
+}
+
+void Sweep::store_pair(const Array& matrix, const Row& row, Value j, Value number) const {
+  const Value query = first_row_ + row.number;
+  when(query < end_row_ && j < end_key_ - first_key(),
+       [&] { matrix.store(coordinates(query, first_key() + j), number); });
 }
 
 void Sweep::store_sums(const Array& result) const {
@@ -265,13 +331,12 @@ void Sweep::store_for_row(const Array& result, const Row& row, Value number) con
 }
 
 Values Sweep::coordinates(Value query, Value last) const {
-  if (!grouped_) return {sample_, head_, query, last};
-  const auto [position, member] = group_.divmod(query);
-  return {sample_, head_ * group_.size + member, position, last};
+  const auto [position, member] = route_->split(query);
+  return {sample_, route_->query_head(head_, member), position, last};
 }
 
 void Sweep::store(const Array& result, Value row, Value column, Value element, Value doubtful) const {
-  when(first_row_ + row < query_count_ && column < result.size(4), [&] {
+  when(first_row_ + row < end_row_ && column < result.size(4), [&] {
     Values at = coordinates(first_row_ + row, column);
     at.insert(at.begin(), part_);
     result.store(at, element);

@@ -208,19 +208,20 @@ class UnitTiles final : public AttentionMma {
     });
   }
 
-  // The weights are not negative. Those of scaled vectors take on their bounds.
+  // The weights of scaled vectors take on their bounds.
   void hand_back(const LocalArray& weights, const Fragments& lefts) const {
     Variable largest(kLeastUnit);
-    // Taking one from the bits sends zero to the top.
-    Variable least(magnitude_bits(states_[kLeastWeight]) - 1);
+    // Doubling the bits drops the sign, and taking one sends zero to the top.
+    const auto rank_of = [](Value weight) { return (call(c10::kUInt32, "f32_bits", weight) << 1) - 1; };
+    Variable least(rank_of(states_[kLeastWeight]));
     unroll(spans_.other, [&](Value j) {
       if (scaled_) {
         weights.set(j, weights[j] * bound_of(j));
-        least = minimum(least, call(c10::kUInt32, "f32_bits", weights[j]) - 1);
+        least = minimum(least, rank_of(weights[j]));
       }
-      largest = larger()(largest, weights[j]);
+      largest = larger()(largest, abs(weights[j]));
     });
-    if (scaled_) states_.set(kLeastWeight, float_from_bits(least + 1));
+    if (scaled_) states_.set(kLeastWeight, float_from_bits((least + 1) >> 1));
     make_room(over_row(largest, larger()));
     const Value scale = call("rough_reciprocal", states_[kRowUnit]) * kTop;
     unroll(spans_.other / unit_.width, [&](Value number) {

@@ -1,5 +1,7 @@
 #include "engines/core/fold.h"
 
+#include <numeric>
+
 #include "backend/runtime/allocator.h"
 
 namespace torch_vk {
@@ -31,6 +33,10 @@ Fold::Fold(c10::ArrayRef<ScalarType> dtypes, Combine combine) : Fold(dtypes) { c
 
 Fold::Fold(ScalarType dtype, Binary binary) : Fold(dtype) { binary_ = binary; }
 
+Fold::Fold(c10::ArrayRef<ScalarType> dtypes, UserFormula::Source combine) : Fold(dtypes) {
+  user_source_ = std::move(combine);
+}
+
 Fold Fold::sum(c10::ArrayRef<ScalarType> dtypes) {
   Fold fold(dtypes);
   for (const ScalarType dtype : dtypes) {
@@ -52,6 +58,7 @@ Fold Fold::by_run(ScalarType key, ScalarType value, Binary binary) {
 void Fold::add_to_key(Launch& launch) const {
   launch.specialize(combine_);
   launch.specialize(binary_);
+  if (user_source_) user_formula_ = user_source_.add_to(launch);
   launch.specialize(whole_states_ ? 0 : visible_);
   for (const ScalarType type : state_) launch.specialize(type);
 }
@@ -68,6 +75,13 @@ Values Fold::lift(const Values& element) const {
 
 Values Fold::combine(const Values& earlier, const Values& later) const {
   if (combine_ != nullptr) return combine_(earlier, later);
+  if (user_source_) {
+    Values both = earlier;
+    both.append(later.begin(), later.end());
+    std::vector<size_t> all(state_.size());
+    std::iota(all.begin(), all.end(), 0);
+    return (*user_formula_)(both, all);
+  }
   if (binary_ != nullptr) {
     const Value merged = binary_(earlier.back(), later.back());
     return state_.size() == 1 ? Values{merged}
@@ -107,7 +121,7 @@ Fold Fold::of_states() const {
 
 void Fold::absorb(Variables& state, Value started, const Values& next) const {
   // A sum starts from zero, which also turns -0 into 0 as the CPU does.
-  const bool is_sum = combine_ == nullptr && binary_ == nullptr;
+  const bool is_sum = combine_ == nullptr && binary_ == nullptr && !user_source_;
   Values merged = combine(state, next);
   for (size_t i = 0; !is_sum && i < merged.size(); ++i) merged[i] = select(started, merged[i], next[i]);
   state = merged;

@@ -1,7 +1,7 @@
 // How reductions and scans merge elements. No identity is needed: the first element starts the state.
 #pragma once
 
-#include "launch/launch.h"
+#include "engines/core/user_formula.h"
 
 namespace torch_vk {
 
@@ -17,6 +17,8 @@ class Fold {
   // Associative; commutative too, unless it is only used in a scan.
   Fold(c10::ArrayRef<ScalarType> dtypes, Combine combine);
   Fold(ScalarType dtype, Binary binary);
+  // The formula takes the earlier state and then the later one.
+  Fold(c10::ArrayRef<ScalarType> dtypes, UserFormula::Source combine);
 
   // Over (value, position) in a row of this length. NaN beats every number; among equals the first wins.
   static Fold locating(ScalarType dtype, bool largest, int64_t length);
@@ -46,6 +48,8 @@ class Fold {
   bool whole_states_ = false;
   Combine combine_ = nullptr;
   Binary binary_ = nullptr;
+  UserFormula::Source user_source_;
+  mutable std::shared_ptr<UserFormula> user_formula_;  // of the launch that it was added to last
 };
 
 // Merges (size, position) pairs: the greater size, and on a tie the earlier position.

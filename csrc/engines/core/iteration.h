@@ -57,6 +57,8 @@ class Iteration : public Launch {
 
  protected:
   Iteration(const char* name, c10::Device device, c10::IntArrayRef shape);
+  // Goes on from a launch, whose handles stay valid.
+  Iteration(const Launch& begun, c10::IntArrayRef shape) : Launch(begun), shape_(shape) {}
 
   // Anything that moves by a stride in each dim.
   struct StridedOperand {
@@ -113,7 +115,8 @@ class Iteration : public Launch {
   class Packs {
    public:
     // `outer` are the dims that another walk covers. Its width is 1 if the layouts allow no more.
-    Packs(Iteration& iteration, const Dims& dims, const Dims& outer, bool packed, size_t least_rank);
+    Packs(Iteration& iteration, const Dims& dims, const Dims& outer, bool packed, size_t least_rank,
+          int most_width = 16);
 
     int width() const { return width_; }
     int64_t count() const { return count_; }
@@ -135,7 +138,7 @@ class Iteration : public Launch {
     std::string load(Value step, std::vector<Place> outer, size_t strided) const;
 
    private:
-    static int width_for(const Iteration& iteration, const Dims& dims, const Dims& outer);
+    static int width_for(const Iteration& iteration, const Dims& dims, const Dims& outer, int most);
     std::vector<Place> places_of(Value step, std::vector<Place> outer) const;
     void visit_lanes(Value step, const Values& starts, Statements body, Held held,
                      const Steady& steady) const;

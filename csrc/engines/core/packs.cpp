@@ -5,6 +5,8 @@
 namespace torch_vk {
 namespace {
 
+constexpr int kFewestInPack = 4;
+
 // Drivers do not write out a loop that holds another, so packs that are kept in registers allow none.
 void store_pack(const Pointer& pointer, Value start, const Pack& pack, int width, Value left, bool loops) {
   const auto store_singly = [&](Value i) { pointer.store_raw(start + i, 1, pack.raw(i)); };
@@ -18,9 +20,9 @@ void store_pack(const Pointer& pointer, Value start, const Pack& pack, int width
 }  // namespace
 
 Iteration::Packs::Packs(Iteration& iteration, const Dims& dims, const Dims& outer, bool packed,
-                        size_t least_rank)
+                        size_t least_rank, int most_width)
     : iteration_(iteration),
-      width_(iteration.specialize(packed ? width_for(iteration, dims, outer) : 1)),
+      width_(iteration.specialize(packed ? width_for(iteration, dims, outer, most_width) : 1)),
       count_(ceil_div(dims.count, width_)),
       walk_(iteration, width_ > 1 ? dims.in_blocks({width_}) : dims, least_rank),
       most_unrolled_cost_(tune::heuristics(iteration).most_unrolled_cost) {
@@ -30,14 +32,14 @@ Iteration::Packs::Packs(Iteration& iteration, const Dims& dims, const Dims& oute
     packed_.push_back(iteration.specialize(strided.moves_along(dims.origins[0])));
 }
 
-int Iteration::Packs::width_for(const Iteration& iteration, const Dims& dims, const Dims& outer) {
+int Iteration::Packs::width_for(const Iteration& iteration, const Dims& dims, const Dims& outer, int most) {
   if (dims.sizes.empty()) return 1;
   size_t widest = 0;
   for (const StridedOperand& strided : iteration.operands_) {
     if (strided.moves_along(dims.origins[0]))
       widest = std::max(widest, c10::elementSize(strided.pointer.dtype()));
   }
-  const int width = widest == 0 ? 1 : static_cast<int>(16 / widest);
+  const int width = widest == 0 ? 1 : std::min(most, static_cast<int>(16 / widest));
   const auto in_packs = [&](const StridedOperand& strided) {
     if (!strided.moves_along(dims.origins[0])) return true;
     const auto keeps_alignment = [&](int64_t dim) { return strided.strides[dim] % width == 0; };
@@ -47,7 +49,10 @@ int Iteration::Packs::width_for(const Iteration& iteration, const Dims& dims, co
            std::ranges::all_of(outer.origins, keeps_alignment);
   };
   const bool whole_packs = dims.sizes.size() == 1 ? dims.count >= width : dims.sizes[0] % width == 0;
-  return whole_packs && std::ranges::all_of(iteration.operands_, in_packs) ? width : 1;
+  if (whole_packs && std::ranges::all_of(iteration.operands_, in_packs)) return width;
+  // Short packs still pay on a GPU, as for the 20 channels of a norm's group.
+  const bool tries_half = width > kFewestInPack && iteration.plans_for_gpu();
+  return tries_half ? width_for(iteration, dims, outer, kFewestInPack) : 1;
 }
 
 std::vector<Iteration::Place> Iteration::Packs::places_of(Value step, std::vector<Place> outer) const {
@@ -113,13 +118,14 @@ void Iteration::Packs::visit_lanes(Value step, const Values& starts, Statements 
   const auto storer = [&](int64_t k, Value value) {
     packed_[k] ? pack_of(k).insert(lane, value) : iteration_.operands_[k].pointer.store(offset_of(k), value);
   };
+  const auto shares = [&](int64_t slot) { return slot % 2 == 1 && !packed_[slot / 2]; };
 
   const double cost_before = code().cost();
   const std::string header =
       c10::str("for (int ", lane.glsl(), " = 0; ", lane.glsl(), " < ", width_, "; ++", lane.glsl(), ")");
   const auto opening = code().block(header, [&] {
     when(lane < left, [&] {
-      const Binding binding(resolver, storer);
+      const Binding binding(resolver, storer, Binding::Lanes{before_lanes, shares});
       body();
     });
   });

@@ -1,4 +1,4 @@
-// Turns a factor's 4-bit codes into numbers, in registers.
+// Turns a factor's 4-bit codes, or its bytes, into numbers, in registers.
 #pragma once
 
 #include "engines/matmul/matrices.h"
@@ -15,13 +15,17 @@ class Decoder {
 
   Decoder(Launch& launch, const Matrices& factor);
 
-  // The elements from `k` to the end of its word. With an `end`, which is a multiple of a word's codes, those
-  // from there on are zero.
+  // The elements from `k` to the next multiple of kCodesInWord. With an `end`, which is such a multiple,
+  // those from there on are zero.
   Elements load(Value line, Value k, Value end = {}) const;
 
  private:
-  Array words_;
-  Array scales_and_zeros_;
+  Elements load_nibbles(Value line, Value k, Value present) const;
+  Elements load_bytes(Value line, Value k, Value present) const;
+
+  bool has_bytes_;
+  Array codes_;
+  Array scales_;
   Value group_bits_;
 };
 

@@ -37,7 +37,10 @@ const Family* choose_family(const Launch& launch, const Operands& it) {
   return unless_off(kTiled);
 }
 
-void multiply(Launch& launch, const Operands& it, Matmul::Epilogue finish) {
+void multiply(Launch& begun, Operands& it, Matmul::Epilogue finish) {
+  const auto fused = FusedEpilogue::take_offer(begun, it.result, store_width_of(begun, it.result));
+  it.fused = fused.get();
+  Launch& launch = fused ? *fused : begun;
   while (const Family* family = choose_family(launch, it)) {
     const uint32_t candidate = choose_candidate(launch, it, *family);
     if (!is_trusted(launch, it, *family, candidate)) continue;

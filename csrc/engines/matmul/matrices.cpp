@@ -38,6 +38,11 @@ Matrices Matrices::coded(at::Tensor codes, int64_t depth, int64_t group, at::Ten
   return factor;
 }
 
+Matrices Matrices::scaled(at::Tensor bytes, at::Tensor scales) {
+  const int64_t depth = bytes.size(1);
+  return coded(std::move(bytes), depth, 0, std::move(scales));
+}
+
 Matrices Matrices::transposed() const {
   Matrices other = *this;
   std::swap(other.rows, other.columns);

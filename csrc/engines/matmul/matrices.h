@@ -45,6 +45,9 @@ struct Matrices {
   // int32 for each column, with the first code in a word's lowest bits. `scales_and_zeros` is contiguous,
   // with the shape (groups along k, columns, 2). A group is a power of two, and at least a word.
   static Matrices coded(at::Tensor codes, int64_t depth, int64_t group, at::Tensor scales_and_zeros);
+  // A right factor of bytes, each of which stands for its product with its column's scale, rounded to the
+  // scale's dtype. `bytes` has a row for each column, of whole words that are aligned in pairs.
+  static Matrices scaled(at::Tensor bytes, at::Tensor scales);
 
   Matrices transposed() const;
   // Drops the axes that nothing leaves, and merges dims where it can.
@@ -58,8 +61,8 @@ struct Matrices {
   IndexDims batch, rows, columns;
   int64_t origin = 0;  // the offset where all dims are zero
   c10::SmallVector<Axis, 3> axes = {};
-  at::Tensor codes = {};  // if there are any, `tensor` holds their scales and zeros
-  int64_t group = 0;
+  at::Tensor codes = {};  // if there are any, `tensor` holds their scales
+  int64_t group = 0;      // or 0 for bytes
 };
 
 }  // namespace torch_vk

@@ -51,9 +51,15 @@ void with_product(Launch& launch, const Operands& operands, Matmul::Epilogue fin
   const auto store = [&](Value batch, Value row, Value column, const Values& sums) {
     const View::Place place = result.at(batch, row, column);
     result.if_exists(place, [&] {
+      Values results;
+      for (size_t j = 0; j < sums.size(); ++j)
+        results.push_back(finish(batch, row, column + literal(j), sums[j]));
+      if (operands.fused != nullptr) {
+        operands.fused->run(place.offset, results);
+        if (!operands.fused->keeps_result()) return;
+      }
       const Pack pack(result.pointer());
-      pack.fill(static_cast<int>(sums.size()),
-                [&](int j) { return finish(batch, row, column + literal(j), sums[j]); });
+      pack.fill(static_cast<int>(sums.size()), [&](int j) { return results[j]; });
       result.pointer().store_raw(place.offset, static_cast<int>(sums.size()), pack.glsl());
     });
   };

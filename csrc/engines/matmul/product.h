@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engines/core/loop_segments.h"
+#include "engines/matmul/fused_epilogue.h"
 #include "engines/matmul/matmul.h"
 #include "engines/matmul/view.h"
 
@@ -36,6 +37,7 @@ struct Operands {
   ScalarType dtype;
   Matrices left, right, result;
   Cuts cuts = Cuts::kAsNeeded;
+  const FusedEpilogue* fused = nullptr;  // the launch, if it is one
 };
 
 constexpr auto kAsSummed = [](Value /*batch*/, Value /*row*/, Value /*column*/, Value sum) { return sum; };

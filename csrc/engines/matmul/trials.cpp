@@ -23,8 +23,8 @@ double work_of(const Operands& it) {
 tune::TuningKey key_of(const Operands& it, const Family& family, int64_t most_lines, int64_t last) {
   const auto [shorter, longer] = std::minmax(it.shape.rows, it.shape.columns);
   const auto dtype_of = [](const Matrices& matrices) {
-    return static_cast<int64_t>(matrices.codes.defined() ? c10::ScalarType::Int4
-                                                         : matrices.tensor.scalar_type());
+    return matrices.codes.defined() ? -static_cast<int64_t>(matrices.codes.scalar_type()) - 1
+                                    : static_cast<int64_t>(matrices.tensor.scalar_type());
   };
   return {family.name,
           {static_cast<int64_t>(it.dtype), dtype_of(it.left), dtype_of(it.right), FactorLayout(it.left).key(),
@@ -40,6 +40,7 @@ at::Tensor multiply_aside(const Launch& launch, Operands it,
   it.result = new_tensor({shape.batches, shape.rows, shape.columns + spare}, it.result.tensor.scalar_type(),
                          launch.device())
                   .narrow(2, 0, shape.columns);
+  it.fused = nullptr;
   Launch aside(launch.name(), launch.device());
   with_product(aside, it, kAsSummed, [&](const Product& product) { kernel(aside, product); });
   return it.result.tensor;
@@ -58,10 +59,16 @@ Operands beginning_of(Operands it, double most_work) {
   return it;
 }
 
-Matrices coded_like(const at::Tensor& scales, int64_t lines, int64_t depth, int64_t seed, double unit) {
+Matrices coded_like(const Matrices& factor, int64_t lines, int64_t depth, int64_t seed, double unit) {
   constexpr int64_t kGroup = 32;
   constexpr double kUnlikeCodes = 0x2468ACE1;
+  const at::Tensor& scales = factor.tensor;
   const c10::Device device = scales.device();
+  if (factor.group == 0) {
+    return Matrices::scaled(tune::check_data({lines, depth}, factor.codes.scalar_type(), device, seed, 1),
+                            tune::check_data({lines}, scales.scalar_type(), device, seed, unit))
+        .transposed();
+  }
   return Matrices::coded(
              tune::check_data({lines, depth / Decoder::kCodesInWord}, c10::kInt, device, seed, kUnlikeCodes),
              depth, kGroup,
@@ -75,7 +82,7 @@ constexpr int64_t kWidestPack = 16;
 
 // With the same FactorLayout, so that the same code loads it.
 Matrices lying_like(const Matrices& factor, int64_t lines, int64_t depth, int64_t seed, double unit) {
-  if (factor.codes.defined()) return coded_like(factor.tensor, lines, depth, seed, unit);
+  if (factor.codes.defined()) return coded_like(factor, lines, depth, seed, unit);
   const FactorLayout layout(factor);
   const int64_t gap = layout.packing.possible ? 1 : 2;
   const auto [outer, inner] = layout.along_k ? std::pair(lines, depth) : std::pair(depth, lines);

@@ -21,12 +21,14 @@ Values at_common_peak(const Values& a, const Values& b) {
 }
 
 void merge_parts(const Problem& problem, const at::Tensor& part_sums, const at::Tensor& part_peaks,
-                 const at::Tensor& part_totals, const at::Tensor& out, const at::Tensor& logsumexp) {
+                 const at::Tensor& part_totals, const at::Tensor& out, const at::Tensor& logsumexp,
+                 const at::Tensor& peaks) {
   const ScalarType type = logsumexp.scalar_type();
   Reduce reduce("attention", part_sums, dim_set(0, 5));
   reduce.name_method("merge");
   const Values part{reduce.input(part_peaks), reduce.input(part_totals), reduce.input(part_sums)};
   const Array logs = reduce.writes(logsumexp.unsqueeze(0), 0);
+  const Array largest = reduce.writes(peaks.defined() ? peaks.unsqueeze(0) : peaks, 0);
   const Value column = reduce.coordinate(-1);
   const Value blank = reduce.scalar(problem.blank, type);
   const Output y = reduce.output(out.unsqueeze(0));
@@ -35,23 +37,31 @@ void merge_parts(const Problem& problem, const at::Tensor& part_sums, const at::
       [&](const Values& whole) {
         const std::pair row = conclude(whole[0], whole[1], blank);
         y.store(whole[2] * row.first);
-        when(column == 0, [&] { logs.store({0}, row.second); });
+        when(column == 0, [&] {
+          logs.store({0}, row.second);
+          if (largest.defined()) largest.store({0}, whole[0]);
+        });
       });
 }
 
-std::vector<at::Tensor> forward_in(const Problem& problem, const Form& form) {
-  const at::Tensor out = new_result(problem.query, problem.value, problem.dropout);
+// Gives the logsumexp. `all_peaks` may be absent.
+at::Tensor forward_in(const Problem& problem, const Form& form, const at::Tensor& out,
+                      const at::Tensor& all_peaks) {
   const at::Tensor logsumexp = new_per_query(problem);
   const int64_t parts = parts_of(problem, form);
-  const at::Tensor part_sums = shares_of(out, parts);
-  const at::Tensor part_peaks = shares_of(logsumexp, parts);
-  const at::Tensor part_totals = parts > 1 ? shares_of(logsumexp, parts) : at::Tensor();
+  const at::Tensor part_sums = shares_of(problem, out, parts);
+  const at::Tensor part_peaks = parts > 1             ? shares_of(problem, logsumexp, parts)
+                                : all_peaks.defined() ? all_peaks.unsqueeze(0)
+                                                      : all_peaks;
+  // The totals of parts, or else the logsumexp.
+  const at::Tensor part_totals = shares_of(problem, logsumexp, parts);
   Scaling scaling;
   Sweep::each("attention", problem, form, out.size(3), scaling, [&](Sweep& sweep) {
     const Features values = sweep.key_features(problem.value);
     const Array sums = sweep.writes(part_sums);
     const Array peaks = sweep.writes(part_peaks);
     const Array totals = sweep.writes(part_totals);
+    const bool concludes = sweep.specialize(parts == 1);
     const Value blank = sweep.scalar(problem.blank, logsumexp.scalar_type());
     sweep.run([&](const AttentionMma& tiles) {
       const LocalArray pairs = tiles.new_pairs();
@@ -62,21 +72,18 @@ std::vector<at::Tensor> forward_in(const Problem& problem, const Form& form) {
         sweep.accumulate(pairs, values);
       });
       softmax.totals.finish([&](const Sweep::Row& row, Value total) {
-        if (totals.defined()) {
-          sweep.store_for_row(peaks, row, softmax.peaks[row.lane]);
-          sweep.store_for_row(totals, row, total);
-        } else {
-          const auto [factor, logarithm] = conclude(softmax.peaks[row.lane], total, blank);
-          softmax.factors.set(row.lane, factor);
-          sweep.store_for_row(peaks, row, logarithm);
-        }
+        if (peaks.defined()) sweep.store_for_row(peaks, row, softmax.peaks[row.lane]);
+        if (!concludes) return sweep.store_for_row(totals, row, total);
+        const auto [factor, logarithm] = conclude(softmax.peaks[row.lane], total, blank);
+        softmax.factors.set(row.lane, factor);
+        sweep.store_for_row(totals, row, logarithm);
       });
-      if (!totals.defined()) tiles.rescale(softmax.factors);
+      if (concludes) tiles.rescale(softmax.factors);
       sweep.store_sums(sums);
     });
   });
-  if (parts > 1) merge_parts(problem, part_sums, part_peaks, part_totals, out, logsumexp);
-  return {out, logsumexp.squeeze(3)};
+  if (parts > 1) merge_parts(problem, part_sums, part_peaks, part_totals, out, logsumexp, all_peaks);
+  return logsumexp.squeeze(3);
 }
 
 // Stores each query's weights with the largest near the top of float16's range, and gives what divides them.
@@ -169,11 +176,16 @@ std::pair<at::Tensor, at::Tensor> forward(const Problem& problem) {
   problem.check();
   if (problem.value.size(3) > kWidestSweep && Launch("attention", problem.query.device()).plans_for_gpu())
     return forward_by_products(problem);
+  const at::Tensor out = new_result(problem.query, problem.value, problem.dropout);
+  return {out, forward_into(problem, out, {})};
+}
+
+at::Tensor forward_into(const Problem& problem, const at::Tensor& out, const at::Tensor& peaks) {
   const auto pass = [](const Problem& it, const Saved& /*saved*/, const Form& form) {
-    return forward_in(it, form);
+    const at::Tensor spare = new_result(it.query, it.value, it.dropout);
+    return std::vector{spare, forward_in(it, form, spare, {})};
   };
-  const std::vector<at::Tensor> results = forward_in(problem, choose_form("attention", problem, {}, pass));
-  return {results[0], results[1]};
+  return forward_in(problem, choose_form("attention", problem.as_dense(), {}, pass), out, peaks);
 }
 
 at::Tensor dropout_factors(const Problem& problem) {

@@ -8,6 +8,10 @@ namespace torch_vk::attention {
 // The result, and each query's logsumexp of scores.
 std::pair<at::Tensor, at::Tensor> forward(const Problem& problem);
 
+// The same for a problem that is checked, and may be sparse. `peaks` may be absent, and receives each query's
+// largest score.
+at::Tensor forward_into(const Problem& problem, const at::Tensor& out, const at::Tensor& peaks);
+
 // The gradients of query, key, value and mask. The last takes the memory of one matrix of scores.
 std::array<at::Tensor, 4> backward(const Problem& problem, const Saved& saved, std::array<bool, 4> wanted);
 

@@ -5,7 +5,6 @@
 #include "engines/attention/forms.h"
 #include "engines/elementwise/map.h"
 #include "engines/matmul/matmul.h"
-#include "engines/rowwise/reduce.h"
 #include "ops/nn/attention.h"
 #include "ops/nn/attention_softmax.h"
 
@@ -21,7 +20,7 @@ constexpr const char* kBackward = "attention_backward";
 // right.
 at::Tensor renormalized_grad(const Problem& problem, const Form& form, const Saved& saved, Scaling& scaling) {
   const at::Tensor totals = new_per_query(problem);
-  const at::Tensor shares = shares_of(totals, parts_of(problem, form));
+  const at::Tensor shares = shares_of(problem, totals, parts_of(problem, form));
   Sweep::each(kBackward, problem, form, 0, scaling, [&](Sweep& sweep) {
     const Array logs = sweep.reads(saved.logsumexp.unsqueeze(3));
     const Array sums = sweep.writes(shares);
@@ -32,8 +31,8 @@ at::Tensor renormalized_grad(const Problem& problem, const Form& form, const Sav
       sweep.each_tile([&] {
         sweep.multiply_queries_by_keys(pairs);
         tiles.each_row([&](const Row& row) {
-          sweep.each_pair(row, [&](Value j, Value pair) {
-            pairs.set(pair, tiles.exp(sweep.score(row, j, pairs[pair]) - logsumexp[row.lane]));
+          sweep.each_score(row, pairs, [&](const Sweep::Scored& it) {
+            pairs.set(it.pair, tiles.exp(it.score - logsumexp[row.lane]));
           });
           weights.add(row, 1, pairs);
         });
@@ -49,19 +48,6 @@ at::Tensor renormalized_grad(const Problem& problem, const Form& form, const Sav
   const Output y = map.output(result);
   map.run([&] { y.store(select(total == 0, grad, grad / total)); });
   return result;
-}
-
-// For each query, the average of the weights' gradients under the weights.
-at::Tensor mean_gradients(const Problem& problem, const Saved& saved) {
-  at::Tensor means = new_per_query(problem);
-  Reduce reduce(kBackward, saved.out, dim_set(3, 4));
-  const Value left = reduce.input(saved.grad);
-  const Value right = reduce.input(saved.out);
-  const Output mean = reduce.output(means);
-  reduce.run(
-      Fold::sum(means.scalar_type()), [&] { return Values{left * right}; },
-      [&](const Values& sum) { mean.store(sum[0]); });
-  return means;
 }
 
 // A block's matrices of pairs. The last is for the mask's gradient, and may be absent.
@@ -89,10 +75,10 @@ void store_pairs(const Problem& block, const Form& form, const Saved& saved, con
         sweep.multiply(grads, values, gradients);
         tiles.each_row([&](const Row& row) {
           const Value kept = sweep.kept(row);
-          sweep.each_pair(row, [&](Value j, Value pair) {
-            const Value weight = tiles.exp(sweep.score(row, j, weights[pair]) - logsumexp[row.lane]);
-            gradients.set(pair, weight * (sweep.dropped(gradients[pair], kept, j) - mean[row.lane]));
-            weights.set(pair, sweep.dropped(weight, kept, j));
+          sweep.each_score(row, weights, [&](const Sweep::Scored& it) {
+            const Value weight = tiles.exp(it.score - logsumexp[row.lane]);
+            gradients.set(it.pair, weight * (sweep.dropped(gradients[it.pair], kept, it.j) - mean[row.lane]));
+            weights.set(it.pair, sweep.dropped(weight, kept, it.j));
           });
           sweep.store_pairs(weights_out, row, [&](Value pair) { return weights[pair]; });
           for (const Array& out : grads_out)

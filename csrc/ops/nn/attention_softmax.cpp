@@ -1,11 +1,25 @@
 #include "ops/nn/attention_softmax.h"
 
 #include "backend/runtime/allocator.h"
+#include "engines/rowwise/reduce.h"
 
 namespace torch_vk::attention {
 
 at::Tensor new_per_query(const Problem& problem) {
   return new_tensor(problem.per_query(1), compute_type(problem.query.scalar_type()), problem.query.device());
+}
+
+at::Tensor mean_gradients(const Problem& problem, const Saved& saved, const at::Tensor& of_logsumexp) {
+  at::Tensor means = new_per_query(problem);
+  Reduce reduce("attention_backward", saved.out, dim_set(3, 4));
+  const Value left = reduce.input(saved.grad);
+  const Value right = reduce.input(saved.out);
+  const Value own = reduce.input(of_logsumexp.defined() ? of_logsumexp.unsqueeze(3) : of_logsumexp);
+  const Output mean = reduce.output(means);
+  reduce.run(
+      Fold::sum(means.scalar_type()), [&] { return Values{left * right}; },
+      [&](const Values& sum) { mean.store(own.defined() ? sum[0] - own : sum[0]); });
+  return means;
 }
 
 std::pair<Value, Value> conclude(Value peak, Value total, Value blank) {
@@ -49,10 +63,9 @@ RunningSoftmax::RunningSoftmax(Sweep& sweep, const AttentionMma& tiles)
 void RunningSoftmax::advance(const LocalArray& pairs) const {
   tiles_.each_row([&](const Sweep::Row& row) {
     Variable best(peaks[row.lane]);
-    sweep_.each_pair(row, [&](Value j, Value pair) {
-      const Value score = sweep_.score(row, j, pairs[pair]);
-      pairs.set(pair, score);
-      best = tiles_.larger()(best, score);
+    sweep_.each_score(row, pairs, [&](const Sweep::Scored& it) {
+      pairs.set(it.pair, it.score);
+      best = tiles_.larger()(best, it.score);
     });
     candidates_.set(row.lane, best);
   });

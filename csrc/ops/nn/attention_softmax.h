@@ -8,6 +8,9 @@ namespace torch_vk::attention {
 // Room for one number for each query, in the type of sums.
 at::Tensor new_per_query(const Problem& problem);
 
+// For each query, the average of the weights' gradients under the weights, less the logsumexp's own gradient.
+at::Tensor mean_gradients(const Problem& problem, const Saved& saved, const at::Tensor& of_logsumexp = {});
+
 // Keeps -inf from meeting itself in a row that has seen no key.
 inline Value offset_for(Value peak) { return select(peak == -kInfinity, 0, peak); }
 

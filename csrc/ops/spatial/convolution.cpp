@@ -50,9 +50,10 @@ class Layer {
     }
   }
 
-  at::Tensor output(const at::Tensor& bias) const {
+  at::Tensor output(const at::Tensor& bias, const at::Tensor& room = {}) const {
     if (bias.defined()) check_tensor(kName, "a bias", bias, output_sizes_[1], input_.scalar_type());
-    at::Tensor output = fresh(output_sizes_);
+    at::Tensor output = room.defined() ? room : fresh(output_sizes_);
+    check_tensor(kName, "an output", output, output_sizes_, input_.scalar_type());
     solve(arrange(input_, weight_, output, bias), transposed_ ? Unknown::kImage : Unknown::kResponse);
     return output;
   }
@@ -114,6 +115,14 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
 }  // namespace torch_vk::convolution_ops
 
 namespace torch_vk::spatial {
+
+void convolve_into(const at::Tensor& out, const at::Tensor& input, const at::Tensor& weight,
+                   const std::optional<at::Tensor>& bias, const std::vector<int64_t>& stride,
+                   const std::vector<int64_t>& padding, const std::vector<int64_t>& dilation,
+                   int64_t groups) {
+  convolution_ops::Layer(input, weight, stride, padding, dilation, /*transposed=*/false, {}, groups)
+      .output(bias.value_or(at::Tensor()), out);
+}
 
 // Channels are last if they are in either argument; but not for 3-D doubles, as on the CPU.
 c10::MemoryFormat format_of_results(const at::Tensor& input, const at::Tensor& weight) {

@@ -29,6 +29,11 @@ enum class Unknown : uint8_t { kImage, kFilters, kResponse };
 // Of a layer's output and of its gradients. The tensors may be traced ones.
 c10::MemoryFormat format_of_results(const at::Tensor& input, const at::Tensor& weight);
 
+// A layer that is not transposed, with its output in any layout.
+void convolve_into(const at::Tensor& out, const at::Tensor& input, const at::Tensor& weight,
+                   const std::optional<at::Tensor>& bias, const std::vector<int64_t>& stride,
+                   const std::vector<int64_t>& padding, const std::vector<int64_t>& dilation, int64_t groups);
+
 // The shapes must agree.
 void solve_by_product(const Convolution& it, Unknown unknown);
 void solve_directly(const Convolution& it, Unknown unknown);

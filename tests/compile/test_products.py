@@ -1,0 +1,106 @@
+"""What joins a product's or a convolution's kernel."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from compiling import check_compiled
+from support import assert_same, kernels_of, sample, whole
+
+pytestmark = pytest.mark.once
+F16, BF16, F32, F64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
+I8, F8 = torch.int8, torch.float8_e4m3fn
+
+
+def gated(x, weight, bias, gate, residual):
+    return (F.silu(F.linear(x, weight, bias)) * gate + residual).float()
+
+
+def gated_arguments(rows, depth, columns, dtype):
+    shapes = (2, rows, depth), (columns, depth), (columns,), (2, 1, columns), (2, rows, columns)
+    return [whole(*it, dtype=dtype, seed=seed) / 4 for seed, it in enumerate(shapes)]
+
+
+def fused_kernels(function, *args):
+    compiled, moved = torch.compile(function), [it.to("vk") for it in args]
+    return [it for it in kernels_of(lambda: compiled(*moved)) if "::fused" in it]
+
+
+@pytest.mark.parametrize("dtype", [F16, BF16, F32])
+@pytest.mark.parametrize("shape", [(40, 48, 72), (37, 20, 35), (1, 512, 520), (9, 4200, 16)], ids=str)
+def test_bias_activation_gate_residual_and_cast(both_plans, dtype, shape):
+    arguments = gated_arguments(*shape, dtype)
+    check_compiled(gated, *arguments, exact=True)
+    assert not fused_kernels(gated, *arguments)
+
+
+@pytest.mark.core
+def test_float64_and_gradients():
+    compiled, eager = check_compiled(gated, *gated_arguments(5, 6, 8, F64), grad=True)
+    assert compiled < eager
+
+
+def test_a_result_that_others_read_is_stored_too(gpu_plan):
+    def both(x, weight):
+        product = x @ weight
+        return product, product.relu(), product.sum(0)
+
+    check_compiled(both, whole(2, 40, 24), whole(2, 24, 32, seed=1))
+
+
+def test_an_epilogue_that_reads_across_or_elsewhere_runs_alone(gpu_plan):
+    def crossed(x, weight, other):
+        product = x @ weight
+        return product + other.t(), product + product.t(), product.flip(0) * 2
+
+    check_compiled(crossed, whole(48, 20), whole(20, 48, seed=1), whole(48, 48, seed=2), exact=True)
+
+
+@pytest.mark.parametrize("dtype", [F16, F32])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_convolutions(both_plans, dtype, layout):
+    def block(x, weight, bias):
+        return F.conv2d(F.conv2d(x, weight, bias, padding=1).relu(), weight, padding=1) + x
+
+    x, weight = (
+        whole(2, 8, 8, 6, dtype=dtype).to(memory_format=layout),
+        whole(8, 8, 3, 3, dtype=dtype, seed=1) / 8,
+    )
+    arguments = [it.to("vk") for it in (x, weight, whole(8, dtype=dtype, seed=2))]
+    result, expected = torch.compile(block)(*arguments), block(*arguments)
+    assert_same(result, expected)
+    assert result.stride() == expected.stride()
+    assert len(fused_kernels(block, *arguments)) <= (2 if dtype == F16 else 0)  # to channels last and back
+    check_compiled(
+        block, *(it.cpu() for it in arguments), grad=True, rtol=8 * torch.finfo(dtype).eps, atol=1e-4
+    )
+
+
+def test_thin_groups_leave_the_epilogue_its_own_kernel(both_plans):
+    check_compiled(
+        lambda x, w: F.conv1d(x, w, groups=4).relu(), whole(2, 4, 30), whole(4, 1, 3, seed=1), exact=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("narrow", "dtype", "rows"),
+    [(I8, F16, 1), (F8, F16, 40), (I8, BF16, 40), (F8, F32, 3), (I8, F32, 20), (F8, F64, 2)],
+    ids=str,
+)
+@pytest.mark.parametrize("scales_first", [False, True])
+def test_a_narrow_weight_is_never_widened(both_plans, narrow, dtype, rows, scales_first):
+    def layer(x, weight, scales):
+        if scales_first:
+            return F.linear(x, weight.to(x.dtype) * scales[:, None], scales)
+        return F.linear(x, weight.to(x.dtype)) * scales
+
+    weight = (whole(520, 512) * 3).to(narrow)
+    arguments = [it.to("vk") for it in (whole(rows, 512, dtype=dtype), weight, sample(520, dtype=dtype) / 16)]
+    compiled = torch.compile(layer)
+    expected = layer(*arguments)
+    assert_same(
+        compiled(*arguments), expected, rtol=torch.finfo(dtype).eps, atol=1e-5 * expected.abs().max().item()
+    )
+    torch.vk.reset_peak_memory_stats()
+    held = torch.vk.memory_allocated()
+    compiled(*arguments)
+    assert torch.vk.max_memory_allocated() - held < weight.nbytes

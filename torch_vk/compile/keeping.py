@@ -1,0 +1,40 @@
+"""Which results are kept in a buffer, where Inductor would compute them again in each loop that reads them. A
+buffer that only one fused kernel uses never reaches memory."""
+
+from typing import Any
+
+from torch._inductor import ir
+from torch._inductor.utils import sympy_product
+from torch._inductor.virtualized import V
+
+from torch_vk.compile.loops import are_equal
+from torch_vk.compile.products import Product
+
+_COSTLY = 500  # in simple operations
+
+
+def _sources(tensor: ir.TensorBox) -> list[Any]:
+    return [V.graph.try_get_buffer(it) for it in tensor.get_read_names()]
+
+
+def keep_shared(operands: list[ir.TensorBox], sizes: Any, over_lists: bool) -> None:
+    """Such as a norm's statistics, whose last steps then join their reduction, and an optimizer's numbers."""
+    for it in operands:
+        from_a_fold = any(
+            source.get_reduction_type() for source in _sources(it) if isinstance(source, ir.ComputedBuffer)
+        )
+        is_broadcast = not are_equal(it.get_numel(), sympy_product(sizes))
+        if is_broadcast and (from_a_fold or over_lists):
+            it.realize()
+
+
+def keep_if_it_pays(lowered: ir.TensorBox, cost: float) -> None:
+    """What follows a product takes its place in memory, unless it is wider. A residual stream is such."""
+    products = (it for it in _sources(lowered) if isinstance(it, Product))
+    follows = any(
+        are_equal(it.get_numel(), lowered.get_numel())
+        and lowered.get_dtype().itemsize <= it.get_dtype().itemsize
+        for it in products
+    )
+    if cost >= _COSTLY or (follows and len(V.graph.current_node.users) > 1):
+        lowered.realize()
