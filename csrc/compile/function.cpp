@@ -22,6 +22,7 @@ class Function::InLaunch final : public UserFormula {
 
   void with_shared(const Values& arguments, Results wanted, Statements body) override {
     std::vector<bool> varies;
+    varies.reserve(function_.program_.instructions.size());
     for (const Instruction& it : function_.program_.instructions) {
       varies.push_back(it.opcode == Opcode::kGiven
                            ? !arguments[it.at].defined()

@@ -94,13 +94,13 @@ void FusedKernel::run_as_lists(c10::ArrayRef<Call> calls) const {
   outputs.reserve(program_.stores.size());
   for (const Store& it : program_.stores)
     outputs.push_back(many.writes(list_at(program_, calls, it.tensor, it.at, false)));
-  std::vector<bool> moves;
+  std::vector<bool> moves;  // NOLINT(custom-unkeyed-choice): it follows from the program, which is in the key
+  moves.reserve(program_.instructions.size());
   for (const Instruction& it : program_.instructions)
     moves.push_back(it.dims.any() ||
                     std::ranges::any_of(it.operands, [&](size_t n) -> bool { return moves[n]; }));
 
   Interpreter run(program_, calls[0], many, others);
-  // NOLINTBEGIN(custom-unkeyed-choice): all follows from the program, whose identity is in the key
   const auto read = [&](bool moving) {
     for (const Input& it : inputs) {
       if (moves[it.instruction] == moving)
@@ -117,7 +117,6 @@ void FusedKernel::run_as_lists(c10::ArrayRef<Call> calls) const {
       for (size_t place = 0; place < results.size(); ++place) outputs[place].store(results[place]);
     });
   });
-  // NOLINTEND(custom-unkeyed-choice)
 }
 
 }  // namespace torch_vk::compile

@@ -71,13 +71,13 @@ def _varlen_settings(
 
 def _varlen_into(out: Tensor, query: Tensor, key: Tensor, value: Tensor, *arguments: Any) -> Tensor:
     """Later versions of PyTorch have more arguments, and none passes those that are at their defaults."""
-    query_starts, key_starts, *settings, _, key_counts, pages = [*arguments, *[None] * 10][:10]
+    padded: list[Any] = [*arguments, *[None] * 10][:10]
+    query_starts, key_starts, *settings, _, key_counts, pages = padded
     if pages is not None:
         key, value = (it[pages].flatten(0, 2) for it in (key, value))
         key_starts = torch.arange(len(pages) + 1, device=key.device) * (len(key) // len(pages))
-    return _attend_into(
-        out, [query, key, value], *_varlen_settings(query_starts, key_starts, *settings, key_counts)
-    )
+    settings = [query_starts, key_starts, *settings, key_counts]
+    return _attend_into(out, [query, key, value], *_varlen_settings(*settings))
 
 
 def _varlen(query: Tensor, key: Tensor, value: Tensor, *arguments: Any) -> tuple[Tensor, Tensor, Tensor]:

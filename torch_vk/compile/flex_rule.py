@@ -77,7 +77,8 @@ def captured_tensor(captured: Any, query: Tensor) -> Tensor:
 
 def trace_rule(call: Node) -> Rule:
     """Raises NoFormulaError if no kernel can run the functions."""
-    query, _, _, score_mod, block_mask, _, _, score_captures, mask_captures = call.args  # type: Any
+    arguments: Any = call.args
+    query, _, _, score_mod, block_mask, _, _, score_captures, mask_captures = arguments
     root = call.graph.owning_module
     assert root is not None
     captured: list[Node] = []

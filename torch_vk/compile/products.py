@@ -103,9 +103,9 @@ def _multiply(node: Node, args: Any, kwargs: dict[str, Any]) -> ir.TensorBox | N
         return _fill(
             result, order, [it for it in inputs if it is not None], f"multiply_widened({{out}}, {places})"
         )
-    places = [f"{{{n}}}" for n in range(len(args))] + [f"{name}={it!r}" for name, it in kwargs.items()]
+    written = [f"{{{n}}}" for n in range(len(args))] + [f"{name}={it!r}" for name, it in kwargs.items()]
     name = node.target.overloadpacket.__name__  # type: ignore[union-attr]
-    return _fill(result, order, list(args), f"torch.{name}({', '.join(places)}, out={{out}})")
+    return _fill(result, order, list(args), f"torch.{name}({', '.join(written)}, out={{out}})")
 
 
 def _prefers_channels_last(node: Node) -> bool:

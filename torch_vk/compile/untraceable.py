@@ -82,7 +82,7 @@ def _with_sparse_gradients(module: GraphModule) -> set[Node]:
     def backward_of(node: Node) -> Any:
         return getattr(node.meta.get("example_value"), "grad_fn", None)
 
-    found = set()
+    found: set[Node] = set()
     for node in reversed(module.graph.nodes):
         backward = backward_of(node)
         makes_one = getattr(backward, "_saved_sparse", False) or getattr(

@@ -28,7 +28,7 @@ def _new_like(x: Tensor, sizes: list[int]) -> Tensor:
 
 
 def _settings(sizes: list[int], aligns: bool | None, scales: list[float] | None) -> list[Any]:
-    return [*([] if aligns is None else [aligns]), *(scales or [None] * len(sizes))]
+    return [*([] if aligns is None else [aligns]), *(scales if scales else (None for _ in sizes))]
 
 
 @torch.library.custom_op("torch_vk::interpolate", mutates_args=())

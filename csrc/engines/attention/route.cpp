@@ -13,7 +13,7 @@ class AllKeys final : public Route {
   AllKeys(Launch& launch, const Problem& problem, int tile_rows)
       : Route(launch, problem, tile_rows, ceil_div(problem.rows(), tile_rows)),
         rows_(launch.index(problem.rows())),
-        reach_(launch.index(problem.causal ? problem.whole().first_query : problem.key.size(2))) {}
+        reach_(launch.index(problem.causal ? problem.whole().first_query + 1 : problem.key.size(2))) {}
 
   Range enter(Value /*sample*/, Value /*head*/, Value row_tile) override {
     return {row_tile * literal(tile_rows_), rows_};
@@ -24,11 +24,11 @@ class AllKeys final : public Route {
   }
 
   Tile tile(Value step) const override { return {{step, keys_}, {}}; }
-  Range keys_seen_by(Value row) const override { return {{}, split(row).first + reach_ + 1}; }
+  Range keys_seen_by(Value row) const override { return {{}, split(row).first + reach_}; }
 
  private:
   Value rows_;
-  Value reach_;  // how far past its own position a query sees
+  Value reach_;  // from a query to the first key that it does not see
 };
 
 // A step is a key of the sequence. Each sequence starts a new tile, so it may leave one tile empty.
@@ -205,7 +205,7 @@ class ListedBlocks final : public Route {
 Route::Route(Launch& launch, const Problem& problem, int tile_rows, int64_t row_tiles)
     : tile_rows_(tile_rows),
       row_tiles_(row_tiles),
-      queries_(launch.index(problem.query.size(2))),
+      queries_(problem.sequences || problem.blocks ? launch.index(problem.query.size(2)) : Value()),
       keys_(launch.index(problem.key.size(2))),
       grouped_(launch.specialize(problem.group() > 1)),
       group_(launch.divisor(problem.group())) {}

@@ -27,6 +27,7 @@ class Route {
 
   // For each sample and head of keys.
   int64_t row_tiles() const { return row_tiles_; }
+  Value key_count() const { return keys_; }
 
   // All below is for the formula, which first enters a tile of rows. That gives their range, which may go on
   // into other tiles. It ends a workgroup that has none.

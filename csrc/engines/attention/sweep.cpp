@@ -82,8 +82,8 @@ Sweep::Sweep(const char* name, const Problem& problem, const Form& form, int64_t
                                          : problem.mask)),
       unfit_flags_(pointer(unfit_, is_scaled())),
       scale_(cast_scalar(problem.scale(), spans_.type)),
-      first_query_(index(problem.whole().first_query)),
-      key_count_(index(problem.key.size(2))),
+      first_query_(problem.rule ? index(problem.whole().first_query) : Value()),
+      key_count_(route_->key_count()),
       heads_(divisor(key_heads_)),
       batches_(divisor(problem.key.size(0) * key_heads_)) {
   if (form.kind == Form::kOnUnits) name_method("attention_on_units");
@@ -262,7 +262,7 @@ void Sweep::each_score(const Row& row, const LocalArray& dots, c10::function_ref
   if (!rule_)
     return each_pair(row, [&](Value j, Value pair) { body({j, pair, plain_score(row, j, dots[pair]), {}}); });
   const Value bits = pairs_taking_part(row);
-  std::vector<size_t> wanted = further.vec();
+  std::vector<size_t> wanted = further.vec();  // NOLINT(custom-unkeyed-choice): made within the formula
   wanted.push_back(kScore);
   rule_->with_shared(rule_arguments(row, {}, {}), wanted, [&] {
     each_pair(row, [&](Value j, Value pair) {
@@ -299,6 +299,7 @@ void Sweep::store_pairs(const Array& matrix, const Row& row,
                         c10::function_ref<Value(Value pair)> number) const {
   if (!matrix.defined()) return;
   const Pointer& pointer = matrix.pointer();
+  // NOLINTNEXTLINE(custom-unkeyed-choice): made within the formula
   const int width = std::min(spans_.other, static_cast<int>(16 / c10::elementSize(pointer.dtype())));
   const Value query = first_row_ + row.number;
   when(query < end_row_, [&] {

@@ -40,6 +40,7 @@ FusedEpilogue::FusedEpilogue(const Launch& begun, const EpilogueOffer& offer)
 
 void FusedEpilogue::run(Value offset, const Values& results) const {
   const Packs& steps = (results.size() % packs_.value().width() == 0 ? packs_ : singles_).value();
+  // NOLINTNEXTLINE(custom-unkeyed-choice): made within the formula
   for (size_t first = 0; first < results.size(); first += steps.width()) {
     const Pack pack(operands_[result_].pointer);
     pack.fill(steps.width(), [&](int lane) { return results[first + lane]; });
