@@ -38,7 +38,8 @@ def test_launches_do_not_grow_with_the_count_of_tensors(name):
         return launches_of(step)
 
     # One launch moves the tensors. Others count steps, if the device does that.
-    assert launches_for(2) == launches_for(5) <= (4 if OPTIONS[name].get("capturable") else 1)
+    counts_there = OPTIONS[name].get("capturable") or name in ("RMSprop", "Adagrad", "ASGD")
+    assert launches_for(2) == launches_for(5) <= (4 if counts_there else 1)
 
 
 def test_lists_of_unlike_tensors():

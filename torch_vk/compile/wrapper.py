@@ -57,9 +57,10 @@ class _CallsKernels(PythonWrapperCodegen):
     def fused_kernel(self, name: str, builder: Builder) -> tuple[str, str]:
         """Its name in the module, and the arguments of this call."""
         loop = builder.loop
+        stores = sorted(builder.stores, key=lambda it: it.tensor)  # so that like programs are equal
         lines = "".join(f"    {it!r},  # {number}\n" for number, it in enumerate(builder.instructions))
         source = (
-            f"fused_kernel({name!r}, {len(loop.sizes)}, {loop.along:#b}, [\n{lines}], {builder.stores!r})"
+            f"fused_kernel({name!r}, {len(loop.sizes)}, {loop.along:#b}, [\n{lines}], {stores!r})"
         )
         if source not in self.src_to_kernel:
             self.src_to_kernel[source] = f"{name}_{self.next_kernel_suffix()}"
