@@ -74,6 +74,11 @@ def test_a_result_that_is_contiguous_in_eager_mode_can_be_viewed(function, shape
     check_compiled(lambda x: function(x).view(-1) * 2, sample(*shape), options={"dynamic": dynamic})
 
 
+def test_an_expanded_half_has_no_say_in_the_layout():
+    x, y = sample(1, dtype=torch.half), sample(3, 4, dtype=torch.half)
+    check_compiled(lambda x, y: (x.expand(4, 3) * y.t()).t().view(-1) + 1, x, y)
+
+
 def test_a_strided_copy_reads_eager_modes_layout():
     check_compiled(
         lambda x: torch.as_strided_copy(x.t().contiguous() * 2, (3, 4), (2, 1)), sample(4, 6), exact=True

@@ -21,6 +21,7 @@ _ASKED = frozenset(
     _fft_c2c _fft_c2r _fft_r2c channel_shuffle pixel_shuffle pixel_unshuffle max_unpool2d max_unpool3d
     reflection_pad2d_backward replication_pad2d_backward reflection_pad3d_backward replication_pad3d_backward
     binary_cross_entropy_backward log_sigmoid_forward _log_softmax_backward_data
+    linalg_solve_triangular
     nll_loss2d_forward nll_loss2d_backward _scaled_dot_product_fused_attention_overrideable
     _scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_flash_attention_for_cpu_backward
     """.split()
@@ -65,7 +66,8 @@ def _ask_the_kernel(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     def real(it: torch.Tensor) -> torch.Tensor:
         layout = tree_map(example_of, (list(it.shape), list(it.stride())))
         made = torch.empty_strided(*layout, dtype=it.dtype, device=it.device)
-        return made.fill_(1) if it.is_cpu else made
+        made = made.fill_(1) if it.is_cpu else made
+        return made.conj() if it.is_conj() else made
 
     graph = _C.Graph()
     with _disable_current_modes(), no_python_dispatcher(), torch._C.DisableTorchFunction(), torch.no_grad():
@@ -77,11 +79,37 @@ def _ask_the_kernel(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
             graph.reset()
 
 
+def _widens_a_broadcast(operator: Any, args: Any, results: Any) -> bool:
+    """Tracing casts the operands first, which gives an expanded one strides, and so a say in the layout."""
+    if not (torch.is_tensor(results) and results.is_vk and torch.Tag.pointwise in operator.tags):
+        return False
+    tensors = [it for it in args if torch.is_tensor(it) and it.layout == torch.strided and it.dim() > 1]
+    if len(tensors) < 2 or operator._schema.is_mutable or free_unbacked_symbols(tensors):
+        return False
+    moving = [
+        [step for size, step in zip(it.shape, it.stride(), strict=True) if example_of(size) > 1]
+        for it in tensors
+    ]
+    steps = [list(map(example_of, it)) for it in moving]
+    computed_in = (
+        torch.promote_types(results.dtype, torch.float32) if results.is_floating_point() else results.dtype
+    )
+    is_cast = any(0 in own and it.dtype != computed_in for it, own in zip(tensors, steps, strict=True))
+    return is_cast and any(
+        list(filter(None, own)) != sorted(filter(None, own), reverse=True) for own in steps
+    )
+
+
 def _trace(
     original: Function, mode: FakeTensorMode, operator: Any, types: Any, args: Any, kwargs: Any
 ) -> Any:
     results = original(mode, operator, types, args, kwargs)
-    if getattr(operator, "_opname", None) not in _ASKED or _C.is_capturing():
+    name = getattr(operator, "_opname", None)
+    if (
+        name is None
+        or not (name in _ASKED or _widens_a_broadcast(operator, args, results))
+        or _C.is_capturing()
+    ):
         return results
     tensors = [it for it in tree_leaves(results) if torch.is_tensor(it) and it.is_vk and it.dim() > 1]
     given = [

@@ -59,9 +59,7 @@ class _CallsKernels(PythonWrapperCodegen):
         loop = builder.loop
         stores = sorted(builder.stores, key=lambda it: it.tensor)  # so that like programs are equal
         lines = "".join(f"    {it!r},  # {number}\n" for number, it in enumerate(builder.instructions))
-        source = (
-            f"fused_kernel({name!r}, {len(loop.sizes)}, {loop.along:#b}, [\n{lines}], {stores!r})"
-        )
+        source = f"fused_kernel({name!r}, {len(loop.sizes)}, {loop.along:#b}, [\n{lines}], {stores!r})"
         if source not in self.src_to_kernel:
             self.src_to_kernel[source] = f"{name}_{self.next_kernel_suffix()}"
             self.define_kernel(self.src_to_kernel[source], source)

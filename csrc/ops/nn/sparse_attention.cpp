@@ -145,7 +145,7 @@ void sweep_gradient(const Problem& problem, const Terms& terms, const Form& form
       sweep.store_sums(sums);
     });
   });
-  if (!direct) result.copy_(shares.unflatten(2, {result.size(1), -1}).sum({0, 3}));
+  if (!direct) result.copy_(shares.unflatten(2, {result.size(1), -1}).sum(at::IntArrayRef{0, 3}));
 }
 
 void sweep_gradients(const Problem& problem, const Terms& terms, const Form& form,
