@@ -52,9 +52,12 @@ def _computing(context: c_void_p, result: c_void_p) -> Work:
     return lambda: _call("backend_graph_compute", _backend(), graph)
 
 
-def linear(input_dtype: int, weight_dtype: int, rows: int, side: int) -> Work:
+def linear(input_dtype: int, weight_dtype: int, rows: int, side: int, lines: int = 0) -> Work:
     context = _context()
-    weights, inputs = _tensor(context, weight_dtype, side, side), _tensor(context, input_dtype, side, rows)
+    weights, inputs = (
+        _tensor(context, weight_dtype, side, lines or side),
+        _tensor(context, input_dtype, side, rows),
+    )
     return _computing(context, _call("mul_mat", context, weights, inputs))
 
 

@@ -3,14 +3,17 @@
 In float32 and float64 the greedy text must be the CPU's. Half precision may break a near tie the other way,
 so there the logits must be about as close to float64's as the CPU's are.
 
-Needs `transformers`. The first run downloads the model (270 MB).
+Needs `transformers`, and for GGUF files `gguf` and `accelerate`. The first run downloads the model (270 MB).
 """
 
 import argparse
 import functools
 import sys
+import tempfile
+from pathlib import Path
 from typing import Any
 
+import gguf_file
 import small_weights
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -25,8 +28,23 @@ PROMPT = (
 )
 
 
+def load_gguf(path: Path, dtype: torch.dtype, device: str) -> Any:
+    before = torch.vk.memory_allocated()
+    model = AutoModelForCausalLM.from_pretrained(
+        path.parent, gguf_file=path.name, dtype=dtype, device_map=device
+    )
+    if device == "vk":
+        share = (torch.vk.memory_allocated() - before) / path.stat().st_size
+        print(
+            f"The weights take {share:.2f} times the file's {path.stat().st_size / 1e6:.0f} MB on the device"
+        )
+    return model
+
+
 def load(arguments: argparse.Namespace, device: str, exact: bool = False) -> Any:
     dtype = getattr(torch, arguments.dtype)
+    if arguments.gguf:
+        return load_gguf(Path(arguments.gguf), torch.float64 if exact else dtype, device)
     model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=torch.float64 if exact else dtype)
     if arguments.weights and device == "vk":
         share = small_weights.shrink(model.base_model, arguments.weights, device)
@@ -73,14 +91,25 @@ def main() -> None:
         "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a hub name or a folder"
     )
     parser.add_argument("--dtype", default="float32", choices=["float32", "float64", "float16", "bfloat16"])
-    parser.add_argument("--weights", choices=small_weights.KINDS, help="quantize the linear layers")
+    weights = parser.add_mutually_exclusive_group()
+    weights.add_argument("--weights", choices=small_weights.KINDS, help="quantize the linear layers")
+    weights.add_argument("--gguf", help="a GGUF file of the model, or Q4_0 or Q8_0 to make one")
     parser.add_argument(
         "--compile", action="store_true", help="fuse and replay each step, with a static cache"
     )
     arguments = parser.parse_args()
     if not arguments.prompt or arguments.tokens < 1:
         parser.error("give a prompt that is not empty, and at least one token to add")
+    with tempfile.TemporaryDirectory() as folder:
+        if arguments.gguf and arguments.gguf.upper() in ("Q4_0", "Q8_0"):
+            kind, arguments.gguf = arguments.gguf.upper(), Path(folder, "model.gguf")
+            gguf_file.write(AutoModelForCausalLM.from_pretrained(arguments.model), kind, arguments.gguf)
+        elif arguments.gguf and not Path(arguments.gguf).is_file():
+            parser.error(f"no such file: {arguments.gguf}")
+        compare(arguments)
 
+
+def compare(arguments: argparse.Namespace) -> None:
     tokenizer = AutoTokenizer.from_pretrained(arguments.model)
     prompt = tokenizer(arguments.prompt, return_tensors="pt").input_ids
     results = {

@@ -25,7 +25,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--out", type=Path, default=Path("build/audit/models"), help="receives the kernels")
     arguments = parser.parse_args()
     every = WORKLOADS + beside_ggml.OURS
-    arguments.chosen = {it.name: it for it in every if re.search(arguments.pattern, it.name)}
+    names = {
+        name for it in every if re.search(arguments.pattern, it.name) for name in (it.name, it.yardstick)
+    }
+    arguments.chosen = {it.name: it for it in every if it.name in names}
     if not arguments.chosen:
         parser.error("no workload matches")
     return arguments
@@ -49,18 +52,24 @@ def main() -> int:
     report.print_header()
     for gpu in GPUS:
         own = [it for it in chosen.values() if it.gpu == gpu]
-        twins = {it.in_eager_mode().name: it.name for it in own if it.compiled}
-        eager = {}
+        twins = [it.in_eager_mode().name for it in own if it.compiled]
+        seconds = {}
         for trace, total in estimates("torch_vk", gpu, arguments.out, [*twins, *(it.name for it in own)]):
+            seconds[trace.name] = total.seconds
             if trace.name in twins:
-                eager[twins[trace.name]] = total.seconds
                 continue
             workload = chosen[trace.name]
-            if trace.name in compared:
+            if workload.target == math.inf:
                 workload = dataclasses.replace(workload, target=ggml.get(trace.name, 0) / trace.ideal)
+            if workload.yardstick:
+                workload = dataclasses.replace(
+                    workload, target=workload.target * seconds.get(workload.yardstick, 0) / trace.ideal
+                )
             outcome, fails = report.verdict_on(workload, trace, total, arguments.strict)
+            if trace.name in ggml:
+                outcome += f"; ggml's ratio is {ggml[trace.name] / trace.ideal:.2f}"
             if workload.compiled:
-                share = total.seconds / eager.get(trace.name, math.nan)
+                share = total.seconds / seconds.get(workload.in_eager_mode().name, math.nan)
                 outcome, fails = f"{outcome}; {share:.2f} of eager mode's time", fails or not share <= 1
             report.print_row(workload, trace, total, outcome)
             if arguments.launches:

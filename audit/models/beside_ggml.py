@@ -1,4 +1,4 @@
-"""Single kernels, which must take no longer than ggml's do in the same estimate."""
+"""Single kernels, beside ggml's in the same estimate."""
 
 import math
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from torch import nn
 
 from audit import ggml
 from audit.ggml import FLOAT16
+from audit.models import quantized
 from audit.models.architectures import Attention, Call
 from audit.models.workloads import Workload
 
@@ -28,6 +29,6 @@ _PAIRS: dict[str, tuple[Callable[[], nn.Module], Callable[[], ggml.Work]]] = {
     ),
 }
 
-# Their targets come from ggml's times.
-OURS = [Workload(name, math.inf, 150, build) for name, (build, _) in _PAIRS.items()]
-THEIRS = {name: build for name, (_, build) in _PAIRS.items()}
+# One without a target must take no longer than ggml's.
+OURS = [Workload(name, math.inf, 150, build) for name, (build, _) in _PAIRS.items()] + quantized.OURS
+THEIRS = {name: build for name, (_, build) in _PAIRS.items()} | quantized.THEIRS

@@ -60,6 +60,7 @@ class Kernel:
     lanes: int
     sizes: tuple[int, ...]
     has_descriptors: bool
+    reads_grid: bool
 
     @functools.cached_property
     def code(self) -> tuple[Callable[[int], Block], dict[str, int]]:
@@ -143,6 +144,7 @@ class Launch:
         """The first wave of a workgroup, at its end."""
         kernel, (x, y, _) = self.kernel, self.grid
         places = [group % x, group // x % y, group // x // y]
-        given = [0] * (kernel.gpu.first_argument + kernel.has_descriptors) + [PUSHED & WORD, *places]
+        given = [0] * (kernel.gpu.first_argument + kernel.has_descriptors) + [PUSHED & WORD]
+        given += [*(self.grid if kernel.reads_grid else []), *places]
         tables = [(PUSHED + PUSH_SHIFT, self.pushed), *self.tables]
         return kernel.follow(Wave(given, kernel.sizes, kernel.lanes, tables))

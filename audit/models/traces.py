@@ -21,6 +21,15 @@ class Trace:
     stages: list[list[Launch | int]] = field(default_factory=lambda: [[]])  # a number is a transfer's bytes
 
 
+_NUM_WORKGROUPS = 50
+
+
+def _reads_grid(head: str) -> bool:
+    """The head lists the system values that a kernel reads, by Mesa's numbers."""
+    mask = re.findall(r"system_values_read: (\S+)", head) or ["0"]
+    return bool(int(mask[0].replace("'", ""), 16) >> _NUM_WORKGROUPS & 1)
+
+
 def read_traces(folder: Path, gpu: Gpu) -> Iterator[Trace]:
     names = [it.stem for it in sorted(folder.glob("glsl/*.spv"), key=lambda it: it.stat().st_mtime_ns)]
     kernels: dict[int, Kernel] = {}
@@ -36,7 +45,14 @@ def read_traces(folder: Path, gpu: Gpu) -> Iterator[Trace]:
                 name = names[number - 1] if number <= len(names) else str(number)
                 numbers = latest["compile"]["statistics"]
                 kernels[number] = Kernel(
-                    name, gpu, folder / f"isa/{number}.s", numbers, lanes, sizes, "ssbo" in text
+                    name,
+                    gpu,
+                    folder / f"isa/{number}.s",
+                    numbers,
+                    lanes,
+                    sizes,
+                    "ssbo" in text,
+                    _reads_grid(text),
                 )
             case {"event": "dispatch", "kernel": number, "grid": grid}:
                 pushed = bytes.fromhex(latest["push"]["data"])

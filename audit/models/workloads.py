@@ -38,6 +38,7 @@ class Workload:
     trains: bool = False  # forward, backward and AdamW
     layout: torch.memory_format = torch.contiguous_format
     gpu: str = "rdna3"
+    yardstick: str = ""  # an earlier workload, whose time the target then counts in place of the ideal
 
     def in_eager_mode(self) -> "Workload":
         """What a compiled workload must not be slower than."""

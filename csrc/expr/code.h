@@ -4,11 +4,12 @@
 #include <c10/util/FunctionRef.h>
 
 #include <list>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "expr/value.h"
+#include "expr/control.h"
 #include "vulkan/base/capabilities.h"
 
 namespace torch_vk {
@@ -36,6 +37,7 @@ class Code {
   const vulkan::Capabilities& capabilities;
   uint32_t subgroup_size = 0;  // that the pipeline must ask for, if any
   int barriers = 0;
+  std::map<const float*, LocalArray> tables;
 
   ScalarType index_type() const { return signature.wide ? c10::kLong : c10::kInt; }
 
@@ -55,6 +57,7 @@ class Code {
   Mark block(const std::string& header, c10::function_ref<void()> body);
   // Puts what `emit` emits just before an earlier line.
   void insert_before(Mark mark, c10::function_ref<void()> emit);
+  void at_start(c10::function_ref<void()> emit) { insert_before(lines_.begin(), emit); }
 
   // Outside functions.
   void global(const std::string& declaration);

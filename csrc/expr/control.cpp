@@ -147,6 +147,23 @@ void LocalArray::set(Value position, Value value) const {
   code().line(glsl() + "[" + element + "] = " + convert(value, name_.type()).glsl() + ";");
 }
 
+Value look_up(std::span<const float> table, Value position) {
+  const auto [known, is_new] =
+      code().tables.try_emplace(table.data(), LocalArray::kWorkgroup, c10::kFloat, table.size());
+  const LocalArray& entries = known->second;
+  if (is_new) {
+    code().at_start([&] {
+      outside_main_loop([&] {
+        when(thread_index() == 0, [&] {
+          for (size_t i = 0; i < table.size(); ++i) entries.set(literal(i), literal(table[i]));
+        });
+        barrier();
+      });
+    });
+  }
+  return entries[position];
+}
+
 Value group_index() { return call(code().index_type(), glsl_type(code().index_type()) + "_group", {}); }
 
 Value thread_index() { return call(c10::kInt, "i32_thread", {}); }

@@ -5,6 +5,7 @@
 #include <c10/util/FunctionRef.h>
 
 #include <bit>
+#include <span>
 
 #include "expr/value.h"
 
@@ -84,6 +85,9 @@ class LocalArray {
   Scope scope_;
   int64_t length_;
 };
+
+// An entry of a table that lives for ever. The kernel puts it into workgroup memory as it starts.
+Value look_up(std::span<const float> table, Value position);
 
 // This workgroup within the launch, and this thread within the workgroup.
 Value group_index();

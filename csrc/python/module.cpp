@@ -7,6 +7,7 @@
 #include "backend/operators/fallback.h"
 #include "backend/runtime/devices.h"
 #include "backend/runtime/generator.h"
+#include "backend/runtime/pinned.h"
 #include "backend/runtime/transfer.h"
 #include "engines/matmul/matmul.h"
 #include "launch/launch.h"
@@ -71,6 +72,7 @@ PYBIND11_MODULE(_C, m) {
   watch_signals();
   finish_work_at_exit();
   bind_compiled(m);
+  bind_memory_history(m);
   bind_sharing(m);
   bind_stats(m);
   bind_tuning(m);
@@ -92,6 +94,8 @@ PYBIND11_MODULE(_C, m) {
   m.def("set_memory_budget", wrap_pybind_function([](c10::DeviceIndex index, uint64_t bytes) {
           vulkan_device(index).set_memory_budget(bytes);
         }));
+  m.def("exchange_pinning_starts_device",
+        [](bool starts) { return std::exchange(pinning_starts_device, starts); });
   m.def("launch_count", launch_count);
   m.def("cpu_fallbacks", fallback_counts);
   m.def("transferred_bytes", transferred_bytes);

@@ -8,6 +8,7 @@
 #include "vulkan/base/settings.h"
 #include "vulkan/memory/memory.h"
 #include "vulkan/memory/passed_blocks.h"
+#include "vulkan/memory/pinned_memory.h"
 #include "vulkan/memory/staging.h"
 #include "vulkan/self_check.h"
 #include "vulkan/shader/compiler.h"
@@ -47,6 +48,8 @@ struct Device::Parts {
   Queue queue{context};
   Memory memory{context, queue};
   Staging staging{context, queue};
+  PinnedMemory pinned{context, queue};
+  std::atomic<bool> has_copied_pinned = false;
   PassedBlocks passed{queue};
   std::mutex pipelines_mutex;
   // By the digest of the source. Each has a lock of its own, so that threads compile side by side.
@@ -126,6 +129,8 @@ void Device::leave_pool(PoolId pool, std::span<const uint64_t> held) {
 
 bool Device::hold(PoolId pool, uint64_t address) { return parts_->memory.hold(pool, address); }
 
+MemoryMap Device::memory_map() { return parts_->memory.map(); }
+
 MemoryStats Device::memory_stats() { return parts_->memory.stats(); }
 
 void Device::edit_memory_stats(void (*edit)(MemoryStats&)) { parts_->memory.edit_stats(edit); }
@@ -180,7 +185,8 @@ void Device::upload(uint64_t to, uint64_t size, const ChunkCopy& produce) {
 void Device::download(uint64_t from, uint64_t size, const ChunkCopy& consume) {
   const Location place = parts_->memory.locate(from, size);
   if (place.buffer->host_cached()) {
-    wait(flush());
+    const Mark all = flush();
+    wait({all.batch, all.copy > 0 ? parts_->queue.last_conflict({from, from + size, false}).copy : 0});
     consume(place.mapped(), 0, size);
   } else {
     parts_->passed.around(std::array{Access{from, from + size, false}},
@@ -188,11 +194,40 @@ void Device::download(uint64_t from, uint64_t size, const ChunkCopy& consume) {
   }
 }
 
-uint64_t Device::flush() { return parts_->queue.flush(); }
+std::byte* Device::allocate_pinned(uint64_t size) { return parts_->pinned.allocate(size); }
 
-bool Device::has_reached(uint64_t mark) { return parts_->queue.is_done(mark); }
+void Device::free_pinned(const std::byte* start, uint64_t size) { parts_->pinned.free(start, size); }
 
-void Device::wait(uint64_t mark, Interruptible interruptible) { parts_->queue.wait(mark, interruptible); }
+void Device::release_pinned() {
+  wait(flush());
+  parts_->pinned.release_cached();
+}
+
+std::optional<Mark> Device::copy_pinned(uint64_t address, const std::byte* host, uint64_t size,
+                                        Direction direction, Author author) {
+  const bool up = direction == Direction::kUp;
+  const std::optional<Location> pinned = parts_->pinned.locate(host, size);
+  if (!pinned || parts_->passed.is_shared({address, address + size, up})) return {};
+  parts_->has_copied_pinned = true;
+  const Location place = parts_->memory.locate(address, size);
+  return parts_->queue.copy_beside(up ? place : *pinned, up ? *pinned : place, size, author);
+}
+
+void Device::await_pinned(const std::byte* host, uint64_t size, bool writes) {
+  if (!parts_->has_copied_pinned) return;
+  if (const std::optional<Location> pinned = parts_->pinned.locate(host, size))
+    wait(parts_->queue.last_conflict({pinned->address(), pinned->address() + size, writes}));
+}
+
+Mark Device::latest() { return parts_->queue.latest(); }
+
+Mark Device::flush() { return {parts_->queue.flush(), latest().copy}; }
+
+uint64_t Device::command_count() const { return parts_->queue.command_count(); }
+
+bool Device::has_reached(const Mark& mark) { return parts_->queue.has_reached(mark); }
+
+void Device::wait(const Mark& mark, Interruptible interruptible) { parts_->queue.wait(mark, interruptible); }
 
 std::optional<Fault> Device::take_fault(Author reader, const Access& range) {
   return parts_->queue.take_fault(reader, range);
@@ -200,7 +235,7 @@ std::optional<Fault> Device::take_fault(Author reader, const Access& range) {
 
 std::optional<Fault> Device::take_unheard_fault() { return parts_->queue.take_unheard_fault(); }
 
-Timestamp Device::timestamp() { return parts_->queue.timestamp(); }
+Timestamp Device::timestamp(uint64_t after_copy) { return parts_->queue.timestamp(after_copy); }
 
 double Device::nanoseconds_between(const Timestamp& from, const Timestamp& to) {
   return parts_->queue.nanoseconds_between(from, to);

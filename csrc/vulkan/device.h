@@ -12,6 +12,7 @@
 #include "vulkan/memory/memory_stats.h"
 #include "vulkan/memory/transfer.h"
 #include "vulkan/queue/dispatch.h"
+#include "vulkan/queue/mark.h"
 #include "vulkan/queue/timestamp.h"
 
 namespace torch_vk::vulkan {
@@ -44,6 +45,7 @@ class Device {
   void join_pool(PoolId pool);
   void leave_pool(PoolId pool, std::span<const uint64_t> held);
   bool hold(PoolId pool, uint64_t address);
+  MemoryMap memory_map();
   MemoryStats memory_stats();
   void edit_memory_stats(void (*edit)(MemoryStats&));
   void set_memory_budget(uint64_t bytes);
@@ -63,21 +65,36 @@ class Device {
   // The ranges must not overlap.
   void copy(uint64_t to, uint64_t from, uint64_t size, Author author = kNoAuthor);
   void upload(uint64_t to, uint64_t size, const ChunkCopy& produce);
-  // Waits for all work so far.
+  // Waits for all kernels so far.
   void download(uint64_t from, uint64_t size, const ChunkCopy& consume);
 
-  // Submits all work so far, and returns a mark that is reached when it has finished.
-  uint64_t flush();
-  bool has_reached(uint64_t mark);
-  void wait(uint64_t mark, Interruptible interruptible = Interruptible::kYes);
+  // See PinnedMemory.
+  std::byte* allocate_pinned(uint64_t size);
+  void free_pinned(const std::byte* start, uint64_t size);
+  void release_pinned();
+  // Between pinned memory and the device, beside the kernels and without waiting. Nothing is queued if that
+  // memory is not this device's, or the block is shared.
+  enum class Direction : uint8_t { kUp, kDown };
+  std::optional<Mark> copy_pinned(uint64_t address, const std::byte* host, uint64_t size, Direction direction,
+                                  Author author);
+  // Until the host may make this access.
+  void await_pinned(const std::byte* host, uint64_t size, bool writes);
+
+  // A mark that is reached when all work so far has finished. `flush` also submits that work.
+  Mark latest();
+  Mark flush();
+  // Grows with each command for the first queue.
+  uint64_t command_count() const;
+  bool has_reached(const Mark& mark);
+  void wait(const Mark& mark, Interruptible interruptible = Interruptible::kYes);
 
   // A fault of finished work: the reader's own, or one that has spoilt the range.
   std::optional<Fault> take_fault(Author reader, const Access& range);
   // Waits for all work, and gives a fault that no reader has taken.
   std::optional<Fault> take_unheard_fault();
 
-  // Reads the device's clock once the work so far has finished. Submits nothing.
-  Timestamp timestamp();
+  // Reads the device's clock once the kernels so far have finished, and that copy too.
+  Timestamp timestamp(uint64_t after_copy = 0);
   // Waits for both.
   double nanoseconds_between(const Timestamp& from, const Timestamp& to);
 

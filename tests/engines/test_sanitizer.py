@@ -9,6 +9,8 @@ from torch._higher_order_ops.associative_scan import associative_scan
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.nn.attention.varlen import varlen_attn
 
+from torch_vk.integrations._packed import Packed
+
 pytestmark = pytest.mark.once
 F16, BF16, F32, F64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
 
@@ -80,6 +82,18 @@ def compiled_update():
     compiled(update)(*([data(size) for size in (2, 70, 1500)] for _ in range(2)))
 
 
+def packed_product(rows, dtype):
+    weights = Packed("IQ4_NL", torch.ones(44, 3 * 18, dtype=torch.uint8, device="vk"))
+    return weights.linear(data(rows, 96, dtype=dtype))
+
+
+def experts(dtype):
+    ends = torch.tensor([0, 41, 48], dtype=torch.int32, device="vk")
+    return both_ways(
+        lambda *it: F.grouped_mm(*it, offs=ends), data(48, 24, dtype=dtype), data(3, 24, 40, dtype=dtype)
+    )
+
+
 def fused_optimizer():
     weights = [data(size).requires_grad_() for size in (1, 70, 1500)]
     for weight in weights:
@@ -131,6 +145,9 @@ SLOW = {
     "fused epilogue": lambda: (gated_product(F32), gated_product(F16)),
     "fused lists": compiled_update,
     "fused scan": lambda: compiled(lambda x: associative_scan(torch.maximum, x, 0))(data(2500, 2)),
+    "packed weights": lambda: (packed_product(1, F32), packed_product(40, F16)),
+    "groups": lambda: (experts(F32), experts(BF16)),
+    "suppression": lambda: torch.ops.torch_vk.unsuppressed(data(70, 4), 0.5),
     "solve": lambda: (linalg.solve(data(70, 70), data(70, 3)), linalg.ldl_factor(definite(20))),
     "qr": lambda: linalg.qr(data(50, 40)),
     "eigh": lambda: linalg.eigh(definite(40)),

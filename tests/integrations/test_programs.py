@@ -30,6 +30,29 @@ def test_run_puts_a_cuda_script_on_the_device():
     assert json.loads(done.stdout) == {"arguments": ["-m", "--json", "-h"], "devices": ["vk"]}
 
 
+@pytest.mark.parametrize("imports", ["torch", "torch_vk, torch"])
+def test_redirection_reaches_commands(imports, tmp_path):
+    child = f"import {imports}; print(torch.ones(1, device='cuda').device, torch.backends.mps.is_available())"
+    (tmp_path / "launcher.py").write_text(
+        f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
+    )
+    assert python(*REDIRECTED, tmp_path / "launcher.py").stdout.strip() == "vk:0 True"
+
+
+def test_the_entry_points_do_nothing_unasked():
+    script = """
+import sys, torch, torch_vk_plugins
+torch_vk_plugins.for_bitsandbytes()
+assert "torch_vk" not in sys.modules
+"""
+    python("-c", script)
+
+
+def test_memory_has_statistics_before_its_first_block():
+    script = "import torch; print(torch.cuda.memory_stats(0)['reserved_bytes.all.current'])"
+    assert python("-c", script, TORCH_VK_REDIRECT="1").stdout.strip() == "0"
+
+
 @pytest.mark.slow
 def test_run_a_module_that_compiles_and_spawns():
     done = python(*REDIRECTED, "-m", "written_for_cuda", "--thorough", cwd=PROGRAMS)

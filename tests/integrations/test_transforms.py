@@ -56,13 +56,13 @@ def test_gradcheck_in_float64():
 
 
 @pytest.mark.slow
-def test_graphs_on_the_cpu_reach_inductor_unchanged(monkeypatch):
-    def compile_fx(*_, decompositions=None, **__):
-        return lambda x: [x + (100 if decompositions is None else 1)]
+def test_graphs_on_the_cpu_reach_inductor_unchanged():
+    from torch._inductor.utils import run_and_get_code
 
-    monkeypatch.setattr("torch._inductor.compile_fx.compile_fx", compile_fx)
-    assert torch.compile(lambda x: x + 1)(torch.zeros(1)).item() == 100
-    assert torch.compile(lambda x: x + 1)(torch.zeros(1).to("vk")).item() == 1
+    result, code = run_and_get_code(torch.compile(lambda x: x + 1), torch.zeros(8))
+    assert result.tolist() == [1] * 8 and "cpp_pybinding" in code[0]
+    result, code = run_and_get_code(torch.compile(lambda x: x + 2), torch.zeros(8).to("vk"))
+    assert result.tolist() == [2] * 8 and "cpp_pybinding" not in code[0]
 
 
 def test_data_parallel_runs_the_whole_batch_on_one_device():

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "layer_frame.h"
+#include "second_queue.h"
 
 namespace {
 
@@ -114,6 +115,7 @@ void release(VkDevice device, VkDeviceMemory memory, const VkAllocationCallbacks
 }
 
 VkResult wait(VkDevice device, const VkSemaphoreWaitInfo* info, uint64_t timeout) {
+  layer::second_queue::let_go({info->pSemaphores[0], info->pValues[0]});
   return does("early_wakeups") ? VK_SUCCESS : NEXT(vkWaitSemaphores)(device, info, timeout);
 }
 
@@ -125,6 +127,7 @@ VkResult counter(VkDevice device, VkSemaphore semaphore, uint64_t* out) {
 
 // Only one is dropped, so that the next could hide it.
 VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo* batches, VkFence fence) {
+  if (layer::second_queue::is_on()) return layer::second_queue::hold(queue, batches[0]);
   static bool dropped = false;
   std::vector<VkSubmitInfo> passed(batches, batches + count);
   if (does("dropped_batch") && !std::exchange(dropped, true)) passed[0].commandBufferCount = 0;
@@ -181,16 +184,18 @@ VkResult create_shader(VkDevice device, const VkShaderModuleCreateInfo* info,
 }  // namespace
 
 layer::Functions layer::replacements() {
-  return {{"vkGetPhysicalDeviceProperties2", as_any(properties)},
-          {"vkGetPhysicalDeviceProperties", as_any(first_properties)},
-          {"vkEnumerateDeviceExtensionProperties", as_any(extensions)},
-          {"vkGetPhysicalDeviceMemoryProperties", as_any(heaps)},
-          {"vkGetPhysicalDeviceMemoryProperties2", as_any(heaps_and_budgets)},
-          {"vkGetBufferMemoryRequirements", as_any(requirements)},
-          {"vkAllocateMemory", as_any(allocate)},
-          {"vkFreeMemory", as_any(release)},
-          {"vkWaitSemaphores", as_any(wait)},
-          {"vkGetSemaphoreCounterValue", as_any(counter)},
-          {"vkQueueSubmit", as_any(submit)},
-          {"vkCreateShaderModule", as_any(create_shader)}};
+  Functions all = second_queue::replacements();
+  all.insert({{"vkGetPhysicalDeviceProperties2", as_any(properties)},
+              {"vkGetPhysicalDeviceProperties", as_any(first_properties)},
+              {"vkEnumerateDeviceExtensionProperties", as_any(extensions)},
+              {"vkGetPhysicalDeviceMemoryProperties", as_any(heaps)},
+              {"vkGetPhysicalDeviceMemoryProperties2", as_any(heaps_and_budgets)},
+              {"vkGetBufferMemoryRequirements", as_any(requirements)},
+              {"vkAllocateMemory", as_any(allocate)},
+              {"vkFreeMemory", as_any(release)},
+              {"vkWaitSemaphores", as_any(wait)},
+              {"vkGetSemaphoreCounterValue", as_any(counter)},
+              {"vkQueueSubmit", as_any(submit)},
+              {"vkCreateShaderModule", as_any(create_shader)}});
+  return all;
 }

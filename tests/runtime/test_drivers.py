@@ -2,6 +2,7 @@
 
 import os
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -245,3 +246,37 @@ x.register_hook(as_on_cuda)
 x.sum().backward()
 """
     assert "in a process that does not import torch_vk" in run_python(script).stderr
+
+
+OVERLAP = """
+side, main = torch.vk.Stream(), torch.vk.current_stream()
+source, x = torch.ones(1000).pin_memory(), torch.ones(1000, device="vk")
+y = x + 1
+with torch.vk.stream(side):
+    moved = source.to("vk", non_blocking=True)
+print(side.query(), end=" ")
+side.synchronize()
+print(main.query(), end=" ")
+with torch.vk.stream(side):
+    moved.copy_(source, non_blocking=True)
+print(y.mean().item(), side.query())
+"""
+SIDE_STREAM_TESTS = """
+import runpy, sys
+sys.path.insert(0, {tests!r})
+tests = [it for name, it in runpy.run_path({file!r}).items() if name.startswith("test_")]
+for test in tests:
+    test()
+print(len(tests) > 5)
+"""
+
+
+def test_copies_and_kernels_wait_only_for_what_they_conflict_with(misbehaving):
+    assert misbehaving(OVERLAP, "held_queues") == "False False 2.0 False"
+
+
+@pytest.mark.parametrize("disabled", ["", "unified_memory", "copy_queue"])
+def test_side_streams_keep_their_order_on_held_queues(misbehaving, disabled):
+    here = Path(__file__).parent
+    script = SIDE_STREAM_TESTS.format(tests=str(here.parent), file=str(here / "test_side_streams.py"))
+    assert misbehaving(script, "held_queues", TORCH_VK_DISABLE=disabled) == "True"

@@ -28,6 +28,16 @@ def _start_only_when_asked() -> None:
             original(index)
 
 
+def _pin_batches_without_starting() -> None:
+    @wrap(torch.utils.data._utils.pin_memory, "pin_memory")
+    def pin(original: Function, *args: Any, **kwargs: Any) -> Any:
+        before = _C.exchange_pinning_starts_device(False)
+        try:
+            return original(*args, **kwargs)
+        finally:
+            _C.exchange_pinning_starts_device(before)
+
+
 def _leave_data_parallel_on_the_cpu() -> None:
     @wrap(torch.nn.DataParallel, "__init__")
     def construct(original: Function, wrapper: Any, module: Any, *args: Any, **kwargs: Any) -> None:
@@ -65,6 +75,7 @@ def _allow_fake_cuda_tensors(fake_tensor: Any) -> None:
 
 def install() -> None:
     _start_only_when_asked()
+    _pin_batches_without_starting()
     _leave_data_parallel_on_the_cpu()
     when_imported("torch.nn.attention.flex_attention")(_leave_masks_on_the_cpu)
     when_imported("torch.distributed.fsdp._fully_shard._fsdp_init")(_leave_shards_on_the_cpu)

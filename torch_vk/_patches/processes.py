@@ -1,14 +1,13 @@
 """Passes device tensors between processes: shared, or where the driver cannot, as copies that nobody may
 write to."""
 
-import functools
 import multiprocessing.reduction
 import os
 import threading
 import time
 import uuid
 import weakref
-from multiprocessing import resource_sharer
+from multiprocessing import resource_sharer, util
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
@@ -19,6 +18,7 @@ from torch_vk import _C
 from torch_vk._patches.patching import override
 
 _SECONDS_FOR_RECEIVERS = 5
+_AFTER_QUEUES_BEFORE_SOCKETS = 5  # multiprocessing closes those at priority 10, and these at 0
 
 # Memory that arrives again is the same storage. PyTorch keeps a storage's Python object while it lives.
 _shared: weakref.WeakValueDictionary[uuid.UUID, torch.UntypedStorage] = weakref.WeakValueDictionary()
@@ -49,19 +49,22 @@ def _refuse_from_a_fork() -> None:
     raise RuntimeError('vk: a forked process cannot send a tensor. Use the "spawn" start method.')
 
 
-def _outlive_the_main_thread() -> None:
-    """A receiver fetches its descriptor from this process."""
-    threading.main_thread().join()
+def _wait_for_receivers() -> None:
+    """A receiver fetches its descriptor from the sender, which may be a worker that is about to end."""
+    is_loader = torch.utils.data.get_worker_info() is not None
+    if multiprocessing.parent_process() is None or is_loader or not _C.started_devices():
+        return
     end = time.monotonic() + _SECONDS_FOR_RECEIVERS
+    for thread in threading.enumerate():
+        if thread.name == "QueueFeederThread":  # which may not have pickled the last tensor yet
+            thread.join(end - time.monotonic())
     while resource_sharer._resource_sharer._cache and time.monotonic() < end:  # type: ignore[attr-defined]
         time.sleep(0.01)
     resource_sharer.stop()
 
 
-@functools.cache
-def _linger_at_exit() -> None:
-    if multiprocessing.parent_process() is not None:
-        threading.Thread(target=_outlive_the_main_thread, daemon=False).start()
+def _linger_at_exit(_: Any = None) -> None:
+    util.Finalize(None, _wait_for_receivers, exitpriority=_AFTER_QUEUES_BEFORE_SOCKETS)
 
 
 def _reduce_shared(storage: torch.UntypedStorage) -> Any:
@@ -73,7 +76,6 @@ def _reduce_shared(storage: torch.UntypedStorage) -> Any:
         weakref.finalize(starting, os.close, file)
     else:
         os.close(file)
-        _linger_at_exit()
     return _rebuild_shared, (name, storage.device.index, storage.nbytes(), ticket, *kind)
 
 
@@ -114,6 +116,8 @@ def _share(storage: torch.UntypedStorage) -> torch.UntypedStorage:
 
 
 def install() -> None:
+    _linger_at_exit()
+    util.register_after_fork(_C, _linger_at_exit)  # where finalizers are cleared
     ForkingPickler.register(torch.UntypedStorage, _reduce_storage)
     ForkingPickler.register(torch.Tensor, _reduce_tensor)
     ForkingPickler.register(torch.nn.Parameter, _reduce_tensor)

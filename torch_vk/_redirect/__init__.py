@@ -6,19 +6,13 @@ take the paths that they have for CUDA, where most would reject an unknown name.
 
 import atexit
 import functools
-import multiprocessing.spawn
+import os
 import sys
-from collections.abc import Callable
 
 from torch_vk import vk
 from torch_vk._patches.names import aliases
-from torch_vk._patches.patching import wrap
 from torch_vk._redirect import arguments, device_modules, refusals, storages, tensors
-
-
-class _RedirectWhenUnpickled:
-    def __reduce__(self) -> tuple[Callable[[], None], tuple[()]]:
-        return redirect, ()
+from torch_vk_plugins import REDIRECTS
 
 
 def _list_fallbacks() -> None:
@@ -30,11 +24,9 @@ def _list_fallbacks() -> None:
 
 @functools.cache
 def redirect() -> None:
-    """From now on "cuda" and "mps" mean "vk". Call it before importing other libraries."""
+    """From now on "cuda" and "mps" mean "vk", in child processes too. Call it before other imports."""
     aliases.update(("cuda", "mps"))
     for part in (device_modules, refusals, arguments, storages, tensors):
         part.install()
-    wrap(multiprocessing.spawn, "get_preparation_data")(
-        lambda original, name: {**original(name), "vk": _RedirectWhenUnpickled()}
-    )
+    os.environ[REDIRECTS] = "1"
     atexit.register(_list_fallbacks)

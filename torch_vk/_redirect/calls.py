@@ -8,6 +8,11 @@ from torch_vk._patches.names import translate
 from torch_vk._patches.patching import Function
 
 _FOLDS_CONSTANTS = "torch._dynamo.variables.torch"  # makes calls on behalf of compiled code
+_KNOW_VK = ("torch", "bitsandbytes")  # by its own name, and would call into CUDA if told that there is one
+
+
+def calling_module(depth: int) -> str:
+    return sys._getframe(depth + 1).f_globals.get("__name__", "")
 
 
 def translating(function: Function, change: Function = translate) -> Any:
@@ -23,12 +28,10 @@ def translate_arguments(owner: Any, name: str, change: Function = translate) -> 
 
 
 def outside_torch(original: Function, replacement: Function) -> Function:
-    """PyTorch knows "vk" by its own name, and would call into CUDA if it were told that there is one."""
-
     @functools.wraps(original, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        inside_torch = caller.partition(".")[0] == "torch" and caller != _FOLDS_CONSTANTS
+        caller = calling_module(1)
+        inside_torch = caller.partition(".")[0] in _KNOW_VK and caller != _FOLDS_CONSTANTS
         return (original if inside_torch else replacement)(*args, **kwargs)
 
     return call

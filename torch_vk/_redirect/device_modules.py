@@ -9,7 +9,8 @@ import torch
 
 from torch_vk import vk
 from torch_vk._patches.imports import when_imported
-from torch_vk._redirect.calls import replace_outside_torch
+from torch_vk._redirect.calls import calling_module, replace_outside_torch
+from torch_vk.integrations.comfyui import MODULES as COMFYUI_MODULES
 
 # What CUDA's properties have, and Vulkan has no portable way to ask for.
 _UNKNOWN_PROPERTIES = (
@@ -67,6 +68,29 @@ def _limit_as_mps(fraction: float) -> None:
     vk.set_per_process_memory_fraction(1.0 if fraction == 0 or 1 < fraction <= 2 else fraction)
 
 
+def _has_mps() -> bool:
+    """ComfyUI would take the machine for a Mac, and leave the GPU's memory unmanaged."""
+    return vk.is_available() and calling_module(2) not in COMFYUI_MODULES
+
+
+class _Runtime:
+    """Of CUDA's runtime, what programs call without needing it to succeed."""
+
+    class cudaError:
+        success = 0
+
+    _NOT_SUPPORTED = 801
+
+    def cudaHostRegister(self, *args: Any) -> int:
+        """Memory cannot be pinned where it lies."""
+        return self._NOT_SUPPORTED
+
+    def cudaProfilerStart(self) -> int:
+        return self.cudaError.success
+
+    cudaHostUnregister, cudaProfilerStop = cudaHostRegister, cudaProfilerStart
+
+
 def _replace(module: Any, stand_ins: dict[str, Any]) -> None:
     for name in stand_ins.keys() & vars(module).keys():
         stand_in = stand_ins[name]
@@ -100,6 +124,9 @@ def install() -> None:
         "memory_cached": vk.memory_reserved,
         "max_memory_cached": vk.max_memory_reserved,
         "reset_max_memory_cached": vk.reset_peak_memory_stats,
+        "cudart": lambda: _Runtime(),
+        "memory_snapshot": lambda *args, **kwargs: vk.memory._snapshot()["segments"],
+        **{it: getattr(vk.memory, it) for it in ("_record_memory_history", "_snapshot", "_dump_snapshot")},
         "get_allocator_backend": lambda: "native",
         "amp_definitely_not_available": lambda: not vk.is_available(),
     }
@@ -111,6 +138,7 @@ def install() -> None:
         "driver_allocated_memory": vk.memory_reserved,
         "recommended_max_memory": lambda: vk.mem_get_info()[1],
         "set_per_process_memory_fraction": _limit_as_mps,
+        "is_available": _has_mps,
         "is_built": vk.is_available,
         "get_name": vk.get_device_name,
         "get_core_count": lambda: _properties().multi_processor_count,

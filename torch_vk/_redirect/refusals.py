@@ -16,14 +16,14 @@ _VENDOR = "it needs the GPU maker's own libraries"
 
 _NAMES = {
     _GRAPHS: "export_dot export_graph_data",
-    _VENDOR: "cudart check_error current_blas_handle current_solver_handle ExternalStream GreenContext "
+    _VENDOR: "check_error current_blas_handle current_solver_handle ExternalStream GreenContext "
     "get_stream_from_external execute_on_streams compile_shader load_metallib metal_capture",
     "Vulkan does not report it": "utilization memory_usage temperature power_draw clock_rate "
     "list_gpu_processes",
-    "the allocator has no pools, plug-ins or snapshots; see memory_stats()": "MemPool HostMemPool "
-    "use_mem_pool CUDAPluggableAllocator LocalizedAllocator change_current_allocator memory_snapshot "
+    "the allocator has no pools or plug-ins; see memory_stats()": "MemPool HostMemPool "
+    "use_mem_pool CUDAPluggableAllocator LocalizedAllocator change_current_allocator "
     "caching_allocator_alloc caching_allocator_delete caching_allocator_enable caching_allocator_disabled",
-    "pinned memory is neither cached nor counted": "host_memory_stats host_memory_stats_as_nested_dict "
+    "pinned memory is not counted": "host_memory_stats host_memory_stats_as_nested_dict "
     "reset_accumulated_host_memory_stats reset_peak_host_memory_stats",
 }
 _MODULES = {

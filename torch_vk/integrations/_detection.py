@@ -5,21 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-_BOXES_AT_ONCE = 1024
-
-
-def _overlaps(some: Tensor, others: Tensor, threshold: float) -> Tensor:
-    low, high = (
-        torch.maximum(some[:, None, :2], others[:, :2]),
-        torch.minimum(some[:, None, 2:], others[:, 2:]),
-    )
-    shared = (high - low).clamp_min(0).prod(-1)
-    areas = [(it[:, 2:] - it[:, :2]).prod(-1) for it in (some, others)]
-    ratio = shared / (areas[0][:, None] + areas[1] - shared)
-    # The CPU compares with the threshold unrounded.
-    rounds_up = torch.tensor(threshold, dtype=ratio.dtype, device="cpu").item() > threshold
-    return ratio >= threshold if rounds_up else ratio > threshold
-
 
 def nms(boxes: Tensor, scores: Tensor, threshold: float) -> Tensor:
     if boxes.dim() != 2 or boxes.size(1) != 4 or scores.shape != boxes.shape[:1]:
@@ -28,16 +13,7 @@ def nms(boxes: Tensor, scores: Tensor, threshold: float) -> Tensor:
         )
     boxes = boxes.detach().to(torch.promote_types(boxes.dtype, torch.float32))
     order = scores.detach().argsort(descending=True, stable=True)
-    kept = order[:0]
-    for part in order.split(_BOXES_AT_ONCE):
-        part = part[~_overlaps(boxes[kept], boxes[part], threshold).any(0)]
-        hides = _overlaps(boxes[part], boxes[part], threshold).triu(1)
-        # Each round settles at least one more box, and mostly all within a few.
-        before, survives = None, torch.ones_like(part, dtype=torch.bool)
-        while before is None or not torch.equal(before, survives):
-            before, survives = survives, ~(hides & survives[:, None]).any(0)
-        kept = torch.cat([kept, part[survives]])
-    return kept
+    return order[torch.ops.torch_vk.unsuppressed(boxes[order], threshold)]
 
 
 def _check_regions(images: Tensor, regions: Tensor) -> None:

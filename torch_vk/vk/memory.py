@@ -6,6 +6,7 @@ import torch
 
 from torch_vk import _C
 from torch_vk.vk.devices import DeviceLike, get_device_capability, index_of
+from torch_vk.vk.snapshots import _dump_snapshot, _record_memory_history, _snapshot  # noqa: F401
 
 
 def empty_cache() -> None:
@@ -14,6 +15,7 @@ def empty_cache() -> None:
 
 
 def memory_stats(device: DeviceLike = None) -> dict[str, Any]:
+    _C.memory_budget(index_of(device))  # starts the device, before which PyTorch has no statistics
     return torch.accelerator.memory_stats(index_of(device))
 
 
@@ -73,4 +75,4 @@ def reset_max_memory_allocated(device: DeviceLike = None) -> None:
 
 
 def ipc_collect() -> None:
-    """There is nothing to collect, as processes do not share device memory."""
+    """There is nothing to collect: the driver frees shared memory when its last process lets go."""

@@ -1,4 +1,4 @@
-"""Streams and events. All streams of a device share its one in-order queue."""
+"""Streams and events. Kernels run in one order; a side stream's copies of pinned memory run beside them."""
 
 import torch
 

@@ -1,9 +1,10 @@
-// The current device, streams and events. Every stream of a device is its one in-order queue.
+// The current device, streams and events.
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include "backend/runtime/devices.h"
 #include "backend/runtime/faults.h"
 #include "backend/runtime/graph.h"
+#include "backend/runtime/streams.h"
 #include "backend/runtime/sync_debug.h"
 
 namespace torch_vk {
@@ -11,11 +12,9 @@ namespace {
 
 struct Event {
   c10::DeviceIndex device;
-  uint64_t mark;
+  vulkan::Mark mark;
   vulkan::Timestamp time;  // only if it was asked for
 };
-
-thread_local std::array<c10::StreamId, vulkan::Device::kMost> current_streams{};
 
 c10::Stream stream_on(c10::Device device, c10::StreamId id) {
   return c10::Stream(c10::Stream::UNSAFE, {kVk, device.has_index() ? device.index() : current_index()}, id);
@@ -59,10 +58,12 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     return capability;
   }
 
-  c10::Stream getDefaultStream(c10::Device device) const override { return stream_on(device, 0); }
+  c10::Stream getDefaultStream(c10::Device device) const override {
+    return stream_on(device, kDefaultStream);
+  }
 
   c10::Stream getStream(c10::Device device) const override {
-    return stream_on(device, current_streams.at(getDefaultStream(device).device_index()));
+    return current_stream(getDefaultStream(device).device_index());
   }
 
   c10::Stream getNewStream(c10::Device device, int /*priority*/) const override {
@@ -76,17 +77,21 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   }
 
   c10::Stream exchangeStream(c10::Stream stream) const override {
-    return stream_on(stream.device(), std::exchange(current_streams.at(stream.device_index()), stream.id()));
+    return exchange_stream(stream_on(stream.device(), stream.id()));
   }
 
   bool queryStream(const c10::Stream& stream) const override {
     vulkan::Device& device = vulkan_device(stream.device());
-    return device.has_reached(device.flush());
+    return device.has_reached(mark_of(stream));
   }
 
   void synchronizeStream(const c10::Stream& stream) const override {
     announce_wait();
-    synchronize(stream.device_index());
+    Graph::refuse("waits for the device");
+    vulkan::Device& device = vulkan_device(stream.device());
+    device.flush();
+    if (const vulkan::Mark mark = mark_of(stream); !device.has_reached(mark)) device.wait(mark);
+    raise_fault(device);
   }
 
   // NOLINTNEXTLINE(modernize-use-override, clang-diagnostic-inconsistent-missing-override): not in 2.11
@@ -98,8 +103,10 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
               c10::EventFlag flag) const override {
     vulkan::Device& device = vulkan_device(stream.device());
     if (flag != c10::EventFlag::PYTORCH_DEFAULT) Graph::refuse("records a timed event");
-    const vulkan::Timestamp time = flag == c10::EventFlag::PYTORCH_DEFAULT ? nullptr : device.timestamp();
-    const Event now{stream.device_index(), device.flush(), time};
+    const vulkan::Timestamp time =
+        flag == c10::EventFlag::PYTORCH_DEFAULT ? nullptr : device.timestamp(mark_of(stream).copy);
+    const vulkan::Mark all = device.flush();
+    const Event now{stream.device_index(), mark_of(stream).with({time ? all.batch : 0, 0}), time};
     if (*event == nullptr) *event = new Event();
     *static_cast<Event*>(*event) = now;
   }
@@ -109,8 +116,9 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   }
 
   void block(void* event, const c10::Stream& stream) const override {
-    if (event != nullptr && static_cast<Event*>(event)->device != stream.device_index())
-      synchronizeEvent(event);
+    const auto* const it = static_cast<Event*>(event);
+    if (it != nullptr)
+      it->device == stream.device_index() ? add_to_stream(stream, it->mark) : synchronizeEvent(event);
   }
 
   bool queryEvent(void* event) const override {

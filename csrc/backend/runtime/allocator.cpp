@@ -21,8 +21,11 @@ uint64_t untagged(const void* data, c10::DeviceIndex index) {
   return reinterpret_cast<uint64_t>(data) ^ address_tag(index);
 }
 
-// For profile_memory=True.
-void report_to_profiler(void* data, c10::DeviceIndex index, int64_t change) {
+std::atomic<MemoryObserver> memory_observer = nullptr;
+
+// To the memory's history, and for profile_memory=True.
+void report(void* data, c10::DeviceIndex index, int64_t change) {
+  if (const MemoryObserver observer = memory_observer) observer(index, untagged(data, index), change);
   if (!c10::memoryProfilingEnabled()) return;
   const MemoryStats stats = vulkan::Device::get(index).memory_stats();
   c10::reportMemoryUsageToProfiler(data, change, stats.allocated_bytes.current, stats.reserved_bytes.current,
@@ -35,7 +38,7 @@ void free_block(void* data) {
   for (c10::DeviceIndex index = 0; index < vulkan::Device::kMost; ++index) {
     if (!vulkan::Device::is_started(index)) continue;
     if (const uint64_t size = vulkan::Device::get(index).free(untagged(data, index))) {
-      return report_to_profiler(data, index, -static_cast<int64_t>(size));
+      return report(data, index, -static_cast<int64_t>(size));
     }
   }
 }
@@ -58,7 +61,7 @@ class Allocator final : public c10::DeviceAllocator {
       const uint64_t address = device.allocate(size, graph != nullptr ? graph->pool() : vulkan::kCommonPool);
       // NOLINTNEXTLINE(performance-no-int-to-ptr): the host never follows it
       auto* const data = reinterpret_cast<void*>(address ^ address_tag(location.index()));
-      report_to_profiler(data, location.index(), static_cast<int64_t>(size));
+      report(data, location.index(), static_cast<int64_t>(size));
       return {data, data, free_block, location};
     } catch (const vulkan::OutOfMemory& error) {
       TORCH_CHECK_WITH(OutOfMemoryError, false, error.what());
@@ -81,7 +84,7 @@ class Allocator final : public c10::DeviceAllocator {
     }
   }
 
-  // All streams share one in-order queue.
+  // A block's next user waits for the copies that still use it, whatever their stream.
   void recordStream(const c10::DataPtr& /*data*/, c10::Stream /*stream*/) override {}
 
   c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex index) override {
@@ -146,6 +149,8 @@ Allocator* allocator_of(c10::Device device) {
 constexpr c10::DispatchKeySet kKeys(c10::DispatchKey::PrivateUse1);
 
 }  // namespace
+
+void set_memory_observer(MemoryObserver observer) { memory_observer = observer; }
 
 at::Tensor new_tensor(c10::IntArrayRef sizes, c10::ScalarType dtype, c10::Device device,
                       std::optional<c10::MemoryFormat> format) {

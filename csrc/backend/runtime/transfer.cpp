@@ -3,9 +3,12 @@
 #include <ATen/ops/from_blob.h>
 
 #include "backend/runtime/address_lock.h"
+#include "backend/runtime/author.h"
 #include "backend/runtime/devices.h"
 #include "backend/runtime/faults.h"
 #include "backend/runtime/graph.h"
+#include "backend/runtime/pinned.h"
+#include "backend/runtime/streams.h"
 #include "backend/runtime/sync_debug.h"
 
 namespace torch_vk {
@@ -41,7 +44,42 @@ void read(const at::Tensor& from, const vulkan::ChunkCopy& consume) {
   });
 }
 
+std::optional<vulkan::Mark> copy_directly(const at::Tensor& to, const at::Tensor& from) {
+  using enum vulkan::Device::Direction;
+  const bool up = from.is_cpu();
+  const at::Tensor& held = up ? to : from;
+  const auto* const host = static_cast<const std::byte*>(up ? from.const_data_ptr() : to.mutable_data_ptr());
+  const AddressesInUse addresses;
+  const auto mark = vulkan_device(held.device())
+                        .copy_pinned(device_address(held, to.nbytes(), up), host, to.nbytes(),
+                                     up ? kUp : kDown, current_author());
+  if (mark) transferred += to.nbytes();
+  return mark;
+}
+
+// It takes two waits, since a fault must be raised before the destination is touched.
+bool download_directly(const at::Tensor& to, const at::Tensor& from) {
+  if (to.nbytes() < kLeastParallelBytes || to.dtype() != from.dtype() || to.is_conj() || to.is_neg() ||
+      !is_pinned(to.const_data_ptr()))
+    return false;
+  vulkan::Device& device = vulkan_device(from.device());
+  Graph::refuse("reads from the device");
+  announce_wait();
+  device.wait({device.latest().batch, 0});
+  const uint64_t address = device_address(from, from.nbytes(), false);
+  raise_fault(device, {address, address + from.nbytes(), false});
+  const std::optional<vulkan::Mark> mark = copy_directly(to, from);
+  if (mark) device.wait(*mark, vulkan::Interruptible::kNo);
+  return mark.has_value();
+}
+
 }  // namespace
+
+bool start_transfer(const at::Tensor& to, const at::Tensor& from) {
+  const std::optional<vulkan::Mark> mark = copy_directly(to, from);
+  if (mark) add_to_stream(current_stream((to.is_cpu() ? from : to).device().index()), *mark);
+  return mark.has_value();
+}
 
 void upload(const at::Tensor& to, const at::Tensor& from) {
   Graph::refuse("uploads a table");
@@ -59,6 +97,7 @@ void upload(const at::Tensor& to, const at::Tensor& from) {
 }
 
 void download(const at::Tensor& to, const at::Tensor& from) {
+  if (download_directly(to, from)) return;
   read(from, [&](std::byte* mapped, uint64_t offset, uint64_t size) {
     if (suits_memcpy(to, from, size)) {
       std::memcpy(static_cast<std::byte*>(to.mutable_data_ptr()) + offset, mapped, size);

@@ -12,6 +12,10 @@ void upload(const at::Tensor& to, const at::Tensor& from);
 // Waits, and raises any fault of this thread's work, or of the work behind the source.
 void download(const at::Tensor& to, const at::Tensor& from);
 
+// One is in pinned memory, and both have one dtype. This does not wait, and the copy joins the current
+// stream. False if the device cannot reach that memory.
+bool start_transfer(const at::Tensor& to, const at::Tensor& from);
+
 // The one element of a device tensor, as its bytes.
 void download_element(void* to, const at::Tensor& from);
 

@@ -2,42 +2,45 @@
 
 #include <bit>
 
+#include "expr/code.h"
+
 namespace torch_vk::matmul {
 
-Decoder::Decoder(Launch& launch, const Matrices& factor)
-    : has_bytes_(launch.specialize(factor.group == 0)),
-      codes_(launch.reads(factor.codes)),
-      scales_(launch.reads(factor.tensor)),
-      group_bits_(launch.index(std::countr_zero<uint64_t>(factor.group))) {}
-
-Elements Decoder::load(Value line, Value k, Value end) const {
-  const Value held = end.defined() ? minimum(k, end - 1) : k;
-  const Value present = end.defined() ? k < end : Value(true);
-  return has_bytes_ ? load_bytes(line, held, present) : load_nibbles(line, held, present);
+Decoder::Decoder(Launch& launch, const PackedWeights& weights)
+    : format_(launch.specialize(weights.format)),
+      codes_(launch.pointer(weights.codes, false)),
+      line_bytes_(launch.index(weights.codes.stride(0))) {
+  for (const at::Tensor& it : weights.scales) scales_.push_back(launch.pointer(it, false));
+  if (launch.specialize(scales_.size()) == 0) return;
+  lines_ = launch.index(weights.codes.size(0));
+  depth_ = launch.index(weights.depth);
+  group_bits_ = launch.index(std::countr_zero<uint64_t>(weights.group));
+  launch.will_reach(weights.codes.size(0) * weights.depth);
 }
 
-Elements Decoder::load_nibbles(Value line, Value k, Value present) const {
-  const Value word = codes_.load({line, k >> 3}) >> (convert(k & (kCodesInWord - 1), c10::kInt) * 4);
-  const Pointer& pairs = scales_.pointer();
-  const Pack pair(pairs);
-  pair.assign(pairs.load_raw(scales_.offset({k >> group_bits_, line, 0}), 2));
-  return [word, scale = select(present, pair[0], 0), zero = select(present, pair[1], 0)](int lane) {
-    const Value code = (word << literal(28 - 4 * lane)) >> 28;
-    return multiply_add(convert(code, scale.type()), scale, zero);
-  };
-}
-
-Elements Decoder::load_bytes(Value line, Value k, Value present) const {
-  const Pack bytes(codes_.pointer());
-  bytes.assign(codes_.pointer().load_raw(codes_.offset({line, k & -kCodesInWord}), kCodesInWord));
-  // Only a `k` that starts both words has elements in the second.
-  const Value first =
-      select((k & 4) == 0, bytes.word(0), bytes.word(1)) >> convert((k & 3) * 8, c10::kUInt32);
-  const std::string words =
-      select(present, first, 0).glsl() + ", " + select(present, bytes.word(1), 0).glsl();
-  bytes.assign("uvec4(" + words + ", 0u, 0u)");
-  return [bytes, dtype = scales_.pointer().dtype(), scale = select(present, scales_.load(line), 0)](
-             int lane) { return cast(convert(bytes[literal(lane)], scale.type()) * scale, dtype); };
+Elements Decoder::load(Value line, Value k, int count, Value end) const {
+  const Value held = end.defined() ? maximum(minimum(k, end - literal(count)), 0) : k;
+  line = convert(line, code().index_type());
+  const auto [block, first] = split_bits(convert(held, code().index_type()), format_->block_weights);
+  const Value start = line * line_bytes_ + block * literal(format_->block_bytes);
+  const bool far = code().signature.wide;
+  Run run{.count = count,
+          .first = convert(first, c10::kUInt32),
+          .scales = scales_,
+          .line = line,
+          .lines = lines_,
+          .group_in_line = {},
+          .group = {},
+          .memory = far ? codes_.advanced(start & -4) : codes_,
+          .block = convert(far ? start & 3 : start, c10::kUInt32),
+          .alignment = format_->alignment()};
+  if (!scales_.empty()) {
+    run.group_in_line = held >> group_bits_;
+    run.group = (line * depth_ + held) >> group_bits_;
+  }
+  Elements decoded = format_->decode(run);
+  if (!end.defined()) return decoded;
+  return [decoded, present = k < end](int lane) { return select(present, decoded(lane), 0); };
 }
 
 }  // namespace torch_vk::matmul

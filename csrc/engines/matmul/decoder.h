@@ -1,32 +1,24 @@
-// Turns a factor's 4-bit codes, or its bytes, into numbers, in registers.
+// Turns packed weights into numbers, in registers.
 #pragma once
 
+#include "engines/matmul/formats/format.h"
 #include "engines/matmul/matrices.h"
-#include "launch/launch.h"
 
 namespace torch_vk::matmul {
 
-// Neighbouring elements that have been loaded, by their place among them.
-using Elements = std::function<Value(int lane)>;
-
 class Decoder {
  public:
-  static constexpr int kCodesInWord = 8;
+  Decoder(Launch& launch, const PackedWeights& weights);
 
-  Decoder(Launch& launch, const Matrices& factor);
-
-  // The elements from `k` to the next multiple of kCodesInWord. With an `end`, which is such a multiple,
-  // those from there on are zero.
-  Elements load(Value line, Value k, Value end = {}) const;
+  // `count` elements from `k`, which is a multiple of it. With an `end`, which is such a multiple too, those
+  // from there on are zero.
+  Elements load(Value line, Value k, int count, Value end = {}) const;
 
  private:
-  Elements load_nibbles(Value line, Value k, Value present) const;
-  Elements load_bytes(Value line, Value k, Value present) const;
-
-  bool has_bytes_;
-  Array codes_;
-  Array scales_;
-  Value group_bits_;
+  const WeightFormat* format_;
+  Pointer codes_;
+  c10::SmallVector<Pointer, 4> scales_;
+  Value line_bytes_, lines_, depth_, group_bits_;
 };
 
 }  // namespace torch_vk::matmul

@@ -62,7 +62,7 @@ void multiply_by_dots(Launch& launch, const Product& product) {
     const Value row = select(transposed, fast, slow);
     const Value column = select(transposed, slow, fast);
     const Value begin = parts.begin(part);
-    const Value end = parts.end(part);
+    const Value end = parts.end(part, batch);
     const auto term = [&](Value k) {
       const Value left = convert(product.left(batch, row, k), type);
       return Values{left * convert(product.right(batch, k, column), type)};
@@ -121,7 +121,7 @@ void multiply_by_strips(Launch& launch, const Product& product) {
       });
       return Values(sums);
     };
-    const Value end = parts.end(place.part);
+    const Value end = parts.end(place.part, place.batch);
     Variables sums(in_runs ? zeros : sums_over(parts.begin(place.part), end));
     if (in_runs) {
       loop(parts.begin(place.part), end, kRunLength, [&](Value first) {

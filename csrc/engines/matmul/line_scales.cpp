@@ -153,11 +153,12 @@ at::Tensor measure_lines(const Launch& launch, const Matrices& factor, int64_t b
   const Divisor tile_count = stage.divisor(tiles);
   const Divisor batch_count = stage.divisor(batches);
   const Value step = stage.index(length);
-  const Value terms = stage.index(depth);
+  const Value most_terms = stage.index(depth);
   const double rounds = static_cast<double>(std::min(length, depth)) / tile.depth;
   stage.dispatch({parts * batches * tiles, kMeasuringThreads, rounds}, [&] {
     const auto [matrix, tile_number] = tile_count.divmod(group_index());
     const std::pair<Value, Value> part_and_batch = batch_count.divmod(matrix);
+    const Value terms = view.depth(part_and_batch.second, most_terms);
     const Value begin = part_and_batch.first * step;
     const Value first_line = tile_number * literal(tile.lines);
     TileLoader loader(view, {part_and_batch.second, first_line, out.size(2), tile.lines, tile.depth},

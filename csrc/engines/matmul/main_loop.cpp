@@ -27,8 +27,8 @@ MainLoop::MainLoop(const Product& product, const Tiles& tiles, const Tiles::Plac
       loader.scale_to_halves(many_scales,
                              [&](Value line) { return product.scale_to_half(side, place.batch, line); });
   }
-  whole_until_ = minimum(loaders_[kLeft].packs().whole_until(tiles.parts().depth()),
-                         loaders_[kRight].packs().whole_until(tiles.parts().depth()));
+  whole_until_ = minimum(loaders_[kLeft].packs().whole_until(tiles.parts().depth(place.batch)),
+                         loaders_[kRight].packs().whole_until(tiles.parts().depth(place.batch)));
 }
 
 void MainLoop::describe(Value first_k, Value end, Value buffer) const {
@@ -91,6 +91,7 @@ tune::Candidates tile_candidates(const Launch& launch, const Operands& operands,
   const tune::Heuristics& heuristics = tune::heuristics(launch);
   const int tables =
       (FactorLayout(operands.left).stepped ? 0 : 1) + (FactorLayout(operands.right).stepped ? 0 : 1);
+  const int decoding = operands.left.weights || operands.right.weights ? WeightFormat::kTableBytes : 0;
   const int64_t parts = parts_for_tiles(launch, shape);
 
   // Ranked by faults, the gravest first. Among tiles that are all too large, the smallest is best.
@@ -98,7 +99,7 @@ tune::Candidates tile_candidates(const Launch& launch, const Operands& operands,
   for (uint32_t candidate = 0; candidate < count; ++candidate) {
     const std::optional<TileSize> size = size_of(candidate);
     if (!size || std::cmp_greater(size->threads, device.max_workgroup_size) ||
-        std::cmp_greater(size->shared_bytes + tables * size->buffers * size->depth * kTermBytes,
+        std::cmp_greater(size->shared_bytes + tables * size->buffers * size->depth * kTermBytes + decoding,
                          device.max_shared_bytes)) {
       continue;
     }

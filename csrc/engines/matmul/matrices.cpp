@@ -1,5 +1,8 @@
 #include "engines/matmul/matrices.h"
 
+#include "backend/runtime/allocator.h"
+#include "engines/matmul/formats/format.h"
+
 namespace torch_vk {
 namespace {
 
@@ -31,17 +34,27 @@ Matrices::Matrices(const at::Tensor& plain)
       rows{IndexDim{plain.size(-2), plain.stride(-2)}},
       columns{IndexDim{plain.size(-1), plain.stride(-1)}} {}
 
-Matrices Matrices::coded(at::Tensor codes, int64_t depth, int64_t group, at::Tensor scales_and_zeros) {
-  Matrices factor(std::move(scales_and_zeros), {{1, 0}}, {{depth, 1}}, {{codes.size(0), depth}});
-  factor.codes = std::move(codes);
-  factor.group = group;
-  return factor;
+PackedWeights::PackedWeights(std::string_view format_name, const at::Tensor& given, int64_t depth,
+                             c10::ArrayRef<at::Tensor> given_scales, int64_t group)
+    : format(&matmul::WeightFormat::named(format_name)), codes(given), depth(depth), group(group) {
+  const int64_t line_bytes = depth / format->block_weights * format->block_bytes;
+  TORCH_CHECK(codes.dim() == 2 && codes.itemsize() == 1 && depth % format->block_weights == 0 &&
+                  codes.size(1) == line_bytes,
+              "lines of ", depth, " weights in ", format->name, " cannot be ", codes.scalar_type(),
+              " of shape ", codes.sizes());
+  const int64_t alignment = format->alignment();
+  if (codes.stride(1) != 1 || codes.stride(0) % alignment != 0 ||
+      codes.storage_offset() % std::max<int64_t>(alignment, 4) != 0)
+    codes = codes.clone(c10::MemoryFormat::Contiguous);
+  for (const at::Tensor& it : given_scales) scales.push_back(it.contiguous().view(-1));
 }
 
-Matrices Matrices::scaled(at::Tensor bytes, at::Tensor scales) {
-  const int64_t depth = bytes.size(1);
-  return coded(std::move(bytes), depth, 0, std::move(scales));
-}
+Matrices::Matrices(PackedWeights packed, c10::ScalarType dtype, int64_t batches)
+    : tensor(new_tensor(0, dtype, packed.codes.device())),
+      batch{IndexDim{batches, packed.codes.size(0) / batches}},
+      rows{IndexDim{packed.depth, 1}},
+      columns{IndexDim{packed.codes.size(0) / batches, packed.depth}},
+      weights(std::move(packed)) {}
 
 Matrices Matrices::transposed() const {
   Matrices other = *this;
@@ -50,6 +63,7 @@ Matrices Matrices::transposed() const {
 }
 
 void Matrices::simplify() {
+  if (table.defined()) return;
   const auto each_dim = [&](const auto& visit) {
     for (IndexDims* dims : {&batch, &rows, &columns}) std::ranges::for_each(*dims, visit);
   };
@@ -74,10 +88,12 @@ bool Matrices::lies_along_rows() const {
 }
 
 Packing Matrices::packing(int width) const {
-  if (codes.defined()) return {.possible = true, .aligned = true};
+  if (weights) return {.possible = true, .aligned = true};
   const IndexDim& fastest = columns.back();
   const bool ragged = fastest.size % width != 0;
   if (fastest.stride != 1 || fastest.axis >= 0 || fastest.size < width) return {};
+  const int64_t picked = table.defined() ? batch[0].stride : 0;
+  if (picked == 1) return {};  // a group may start or end within a pack
   // What a ragged pack reads past its row must be the next row's, at the latest.
   if (ragged && (columns.size() > 1 || rows.size() > 1 || !axes.empty() ||
                  (rows[0].size > 1 && rows[0].stride < width)))
@@ -85,6 +101,7 @@ Packing Matrices::packing(int width) const {
 
   const auto size = static_cast<int64_t>(tensor.itemsize());
   int64_t offsets = reinterpret_cast<intptr_t>(tensor.const_data_ptr()) + origin * size;
+  offsets |= picked * size;
   for (const IndexDims* dims : {&batch, &rows, &columns}) {
     for (const IndexDim& dim : *dims) offsets |= &dim == &fastest || dim.size == 1 ? 0 : dim.stride * size;
   }

@@ -32,6 +32,23 @@ struct Packing {
   bool ragged = false;   // a row's last pack reaches past its end
 };
 
+namespace matmul {
+struct WeightFormat;
+}
+
+// Quantized weights: a line of whole blocks for each column of the result.
+struct PackedWeights {
+  // Codes that lie otherwise than the format needs are copied, and stay packed.
+  PackedWeights(std::string_view format, const at::Tensor& codes, int64_t depth,
+                c10::ArrayRef<at::Tensor> scales = {}, int64_t group = 1);
+
+  const matmul::WeightFormat* format;
+  at::Tensor codes;  // bytes, by lines
+  int64_t depth;
+  c10::SmallVector<at::Tensor, 1> scales;  // flat
+  int64_t group;                           // the weights that share them: a power of two
+};
+
 struct Matrices {
   // Of two or three dims.
   Matrices(const at::Tensor& plain);
@@ -41,13 +58,8 @@ struct Matrices {
         rows(std::move(rows)),
         columns(std::move(columns)) {}
 
-  // A right factor of signed 4-bit codes, each of which stands for code * scale + zero. `codes` has a row of
-  // int32 for each column, with the first code in a word's lowest bits. `scales_and_zeros` is contiguous,
-  // with the shape (groups along k, columns, 2). A group is a power of two, and at least a word.
-  static Matrices coded(at::Tensor codes, int64_t depth, int64_t group, at::Tensor scales_and_zeros);
-  // A right factor of bytes, each of which stands for its product with its column's scale, rounded to the
-  // scale's dtype. `bytes` has a row for each column, of whole words that are aligned in pairs.
-  static Matrices scaled(at::Tensor bytes, at::Tensor scales);
+  // A right factor, or several whose lines follow one another. Tiles round its numbers to `dtype`.
+  Matrices(PackedWeights packed, c10::ScalarType dtype, int64_t batches = 1);
 
   Matrices transposed() const;
   // Drops the axes that nothing leaves, and merges dims where it can.
@@ -61,8 +73,11 @@ struct Matrices {
   IndexDims batch, rows, columns;
   int64_t origin = 0;  // the offset where all dims are zero
   c10::SmallVector<Axis, 3> axes = {};
-  at::Tensor codes = {};  // if there are any, `tensor` holds their scales
-  int64_t group = 0;      // or 0 for bytes
+  std::optional<PackedWeights> weights = {};  // with them, `tensor` has only a dtype
+
+  // For groups whose bounds only the device knows. Both are int32, with a row for each batch.
+  at::Tensor table = {};   // the number to take for the batch's, and then the start and size of one axis
+  at::Tensor depths = {};  // of a factor: how many of the terms count. Where none does, no result is stored.
 };
 
 }  // namespace torch_vk

@@ -103,11 +103,7 @@ void PackLoader::if_present(const View::Place& place, Value first_k, Value k, Va
 
 void PackLoader::load(const Cell& cell, Value first_k, Value end, Value buffer, const Pack& into) const {
   into.assign("uvec4(0u)");
-  if (view_.decoder()) {
-    const Elements decoded = load(cell, first_k, end);
-    for (int lane = 0; lane < width_; ++lane) into.insert(literal(lane), decoded(lane));
-    return;
-  }
+  if (view_.decoder()) return into.fill(width_, load(cell, first_k, end));
   if (packed_ && (width_ == 1 || !end.defined() || !layout_.packing.ragged)) {
     return if_present(cell.places[0], first_k, cell.k, end, buffer, 0, [&](const Pointer& at) {
       into.assign(at.load_raw({}, width_, width_ == 1 || layout_.packing.aligned));
@@ -127,7 +123,8 @@ void PackLoader::load(const Cell& cell, Value first_k, Value end, Value buffer, 
 }
 
 Elements PackLoader::load(const Cell& cell, Value first_k, Value end) const {
-  if (const auto& decoder = view_.decoder()) return decoder->load(cell.line, first_k + cell.k, end);
+  if (const auto& decoder = view_.decoder())
+    return decoder->load(batch_.offset + cell.line, first_k + cell.k, width_, end);
   const Pack pack = new_pack();
   load(cell, first_k, end, 0, pack);
   return [pack](int lane) { return pack[literal(lane)]; };

@@ -77,10 +77,20 @@ SplitK::SplitK(Launch& launch, const Product& product, int64_t wanted, int64_t l
       step_(launch.index(length_)),
       depth_(launch.index(product.shape.depth)) {
   const Shape& shape = product.shape;
-  partial_ = launch.writes(count_ == 1 ? at::Tensor()
-                                       : new_tensor({count_, shape.batches, shape.rows, shape.columns},
-                                                    product.sum_type(), launch.device()));
+  const at::Tensor partial = count_ == 1 ? at::Tensor()
+                                         : new_tensor({count_, shape.batches, shape.rows, shape.columns},
+                                                      product.sum_type(), launch.device());
+  partial_ = launch.writes(partial.defined() && may_be_empty() ? partial.zero_() : partial);
   length_ = std::min(length_, shape.depth);
+}
+
+Value SplitK::depth(Value batch) const {
+  return may_be_empty() ? product_.left_view->depth(batch, depth_) : depth_;
+}
+
+Value SplitK::end(Value part, Value batch) const {
+  const Value last = minimum(begin(part) + step_, depth(batch));
+  return may_be_empty() ? maximum(last, begin(part)) : last;
 }
 
 void SplitK::store(Value part, Value batch, Value row, Value column, const Values& sums) const {
@@ -165,6 +175,7 @@ void Tiles::run(LoopSegments& segments, Keyed<void(const Place&)> formula) {
     const auto [strip, fast] = inner.divmod(group_index());
     const auto [matrix, slow] = outer.divmod(strip);
     const auto [part, batch] = batches.divmod(matrix);
+    if (parts_.may_be_empty()) when(parts_.begin(part) >= parts_.depth(batch), end_thread);
     formula({part, batch, select(downwards, fast, slow) * literal(height_),
              select(downwards, slow, fast) * literal(width_)});
   });

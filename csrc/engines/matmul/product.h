@@ -78,8 +78,9 @@ class SplitK {
 
   // Within a kernel.
   Value begin(Value part) const { return part * step_; }
-  Value end(Value part) const { return minimum(part * step_ + step_, depth_); }
-  Value depth() const { return depth_; }
+  Value end(Value part, Value batch) const;
+  Value depth(Value batch) const;
+  bool may_be_empty() const { return product_.left_view != nullptr && product_.left_view->has_depths(); }
   void store(Value part, Value batch, Value row, Value column, const Values& sums) const;
 
   // After that kernel: adds the parts up and runs the epilogue, unless there was only one.

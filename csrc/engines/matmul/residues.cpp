@@ -145,7 +145,8 @@ void multiply_by_residues(Launch& launch, const Product& product) {
   const auto padded = [&](Value matrix, Value k, c10::function_ref<Value(Value batch, Value k)> element) {
     const std::pair<Value, Value> place = batches.divmod(matrix);
     const Value whole_k = parts.begin(place.first) + k;
-    return value_if(whole_k < parts.end(place.first), [&] { return element(place.second, whole_k); }, 0);
+    return value_if(
+        whole_k < parts.end(place.first, place.second), [&] { return element(place.second, whole_k); }, 0);
   };
   const auto left = [&](Value matrix, Value row, Value k) {
     return padded(matrix, k, [&](Value batch, Value whole_k) { return product.left(batch, row, whole_k); });

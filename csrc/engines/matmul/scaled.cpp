@@ -22,7 +22,7 @@ void redo_marked(const Launch& launch, const Product& product, const at::Tensor&
   const Pointer all_marks = stage.pointer(marks, false);
   const Value total = stage.index(marks.numel());
   const Value own_count = stage.index(words);
-  const Value depth = stage.index(shape.depth);
+  const Value most_terms = stage.index(shape.depth);
   const Divisor words_in_row = stage.divisor(marks.size(2));
   const Divisor rows = stage.divisor(shape.rows);
   const double cost =
@@ -31,6 +31,7 @@ void redo_marked(const Launch& launch, const Product& product, const at::Tensor&
     const LocalArray own(LocalArray::kWorkgroup, c10::kInt, kRedoThreads);
     const LocalArray shares(LocalArray::kWorkgroup, c10::kFloat, kRedoThreads);
     const auto redo = [&](Value batch, Value row, Value column) {
+      const Value depth = product.left_view->depth(batch, most_terms);
       const Value share = (depth + (kRedoThreads - 1)) / kRedoThreads;
       const Value begin = thread_index() * share;
       shares.set(thread_index(),

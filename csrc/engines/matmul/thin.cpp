@@ -18,6 +18,12 @@ int vectors_in_tile(const Launch& launch, int64_t count) {
   return static_cast<int>(ceil_div(count, ceil_div(count, most) * kStep) * kStep);
 }
 
+// A longer run of packed weights shares more of the work on its scales, if registers are left for it.
+int run_along_k(const Matrices& matrix, int vectors, int width) {
+  constexpr int kMostVectors = 2;
+  return matrix.weights && vectors <= kMostVectors ? matrix.weights->format->longest_run() : width;
+}
+
 struct ThinPlan {
   ThinPlan(const Launch& launch, const Shape& shape, const Matrices& left, const Matrices& right,
            const tune::GemvConfig& config)
@@ -27,12 +33,13 @@ struct ThinPlan {
         width(std::min(vectors > (launch.capabilities().few_registers ? 4 : 8) && !along_k ? 4 : 8,
                        static_cast<int>(16 / std::max(left.tensor.itemsize(), right.tensor.itemsize())))),
         lines(along_k ? config.lines : width),
-        terms(along_k ? width : std::min(width, 4)),
+        terms(along_k ? run_along_k(tall ? left : right, vectors, width) : std::min(width, 4)),
         members(static_cast<int>(std::clamp<int64_t>(
             static_cast<int64_t>(std::bit_floor<uint64_t>(shape.depth / terms)), 4,
             along_k ? tune::heuristics(launch).members_along_k : tune::heuristics(launch).members_across_k))),
         teams(config.threads / members) {}
 
+  int vector_width() const { return std::min(terms, width); }
   int threads() const { return teams * members; }
   // Of one vector's sums, in workgroup memory. The padding spreads them over the banks.
   int gathered() const { return teams * lines * (members + 1); }
@@ -51,9 +58,10 @@ class ThinSums {
       : plan_(plan),
         type_(product.sum_type()),
         matrix_(*(plan.tall ? product.left_view : product.right_view), place.batch,
-                plan.tall ? tiles.rows() : tiles.columns(), plan.width, plan.along_k),
+                plan.tall ? tiles.rows() : tiles.columns(), plan.along_k ? plan.terms : plan.width,
+                plan.along_k),
         vectors_(*(plan.tall ? product.right_view : product.left_view), place.batch,
-                 plan.tall ? tiles.columns() : tiles.rows(), plan.terms, true),
+                 plan.tall ? tiles.columns() : tiles.rows(), plan.vector_width(), true),
         sums_(LocalArray::kThread, type_, plan.vectors * plan.lines) {
     // Neighbouring threads read neighbouring memory of the matrix.
     const int run = plan.along_k ? plan.members : plan.teams;
@@ -65,8 +73,11 @@ class ThinSums {
       matrix_cells_.push_back(plan.along_k ? matrix_.cell(line + literal(i), k)
                                            : matrix_.cell(line, k + literal(i)));
     }
-    for (int i = 0; i < plan.vectors; ++i)
-      vector_cells_.push_back(vectors_.cell((plan.tall ? place.column : place.row) + literal(i), k));
+    for (int i = 0; i < plan.vectors; ++i) {
+      for (int term = 0; term < plan.terms; term += plan.vector_width())
+        vector_cells_.push_back(
+            vectors_.cell((plan.tall ? place.column : place.row) + literal(i), k + literal(term)));
+    }
     unroll(plan.vectors * plan.lines, [&](Value slot) { sums_.set(slot, 0); });
   }
 
@@ -118,7 +129,8 @@ class ThinSums {
       for (int i = 0; i < plan_.lines; ++i)
         elements.set(literal(i), plan_.along_k ? matrix[i](k) : matrix[k](i));
       for (int vector = 0; vector < plan_.vectors; ++vector) {
-        const Value factor = convert(vectors[vector](k), type_);
+        const Value factor = convert(
+            vectors[(vector * plan_.terms + k) / plan_.vector_width()](k % plan_.vector_width()), type_);
         unroll(plan_.lines, [&](Value i) {
           const Value slot = literal(vector * plan_.lines) + i;
           sums_.set(slot, multiply_add(elements[i], factor, sums_[slot]));
@@ -145,7 +157,7 @@ tune::Candidates thin_candidates(const Launch& launch, const Operands& operands)
     const ThinPlan plan(launch, operands.shape, operands.left, operands.right, config);
     const bool repeats = !plan.along_k && config.lines != tune::kGemvConfigs[0].lines;
     if (!repeats && plan.vectors * plan.lines * size <= kMostThinSumBytes &&
-        plan.gathered() * size <= launch.capabilities().max_shared_bytes &&
+        plan.gathered() * size + WeightFormat::kTableBytes <= launch.capabilities().max_shared_bytes &&
         std::cmp_less_equal(plan.threads(), launch.capabilities().max_workgroup_size)) {
       candidates.push_back(candidate);
     }
@@ -181,7 +193,7 @@ void multiply_thin(Launch& launch, const Product& product, uint32_t candidate) {
   Tiles tiles(launch, product, plan.tall ? lines : plan.vectors, plan.tall ? plan.vectors : lines, parts);
   tiles.run(plan.threads(), plan.members * plan.terms, [&](const Tiles::Place& place) {
     const ThinSums sums(plan, product, tiles, place);
-    sums.sweep(parts.begin(place.part), parts.end(place.part), parts.depth());
+    sums.sweep(parts.begin(place.part), parts.end(place.part, place.batch), parts.depth(place.batch));
     outside_main_loop([&] { sums.store(tiles, place); });
   });
 }

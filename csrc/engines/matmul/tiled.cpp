@@ -189,7 +189,7 @@ void multiply_by_tiles(Launch& launch, const Product& product, uint32_t candidat
     };
     const auto clear = [&] { each_sum([&](Value slot) { sums.set(slot, 0); }); };
     const Value begin = parts.begin(place.part);
-    const Value end = parts.end(place.part);
+    const Value end = parts.end(place.part, place.batch);
     const std::pair<Value, Value> segment = segments.share(begin, begin, end);
     if (in_runs) {
       loop(segment.first, segment.second, literal(kRunLength), [&](Value first) {

@@ -200,7 +200,7 @@ void multiply_on_units(Launch& launch, const Product& product, uint32_t candidat
     const UnitSums sums(tile);
     const MainLoop main_loop(product, tiles, place, tile.size, sums);
     const Value begin = parts.begin(place.part);
-    const std::pair<Value, Value> segment = segments.share(begin, begin, parts.end(place.part));
+    const std::pair<Value, Value> segment = segments.share(begin, begin, parts.end(place.part, place.batch));
     segments.carry_through([&](SavedSums& saved) { sums.carry(saved); },
                            [&] { main_loop.sweep(segment.first, segment.second); });
     outside_main_loop([&] { sums.store(tiles, place); });

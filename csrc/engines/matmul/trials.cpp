@@ -1,5 +1,8 @@
 #include "engines/matmul/trials.h"
 
+#include <ATen/CPUGeneratorImpl.h>
+#include <c10/util/hash.h>
+
 #include <bit>
 
 #include "backend/runtime/allocator.h"
@@ -23,8 +26,11 @@ double work_of(const Operands& it) {
 tune::TuningKey key_of(const Operands& it, const Family& family, int64_t most_lines, int64_t last) {
   const auto [shorter, longer] = std::minmax(it.shape.rows, it.shape.columns);
   const auto dtype_of = [](const Matrices& matrices) {
-    return matrices.codes.defined() ? -static_cast<int64_t>(matrices.codes.scalar_type()) - 1
-                                    : static_cast<int64_t>(matrices.tensor.scalar_type());
+    if (!matrices.weights) return static_cast<int64_t>(matrices.tensor.scalar_type());
+    const PackedWeights& packed = *matrices.weights;
+    const size_t mixed =
+        c10::get_hash(std::string(packed.format->name), packed.codes.scalar_type(), packed.scales.size());
+    return -1 - static_cast<int64_t>(mixed % INT32_MAX);
   };
   return {family.name,
           {static_cast<int64_t>(it.dtype), dtype_of(it.left), dtype_of(it.right), FactorLayout(it.left).key(),
@@ -59,20 +65,26 @@ Operands beginning_of(Operands it, double most_work) {
   return it;
 }
 
-Matrices coded_like(const Matrices& factor, int64_t lines, int64_t depth, int64_t seed, double unit) {
+Matrices packed_like(const PackedWeights& real, ScalarType dtype, int64_t lines, int64_t depth,
+                     int64_t seed) {
   constexpr int64_t kGroup = 32;
-  constexpr double kUnlikeCodes = 0x2468ACE1;
-  const at::Tensor& scales = factor.tensor;
-  const c10::Device device = scales.device();
-  if (factor.group == 0) {
-    return Matrices::scaled(tune::check_data({lines, depth}, factor.codes.scalar_type(), device, seed, 1),
-                            tune::check_data({lines}, scales.scalar_type(), device, seed, unit))
-        .transposed();
+  constexpr int64_t kByteValues = 256;
+  constexpr double kScaleUnit = 1.0 / 16;
+  const WeightFormat& format = *real.format;
+  const c10::Device device = real.codes.device();
+  const c10::DimVector sizes{lines, depth / format.block_weights, format.block_bytes};
+  // Other bytes could be NaN.
+  const at::Tensor blocks =
+      real.codes.scalar_type() == c10::kByte
+          ? at::randint(kByteValues, sizes, at::detail::createCPUGenerator(seed), c10::kByte)
+          : tune::check_data(sizes, real.codes.scalar_type(), c10::kCPU, seed);
+  for (const auto& [place, byte] : format.sample) blocks.select(2, place).fill_(byte);
+  c10::SmallVector<at::Tensor, 4> scales;
+  for (const at::Tensor& it : real.scales) {
+    scales.push_back(tune::check_data(kByteValues + 2 * lines * ceil_div(depth, kGroup), it.scalar_type(),
+                                      device, ++seed, it.is_floating_point() ? kScaleUnit : 1));
   }
-  return Matrices::coded(
-             tune::check_data({lines, depth / Decoder::kCodesInWord}, c10::kInt, device, seed, kUnlikeCodes),
-             depth, kGroup,
-             tune::check_data({ceil_div(depth, kGroup), lines, 2}, scales.scalar_type(), device, seed, unit))
+  return Matrices(PackedWeights(format.name, blocks.flatten(1).to(device), depth, scales, kGroup), dtype)
       .transposed();
 }
 
@@ -82,7 +94,7 @@ constexpr int64_t kWidestPack = 16;
 
 // With the same FactorLayout, so that the same code loads it.
 Matrices lying_like(const Matrices& factor, int64_t lines, int64_t depth, int64_t seed, double unit) {
-  if (factor.codes.defined()) return coded_like(factor, lines, depth, seed, unit);
+  if (factor.weights) return packed_like(*factor.weights, factor.tensor.scalar_type(), lines, depth, seed);
   const FactorLayout layout(factor);
   const int64_t gap = layout.packing.possible ? 1 : 2;
   const auto [outer, inner] = layout.along_k ? std::pair(lines, depth) : std::pair(depth, lines);
@@ -132,7 +144,11 @@ Shape sample_shape(const Operands& real, bool thin, const LongSums& sums) {
                               : thin             ? 512
                                                  : 1;
   const int64_t run = ceil_div(least_depth, kSampleRuns * kWidestPack) * kWidestPack;
-  const int64_t depth = kSampleRuns * like(run, real.shape.depth);
+  int64_t depth = kSampleRuns * like(run, real.shape.depth);
+  for (const Matrices* factor : {&real.left, &real.right}) {
+    if (factor->weights)
+      depth = static_cast<int64_t>(vulkan::round_up(depth, factor->weights->format->block_weights));
+  }
   return real.shape.rows > real.shape.columns ? Shape{1, longer, shorter, depth}
                                               : Shape{1, shorter, longer, depth};
 }
@@ -143,8 +159,9 @@ bool agrees_with_reference(const Launch& launch, const Operands& real, const Fam
                            uint32_t candidate, const LongSums& sums) {
   const Shape shape = sample_shape(real, &family == &kThin, sums);
   // Subnormal halves must not be flushed.
-  const bool halves =
-      real.left.tensor.scalar_type() == c10::kHalf && real.right.tensor.scalar_type() == c10::kHalf;
+  const bool packed = real.left.weights || real.right.weights;
+  const bool halves = !packed && real.left.tensor.scalar_type() == c10::kHalf &&
+                      real.right.tensor.scalar_type() == c10::kHalf;
   const auto [left_unit, right_unit] = halves ? std::pair(0x1p-20, 0x1p10) : std::pair(1.0, 1.0);
   Operands sample{shape, real.dtype, lying_like(real.left, shape.rows, shape.depth, 1, left_unit),
                   lying_like(real.right, shape.columns, shape.depth, 2, right_unit), real.result};
@@ -152,9 +169,13 @@ bool agrees_with_reference(const Launch& launch, const Operands& real, const Fam
   if (c10::isFloat8Type(real.result.tensor.scalar_type()))
     sample.result = new_tensor({1, 1}, c10::kFloat, launch.device());
   const at::Tensor expected = multiply_aside(launch, sample, multiply_by_strips).cpu();
-  const bool exact = family.path == tune::FastPath::kThin || family.path == tune::FastPath::kTiles ||
-                     !expected.is_floating_point();
-  const double leeway = left_unit * right_unit / 4;
+  const bool exact = !packed && (family.path == tune::FastPath::kThin ||
+                                 family.path == tune::FastPath::kTiles || !expected.is_floating_point());
+  // Packed weights are no whole numbers, and tiles round them.
+  constexpr double kShareOfTypicalSum = 1.0 / 32;
+  const double leeway =
+      packed ? expected.to(c10::kDouble).square().mean().sqrt().item<double>() * kShareOfTypicalSum
+             : left_unit * right_unit / 4;
   const auto agrees = [&](Cuts cuts) {
     sample.cuts = cuts;
     const at::Tensor fast = multiply_aside(launch, sample, [&](Launch& aside, const Product& product) {

@@ -3,7 +3,7 @@
 namespace torch_vk::matmul {
 
 View::Place View::Place::operator+(const Place& other) const {
-  Place sum{offset + other.offset, {}};
+  Place sum{offset + other.offset, {}, own_size};
   for (size_t axis = 0; axis < coordinates.size(); ++axis)
     sum.coordinates.push_back(coordinates[axis] + other.coordinates[axis]);
   return sum;
@@ -15,13 +15,28 @@ View::View(Launch& launch, const Matrices& matrices, bool writes)
       batch_(kernel_dims(launch, matrices.batch)),
       rows_(kernel_dims(launch, matrices.rows)),
       columns_(kernel_dims(launch, matrices.columns)),
-      start_{launch.specialize(matrices.origin != 0) ? launch.index(matrices.origin) : 0, {}} {
+      start_{launch.specialize(matrices.origin != 0) ? launch.index(matrices.origin) : 0, {}},
+      table_(launch.reads(matrices.table)),
+      depths_(launch.reads(matrices.depths)) {
   launch.specialize(matrices.axes.size());
   for (const Axis& axis : matrices.axes) {
     start_.coordinates.push_back(launch.index(axis.start));
     sizes_.push_back(launch.index(axis.size));
   }
-  if (launch.specialize(matrices.codes.defined())) decoder_.emplace(launch, matrices);
+  if (launch.specialize(matrices.weights.has_value())) decoder_.emplace(launch, matrices.weights.value());
+}
+
+Value View::depth(Value batch, Value terms) const {
+  return has_depths() ? minimum(depths_.load(batch), terms) : terms;
+}
+
+View::Place View::batch(Value number) const {
+  if (!table_.defined()) return start_ + share(batch_, number);
+  Place place = start_ + share(batch_, table_.load({number, 0}));
+  if (sizes_.empty()) return place;
+  place.coordinates[0] = place.coordinates[0] + table_.load({number, 1});
+  place.own_size = table_.load({number, 2});
+  return place;
 }
 
 View::KernelDims View::kernel_dims(Launch& launch, const IndexDims& digits) {
@@ -67,12 +82,13 @@ void View::if_exists(const Place& place, Statements then) const {
   if (sizes_.empty()) return then();
   Value exists = true;
   for (size_t axis = 0; axis < sizes_.size(); ++axis)
-    exists = exists && is_within(place.coordinates[axis], sizes_[axis]);
+    exists = exists &&
+             is_within(place.coordinates[axis], place.own_size.defined() ? place.own_size : sizes_[axis]);
   when(exists, then);
 }
 
 Value View::load(Value matrix, Value line, Value k) const {
-  if (decoder_) return decoder_->load(line, k)(0);
+  if (decoder_) return decoder_->load(batch(matrix).offset + line, k, 1)(0);
   const Place place = at(matrix, line, k);
   Variable element(cast(0, pointer_.dtype()));
   if_exists(place, [&] { element = pointer_.load(place.offset); });

@@ -10,7 +10,8 @@ class View {
  public:
   struct Place {
     Value offset;
-    Values coordinates;  // along the axes
+    Values coordinates;   // along the axes
+    Value own_size = {};  // of the one axis, where a table gives it
 
     Place operator+(const Place& other) const;
   };
@@ -24,7 +25,11 @@ class View {
   // With what a loop over the columns needs in registers.
   View pinned() const;
 
-  Place batch(Value number) const { return start_ + share(batch_, number); }
+  bool has_depths() const { return depths_.defined(); }
+  // Of a factor's first `terms`, those that count in this batch.
+  Value depth(Value batch, Value terms) const;
+
+  Place batch(Value number) const;
   Place row(Value number) const { return share(rows_, number); }
   Place column(Value number) const { return share(columns_, number); }
   Place at(Value matrix, Value i, Value j) const { return batch(matrix) + row(i) + column(j); }
@@ -49,6 +54,7 @@ class View {
   KernelDims batch_, rows_, columns_;
   Place start_;
   Values sizes_;
+  Array table_, depths_;
   std::optional<Decoder> decoder_;
 };
 

@@ -1,13 +1,10 @@
 // Products with int8, int4 and float8 factors, which stay that small in memory.
 #include "backend/operators/registration.h"
 #include "backend/runtime/allocator.h"
-#include "engines/matmul/decoder.h"
 #include "engines/matmul/matmul.h"
 
 namespace torch_vk::small_weights_ops {
 namespace {
-
-using matmul::Decoder;
 
 // The weight holds a row of int8 for each column of the result, and `scales` one number for each.
 at::Tensor int8_weight_mm(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& scales) {
@@ -76,15 +73,18 @@ at::Tensor int4_weight_mm(const at::Tensor& input, const at::Tensor& packed, int
 
   const int64_t columns = scales_and_zeros.size(1);
   if (input.size(1) == 0) return input.new_zeros({input.size(0), columns});
-  const at::Tensor codes =
-      packed.reshape({packed.size(0) * kTileRows, packed.size(1) * codes_across / Decoder::kCodesInWord})
-          .narrow(0, 0, columns);
+  const at::Tensor codes = packed.contiguous()
+                               .view(c10::kByte)
+                               .view({packed.size(0) * kTileRows, packed.size(1) * codes_across / 2})
+                               .narrow(0, 0, columns)
+                               .narrow(1, 0, input.size(1) / 2);
   // A scale and its zero are loaded together.
   const bool paired = scales_and_zeros.is_contiguous() && scales_and_zeros.storage_offset() % 2 == 0;
   const at::Tensor pairs = paired ? scales_and_zeros : scales_and_zeros.clone(c10::MemoryFormat::Contiguous);
   at::Tensor out = new_tensor({input.size(0), columns}, input.scalar_type(), input.device());
   Matmul(kName, input.device(), input.scalar_type())
-      .run(input, Matrices::coded(codes, input.size(1), group, pairs), out);
+      .run(input, Matrices(PackedWeights("int4", codes, input.size(1), pairs, group), input.scalar_type()),
+           out);
   return out;
 }
 
@@ -124,6 +124,46 @@ at::Tensor scaled_mm(const at::Tensor& left, const at::Tensor& right, const at::
   return out;
 }
 
+// Boxed, since its C++ signature differs between versions of PyTorch.
+void scaled_mm_by_recipes(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  enum Argument : uint8_t {
+    kLeft,
+    kRight,
+    kLeftScales,
+    kLeftRecipes,
+    kLeftSwizzles,
+    kRightScales,
+    kRightRecipes,
+    kRightSwizzles,
+    kBias,
+    kDtype,
+    kContraction,
+    kFastSums,
+    kOut
+  };
+  constexpr int64_t kLastByLines = 1;  // ScalingType.RowWise
+  const size_t count = op.schema().arguments().size();
+  const c10::ArrayRef<c10::IValue> given = torch::jit::last(*stack, count);
+  const auto scale = [&](Argument scales, Argument recipes) {
+    const std::vector<int64_t> recipe = given[recipes].toIntVector();
+    TORCH_CHECK_NOT_IMPLEMENTED(
+        recipe.size() == 1 && recipe[0] <= kLastByLines && given[scales].toTensorList().size() == 1,
+        "scaled_mm: as on the CPU, a factor takes one scale, TensorWise or RowWise");
+    return given[scales].toTensorList().get(0);
+  };
+  const std::vector<int64_t> dims = given[kContraction].toIntVector();
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      dims.empty() || (dims.size() == 2 && std::abs(dims[0]) == 1 && dims[1] % 2 == 0),
+      "scaled_mm: only the contraction of columns with rows is implemented");
+  at::Tensor result =
+      scaled_mm(given[kLeft].toTensor(), given[kRight].toTensor(), scale(kLeftScales, kLeftRecipes),
+                scale(kRightScales, kRightRecipes), given[kBias].toOptional<at::Tensor>(), {},
+                given[kDtype].toOptional<ScalarType>(), false);
+  if (count > kOut) result = given[kOut].toTensor().resize_(result.sizes()).copy_(result);
+  torch::jit::drop(*stack, count);
+  stack->emplace_back(std::move(result));
+}
+
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
@@ -131,6 +171,9 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("_convert_weight_to_int4pack", pack_int4);
   m.impl("_weight_int4pack_mm", int4_weight_mm);
   unstructured(m, "_scaled_mm", scaled_mm);
+  for (const char* name : {"_scaled_mm_v2", "_scaled_mm_v2.out"})
+    m.impl(name, torch::CppFunction::makeFromBoxedFunction<scaled_mm_by_recipes>());
+  m.impl("dequantize.self", [](const at::Tensor& self) { return self.to(c10::kFloat); });
 }
 
 }  // namespace torch_vk::small_weights_ops

@@ -6,6 +6,8 @@
 #include "backend/runtime/allocator.h"
 #include "backend/runtime/devices.h"
 #include "backend/runtime/graph.h"
+#include "backend/runtime/pinned.h"
+#include "backend/runtime/streams.h"
 #include "backend/runtime/transfer.h"
 #include "engines/elementwise/map.h"
 #include "launch/deferred.h"
@@ -61,6 +63,7 @@ ScalarType wire_dtype(const at::Tensor& to, const at::Tensor& from) {
 void copy_across(const at::Tensor& to, const at::Tensor& from) {
   Graph* const graph = from.is_cpu() ? Graph::capturing(to.device().index()) : nullptr;
   if (graph != nullptr) return graph->add_upload(to, from, copy_across);
+  await_copies((to.is_cpu() ? to : from).storage(), to.is_cpu());
   const ScalarType wire = wire_dtype(to, from);
   const auto can_travel = [&](const at::Tensor& it) {
     return it.is_cpu() || (it.scalar_type() == wire && !is_lazy(it));
@@ -75,7 +78,29 @@ void copy_across(const at::Tensor& to, const at::Tensor& from) {
   if (!direct) to.copy_(landing.as_strided(sent.sizes(), sent.strides()));
 }
 
-at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool /*non_blocking*/) {
+// On a side stream, pinned memory without gaps crosses as it lies, and the device does the rest.
+bool start_copy_across(const at::Tensor& to, const at::Tensor& from) {
+  const at::Tensor host = to.is_cpu() ? to : without_broadcast(from);
+  const at::Tensor& held = to.is_cpu() ? from : to;
+  const c10::DeviceIndex index = held.device().index();
+  if (current_stream(index).id() == kDefaultStream || Graph::capturing(index) != nullptr || is_lazy(host) ||
+      !host.is_non_overlapping_and_dense() || !is_pinned(host.const_data_ptr())) {
+    return false;
+  }
+  const bool direct = same_meaning(host, held) && same_run(host, held);
+  const at::Tensor twin =
+      direct ? held : new_tensor(host.sizes(), host.strides(), host.scalar_type(), held.device());
+  if (to.is_cpu()) {
+    if (!direct) twin.copy_(from);
+    DeferredWork::settle();
+    return start_transfer(run_of(host), run_of(twin));
+  }
+  if (!start_transfer(run_of(twin), run_of(host))) return false;
+  if (!direct) to.copy_(twin);
+  return true;
+}
+
+at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool non_blocking) {
   TORCH_CHECK(!self._is_zerotensor(),
               "ZeroTensors are immutable. Please materialize the tensor using `.clone()`.");
   if (source._is_zerotensor()) return self.zero_();
@@ -103,7 +128,7 @@ at::Tensor& copy(at::Tensor& self, const at::Tensor& source, bool /*non_blocking
   if (self.device() == source.device()) {
     copy_on_device(self, *elementwise_apart_from(self, source));
   } else if (self.is_cpu() || source.is_cpu()) {
-    copy_across(self, source);
+    if (!non_blocking || !start_copy_across(self, source)) copy_across(self, source);
   } else {
     self.copy_(without_broadcast(source).cpu());
   }

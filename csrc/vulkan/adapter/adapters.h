@@ -12,6 +12,7 @@ namespace torch_vk::vulkan {
 struct Adapter {
   vk::PhysicalDevice handle;
   uint32_t queue_family = 0;
+  uint32_t copy_family = 0;  // of the second queue, if there is one
   std::vector<std::string> extensions;
   Capabilities capabilities;
   std::string uuids;  // of the device and its driver

@@ -94,8 +94,15 @@ Buffer::Buffer(const Context& context, uint64_t size, Placement placement, const
   const vk::Device device = *context.device;
   const bool shared = placement == Placement::kShared;
   const vk::ExternalMemoryBufferCreateInfo external{.handleTypes = kSharedByFile};
-  buffer_ =
-      device.createBufferUnique({.pNext = shared ? &external : nullptr, .size = size, .usage = kBufferUsage});
+  vk::BufferCreateInfo info{.pNext = shared ? &external : nullptr, .size = size, .usage = kBufferUsage};
+  const std::array families{context.adapter.queue_family, context.adapter.copy_family};
+  if (context.capabilities.features.copy_queue && families[0] != families[1] &&
+      (placement == Placement::kDevice || placement == Placement::kPinned)) {
+    info.sharingMode = vk::SharingMode::eConcurrent;
+    info.queueFamilyIndexCount = families.size();
+    info.pQueueFamilyIndices = families.data();
+  }
+  buffer_ = device.createBufferUnique(info);
   const vk::MemoryRequirements needs = device.getBufferMemoryRequirements(*buffer_);
   const std::vector<MemoryChoice> choices =
       memory_choices(context.adapter, context.capabilities.features, placement,
@@ -106,7 +113,8 @@ Buffer::Buffer(const Context& context, uint64_t size, Placement placement, const
   const vk::MemoryDedicatedAllocateInfo sharing{
       .pNext = imported != nullptr ? static_cast<const void*>(&importing) : &exporting, .buffer = *buffer_};
   // Beyond its budget a heap may fail, or page. The queue's few buffers are needed even so.
-  const bool takes_room = placement == Placement::kDevice || (shared && imported == nullptr);
+  const bool takes_room =
+      placement == Placement::kDevice || placement == Placement::kPinned || (shared && imported == nullptr);
   const auto choice = std::ranges::find_if(choices, [&](const MemoryChoice& it) {
     return (!takes_room || needs.size <= room_in_heap(context.adapter, it.heap)) &&
            try_heap(context, it, needs.size, shared ? &sharing : nullptr);

@@ -22,7 +22,8 @@ std::pair<vk::MemoryPropertyFlags, vk::MemoryPropertyFlags> properties_for(Place
                                                                            bool unified) {
   if (placement == Placement::kUpload) return {kMapped, kMapped};
   if (placement == Placement::kArguments) return {kMapped, kMapped | Property::eDeviceLocal};
-  if (placement == Placement::kDownload) return {kMapped, kMapped | Property::eHostCached};
+  if (placement == Placement::kDownload || placement == Placement::kPinned)
+    return {kMapped, kMapped | Property::eHostCached};
   // On a discrete GPU, mapped device memory is scarce and slow to read.
   if (!unified) return {{}, Property::eDeviceLocal};
   return {kMapped, kOrdinary};

@@ -13,6 +13,7 @@ enum class Placement : uint8_t {
   kUpload,     // written by the host, and copied once
   kArguments,  // written by the host, and read by every thread of a kernel
   kDownload,   // read by the host, so cached where possible
+  kPinned,     // the same, for the program's own tensors
 };
 
 constexpr vk::BufferUsageFlags kBufferUsage =

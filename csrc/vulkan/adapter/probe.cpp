@@ -1,6 +1,7 @@
 #include "vulkan/adapter/probe.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "vulkan/adapter/heaps.h"
@@ -110,6 +111,21 @@ bool can_share_buffers(const Adapter& adapter) {
   return (offered & eExportable) && (offered & eImportable);
 }
 
+// A family that can only copy is the GPU's DMA engine. Any other queue still runs beside the first.
+void find_copy_queue(const std::vector<vk::QueueFamilyProperties>& families, Adapter& adapter) {
+  using enum vk::QueueFlagBits;
+  std::vector<std::pair<int, uint32_t>> ranked;
+  for (uint32_t family = 0; family < families.size(); ++family) {
+    const vk::QueueFlags flags = families[family].queueFlags;
+    const bool has_spare = families[family].queueCount > (family == adapter.queue_family ? 1 : 0);
+    if (has_spare && (flags & (eTransfer | eCompute)))
+      ranked.emplace_back(std::popcount(static_cast<uint32_t>(flags & ~(eTransfer | eSparseBinding))),
+                          family);
+  }
+  adapter.capabilities.features.copy_queue = !ranked.empty();
+  if (!ranked.empty()) adapter.copy_family = std::ranges::min(ranked).second;
+}
+
 void read_float_modes(const vk::PhysicalDeviceVulkan12Properties& v12, Capabilities& out) {
   // Where widths cannot be set apart, asking for a mode at one width only is invalid.
   const bool subnormals_apart = v12.denormBehaviorIndependence == vk::ShaderFloatControlsIndependence::eAll;
@@ -193,6 +209,7 @@ Adapter probe(vk::PhysicalDevice handle) {
   adapter.queue_family = family - families.begin();
   adapter.capabilities.has_timestamps = family->timestampValidBits > 0;
   adapter.capabilities.features = offered_features(chain);
+  find_copy_queue(families, adapter);
   if (adapter.capabilities.features.cooperative_matrix) {
     adapter.capabilities.matrix_units = probe_matrix_units(adapter, chain.has_bfloat16_matrices());
   }
@@ -232,12 +249,18 @@ vk::UniqueDevice create_logical_device(const Adapter& adapter, const Features& f
   if (features.kernel_statistics) extensions.push_back(kStatistics);
   if (with_bfloat16) extensions.push_back(kBfloat16);
   if (adapter.offers(kPortabilitySubset)) extensions.push_back(kPortabilitySubset);
-  const float priority = 1;
-  const vk::DeviceQueueCreateInfo queue{
-      .queueFamilyIndex = adapter.queue_family, .queueCount = 1, .pQueuePriorities = &priority};
+  constexpr std::array kPriorities{1.0F, 1.0F};
+  std::vector<vk::DeviceQueueCreateInfo> queues{
+      {.queueFamilyIndex = adapter.queue_family, .queueCount = 1, .pQueuePriorities = kPriorities.data()}};
+  if (features.copy_queue && adapter.copy_family == adapter.queue_family) {
+    queues[0].queueCount = 2;
+  } else if (features.copy_queue) {
+    queues.push_back(
+        {.queueFamilyIndex = adapter.copy_family, .queueCount = 1, .pQueuePriorities = kPriorities.data()});
+  }
   return adapter.handle.createDeviceUnique({.pNext = &chain.core,
-                                            .queueCreateInfoCount = 1,
-                                            .pQueueCreateInfos = &queue,
+                                            .queueCreateInfoCount = static_cast<uint32_t>(queues.size()),
+                                            .pQueueCreateInfos = queues.data(),
                                             .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
                                             .ppEnabledExtensionNames = extensions.data()});
 }

@@ -22,6 +22,7 @@ struct Features {
   bool packed_dot = false;  // adds the products of two pairs of float16 to a float32
   bool unified_memory = false;
   bool external_memory = false;  // processes can share a buffer, by a file descriptor
+  bool copy_queue = false;       // a second queue, whose copies run beside the kernels
   bool atomic64 = false;
   bool kernel_statistics = false;
 };

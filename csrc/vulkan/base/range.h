@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 
 namespace torch_vk::vulkan {
 
@@ -18,5 +20,11 @@ struct Access {
     return (writes || other.writes) && begin / 4 < (other.end + 3) / 4 && other.begin / 4 < (end + 3) / 4;
   }
 };
+
+inline bool any_conflict(std::span<const Access> some, std::span<const Access> others) {
+  return std::ranges::any_of(some, [&](const Access& it) {
+    return std::ranges::any_of(others, [&](const Access& other) { return it.conflicts_with(other); });
+  });
+}
 
 }  // namespace torch_vk::vulkan

@@ -54,7 +54,7 @@ std::optional<std::filesystem::path> path_setting(const char* variable) {
 }
 
 Features without_disabled(Features features) {
-  constexpr std::array<std::pair<std::string_view, bool Features::*>, 10> kNames{{
+  constexpr std::array<std::pair<std::string_view, bool Features::*>, 11> kNames{{
       {"float64", &Features::float64},
       {"int64", &Features::int64},
       {"float16", &Features::float16},
@@ -65,6 +65,7 @@ Features without_disabled(Features features) {
       {"packed_dot", &Features::packed_dot},
       {"unified_memory", &Features::unified_memory},
       {"external_memory", &Features::external_memory},
+      {"copy_queue", &Features::copy_queue},
   }};
   std::vector<std::string_view> choices(kNames.size() + 1, "all");
   std::ranges::transform(kNames, choices.begin(), [](const auto& entry) { return entry.first; });

@@ -1,5 +1,5 @@
 // The bookkeeping of the caching allocator: best fit within a few large segments.
-// A freed block can be handed out again at once, because one queue runs all work in order.
+// A freed block can be handed out again at once, because commands that conflict run in order.
 #pragma once
 
 #include <cstdint>

@@ -171,6 +171,15 @@ Location Memory::locate(uint64_t address, uint64_t size) {
   throw std::invalid_argument("vk: a tensor's data is not in this device's memory");
 }
 
+MemoryMap Memory::map() {
+  const std::scoped_lock lock(mutex_);
+  MemoryMap result;
+  for (const auto& [address, buffer] : segments_) result.segments.emplace(address, buffer.size());
+  for (const auto& [address, block] : in_use_)
+    result.blocks[address] = {round_up(block.asked, kBlockUnit), block.asked};
+  return result;
+}
+
 MemoryStats Memory::stats() {
   const std::scoped_lock lock(mutex_);
   return stats_;

@@ -31,6 +31,7 @@ class Memory {
   // Throws unless the range lies within one segment.
   Location locate(uint64_t address, uint64_t size);
 
+  MemoryMap map();
   MemoryStats stats();
   void edit_stats(void (*edit)(MemoryStats&));
   void set_budget(uint64_t bytes);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 
 namespace torch_vk::vulkan {
 
@@ -24,6 +25,16 @@ struct Gauge {
     removed += static_cast<int64_t>(amount);
     current -= static_cast<int64_t>(amount);
   }
+};
+
+// Sizes, by their addresses.
+struct MemoryMap {
+  struct Block {
+    uint64_t size, asked;
+  };
+
+  std::map<uint64_t, uint64_t> segments;
+  std::map<uint64_t, Block> blocks;  // in use
 };
 
 struct MemoryStats {

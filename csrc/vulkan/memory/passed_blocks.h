@@ -14,6 +14,7 @@ class PassedBlocks {
   void add_shared(const Buffer& buffer) { add(buffer.address(), buffer.size(), buffer.handle()); }
   void add_copied(uint64_t address, uint64_t size) { add(address, size, nullptr); }
   void forget(uint64_t address);
+  bool is_shared(const Access& access) { return any_ && !shared_among({&access, 1}).empty(); }
 
   // Runs what queues a command. A write to a copied block throws, as the other process would never see it.
   // Work on a shared one has finished on return, as on the CPU: the program may signal the other at once.

@@ -16,10 +16,7 @@ class Hazards {
  public:
   // Notes a command's accesses, and says which barrier must come before it.
   Barrier admit(std::span<const Access> accesses, bool is_copy) {
-    const bool conflicts =
-        unordered_.size() >= kMostTracked || std::ranges::any_of(accesses, [&](const Access& next) {
-          return std::ranges::any_of(unordered_, [&](auto& it) { return it.conflicts_with(next); });
-        });
+    const bool conflicts = unordered_.size() >= kMostTracked || any_conflict(accesses, unordered_);
     Barrier barrier = Barrier::kNone;
     if (is_copy ? conflicts || forgot_kernels_ : conflicts && has_copy_) {
       barrier = Barrier::kFull;

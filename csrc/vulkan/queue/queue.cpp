@@ -3,7 +3,6 @@
 #include <cstring>
 #include <utility>
 
-#include "vulkan/base/counters.h"
 #include "vulkan/queue/pieces.h"
 
 namespace torch_vk::vulkan {
@@ -16,6 +15,7 @@ constexpr size_t kMostBatchesInFlight = 64;
 constexpr int kOverdraft = 4;
 constexpr uint64_t kMostLaunchesInFlight = FaultJournal::kMostLaunches / kOverdraft;
 constexpr size_t kMostClearingsInBatch = 1 << 16;
+constexpr double kCostOfByte = 8;  // in a copy
 constexpr uint64_t kSpillBytes = 256 << 10;
 
 using Event = FaultJournal::Event;
@@ -88,6 +88,7 @@ void Queue::set_apart_if(bool timed) {
 
 void Queue::record_piece(const Dispatch& dispatch, uint64_t first, uint64_t groups, double cost) {
   if (journal_.open_launches() == FaultJournal::kMostLaunches) drain();
+  follow_copies(dispatch.accesses);
   const bool timed = fills_a_batch(cost) && context_.capabilities.has_timestamps;
   set_apart_if(timed || current_tracer() != nullptr);
   const size_t pushed = pushed_words(dispatch.arguments.size(), context_.capabilities.max_push_bytes);
@@ -135,25 +136,59 @@ void Queue::keep_pace(const Dispatch& dispatch, double cost_left) {
   if (abandoned) Timeline::interrupts.load()->deliver();
 }
 
+uint64_t Queue::copy_piece() const { return round_up(static_cast<uint64_t>(budget() / kCostOfByte), 256); }
+
 uint64_t Queue::copy(Location to, Location from, uint64_t size, Author author) {
-  const uint64_t piece = round_up(static_cast<uint64_t>(budget()) / 8, 256);
+  const uint64_t piece = copy_piece();
   uint64_t number = 0;
   for (uint64_t done = 0; done < size; done += piece) {
     const vk::BufferCopy region{from.offset + done, to.offset + done, std::min(piece, size - done)};
-    const std::array accesses{Access{to.address() + done, to.address() + done + region.size, true},
-                              Access{from.address() + done, from.address() + done + region.size, false}};
+    const std::array accesses =
+        accesses_of({to.buffer, region.dstOffset}, {from.buffer, region.srcOffset}, region.size);
     timeline_.await(pace_, Interruptible::kNo);
     guarded([&] {
+      follow_copies(accesses);
       set_apart_if(current_tracer() != nullptr);
       Batch& batch = begin_command(hazards_.admit(accesses, /*is_copy=*/true));
       unfinished_ = nullptr;
       journal_.add(batch.page, Event::kCopy, author, accesses, done + region.size == size);
       number = batch.number;
       batch.commands.copyBuffer(from.buffer->handle(), to.buffer->handle(), region);
-      end_command(8 * static_cast<double>(region.size));
+      end_command(kCostOfByte * static_cast<double>(region.size));
     });
   }
   return number;
+}
+
+Mark Queue::copy_beside(Location to, Location from, uint64_t size, Author author) {
+  // The profiler's clock is this queue's.
+  if (!context_.capabilities.features.copy_queue || current_tracer() != nullptr) {
+    copy(to, from, size, author);
+    return {flush(), 0};
+  }
+  return guarded([&] {
+    CopyQueue& copies = copies_ ? *copies_ : copies_.emplace(context_);
+    const std::array accesses = accesses_of(to, from, size);
+    const uint64_t batch = last_batch_in_conflict(accesses);
+    if (batch > submitted_) submit();
+    for (uint64_t done = 0; done < size; done += copy_piece()) {
+      copies.submit({to.buffer, to.offset + done}, {from.buffer, from.offset + done},
+                    std::min(copy_piece(), size - done), timeline_, batch);
+    }
+    journal_.add_host_write(latest_page(), accesses[0]);
+    return Mark{0, copies.submitted()};
+  });
+}
+
+void Queue::follow_copy(uint64_t copy) {
+  if (copy <= followed_copy_) return;
+  // What has been recorded need not wait.
+  if (recording_ && recording_->command_count > 0) submit();
+  open_batch().awaited_copy = followed_copy_ = copy;
+}
+
+void Queue::follow_copies(std::span<const Access> accesses) {
+  if (copies_ && copies_->submitted() > followed_copy_) follow_copy(copies_->last_conflict(accesses));
 }
 
 void Queue::change_owner(std::span<const vk::Buffer> buffers, Owner owner) {
@@ -185,6 +220,24 @@ bool Queue::is_done(uint64_t batch) {
   return timeline_.finished() >= batch;
 }
 
+Mark Queue::latest() {
+  const std::scoped_lock lock(mutex_);  // even on a lost device, as destructors come here
+  return {recording_ ? recording_->number : submitted_, copies_ ? copies_->submitted() : 0};
+}
+
+bool Queue::has_reached(const Mark& mark) {
+  return guarded([&] {
+    if (mark.batch > submitted_) submit();
+    return timeline_.finished() >= mark.batch && (!copies_ || copies_->timeline().finished() >= mark.copy);
+  });
+}
+
+void Queue::wait(const Mark& mark, Interruptible interruptible) {
+  wait(mark.batch, interruptible);
+  if (mark.copy > 0 && !copies_.value().timeline().await(mark.copy, interruptible))
+    Timeline::interrupts.load()->deliver();
+}
+
 bool Queue::has_long_work() {
   return guarded([&] {
     retire_finished();
@@ -203,21 +256,26 @@ void Queue::wait(uint64_t batch, Interruptible interruptible) {
 }
 
 void Queue::while_idle(const std::function<void()>& action) {
-  wait(flush(), Interruptible::kNo);
+  wait(latest(), Interruptible::kNo);
   guarded([&] {
     drain();  // whatever other threads have recorded meanwhile
     action();
   });
 }
 
-bool Queue::blocks_host(const Access& access) {
-  const auto conflicts = [&](const std::unique_ptr<Batch>& batch) {
-    return batch &&
-           std::ranges::any_of(batch->page.accesses, [&](auto& it) { return it.conflicts_with(access); });
+uint64_t Queue::last_batch_in_conflict(std::span<const Access> accesses) {
+  retire_finished();
+  const auto conflicts = [&](const std::unique_ptr<Batch>& it) {
+    return any_conflict(it->page.accesses, accesses);
   };
+  if (recording_ && conflicts(recording_)) return recording_->number;
+  const auto found = std::find_if(in_flight_.rbegin(), in_flight_.rend(), conflicts);
+  return found == in_flight_.rend() ? 0 : (*found)->number;
+}
+
+Mark Queue::last_conflict(const Access& access) {
   return guarded([&] {
-    retire_finished();
-    return conflicts(recording_) || std::ranges::any_of(in_flight_, conflicts);
+    return Mark{last_batch_in_conflict({&access, 1}), copies_ ? copies_->last_conflict({&access, 1}) : 0};
   });
 }
 
@@ -246,8 +304,10 @@ std::optional<Fault> Queue::take_unheard_fault() {
   return fault;
 }
 
-Timestamp Queue::timestamp() {
+Timestamp Queue::timestamp(uint64_t after_copy) {
   return guarded([&] {
+    follow_copy(after_copy);
+    ++commands_;
     const Batch& batch = open_batch();
     return queries_.write(batch.commands, batch.number);
   });
@@ -261,6 +321,7 @@ double Queue::nanoseconds_between(const Timestamp& from, const Timestamp& to) {
 void Queue::drain() {
   submit();
   timeline_.await(submitted_, Interruptible::kNo);
+  if (copies_) copies_->timeline().await(copies_->submitted(), Interruptible::kNo);
   retire_finished();
 }
 
@@ -285,7 +346,7 @@ Queue::Batch& Queue::open_batch() {
   Batch& batch = *spare_.back();
   device_.resetCommandPool(*batch.pool);
   batch.commands.begin({.flags = vk::CommandBufferUsageFlagBits::eOneTimeSubmit});
-  batch.spilled_bytes = batch.command_count = 0;
+  batch.spilled_bytes = batch.awaited_copy = batch.command_count = 0;
   batch.cost = 0;
   batch.number = submitted_ + 1;
   bound_ = nullptr;
@@ -311,6 +372,7 @@ void Queue::end_command(double cost, const std::string& kernel) {
     }
   }
   const Batching& batching = context_.capabilities.batching;
+  ++commands_;
   recording_->cost += cost;
   if (++recording_->command_count >= batch_length_) {
     batch_length_ = std::min(2 * batch_length_, batching.longest);
@@ -333,24 +395,18 @@ uint64_t Queue::spill(std::span<const uint32_t> arguments) {
 
 void Queue::submit() {
   if (!recording_) return;
-  const vk::TimelineSemaphoreSubmitInfo values{.signalSemaphoreValueCount = 1,
-                                               .pSignalSemaphoreValues = &recording_->number};
   try {
     // Later kernels wait for this batch, unless the next is another piece of its last.
     record_barrier(recording_->commands, kCommands, unfinished_ ? Stage::eTransfer : kCommands);
     timeline_.record_receipt(recording_->commands, recording_->number);
     record_barrier(recording_->commands, kCommands, Stage::eHost);
     recording_->commands.end();
-    queue_.submit(vk::SubmitInfo{.pNext = &values,
-                                 .commandBufferCount = 1,
-                                 .pCommandBuffers = &recording_->commands,
-                                 .signalSemaphoreCount = 1,
-                                 .pSignalSemaphores = &timeline_.semaphore()});
   } catch (const vk::SystemError& error) {
     // Operators that have already returned will never run, so no later read could be trusted.
     timeline_.report_loss(error.what());
   }
-  ++counters.submissions;
+  timeline_.submit(queue_, recording_->commands, recording_->number, copies_ ? &copies_->timeline() : nullptr,
+                   recording_->awaited_copy, vk::PipelineStageFlagBits::eAllCommands);
   if (!unfinished_) hazards_.clear();
   submitted_ = recording_->number;
   in_flight_.push_back(std::move(recording_));

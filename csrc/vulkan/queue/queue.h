@@ -1,5 +1,7 @@
-// A device's one in-order queue. Commands are recorded into batches, which are numbered by the
+// A device's in-order queue. Commands are recorded into batches, which are numbered by the
 // timeline value that they signal. Nothing here waits unless asked to, or far ahead of the device.
+// Copies may also run on a second queue. A command on either waits for those on the other that conflict with
+// it.
 #pragma once
 
 #include <atomic>
@@ -11,9 +13,11 @@
 
 #include "vulkan/adapter/context.h"
 #include "vulkan/base/errors.h"
+#include "vulkan/queue/copy_queue.h"
 #include "vulkan/queue/dispatch.h"
 #include "vulkan/queue/fault_journal.h"
 #include "vulkan/queue/hazards.h"
+#include "vulkan/queue/mark.h"
 #include "vulkan/queue/query_pool.h"
 #include "vulkan/queue/timeline.h"
 
@@ -36,6 +40,9 @@ class Queue {
   // Returns the number of the batch that holds the copy.
   uint64_t copy(Location to, Location from, uint64_t size, Author author = kNoAuthor);
 
+  // On the second queue, if there is one.
+  Mark copy_beside(Location to, Location from, uint64_t size, Author author);
+
   // Vulkan shows a shared buffer's contents only to the process that has taken it.
   enum class Owner : uint8_t { kThisProcess, kOthers };
   void change_owner(std::span<const vk::Buffer> buffers, Owner owner);
@@ -43,14 +50,23 @@ class Queue {
   // Submits what is recorded. Returns the number of the last batch.
   uint64_t flush();
 
+  // Of all work so far. These two submit nothing.
+  Mark latest();
+  // Of the unfinished work that conflicts with the host making this access now.
+  Mark last_conflict(const Access& access);
+
   bool is_done(uint64_t batch);
+  bool has_reached(const Mark& mark);
+  void wait(const Mark& mark, Interruptible interruptible = Interruptible::kYes);
   bool has_long_work();
   void wait(uint64_t batch, Interruptible interruptible = Interruptible::kYes);
   // Not interruptible, as an operator may be half queued.
   void while_idle(const std::function<void()>& action);
 
-  // Whether unfinished work conflicts with the host making this access now.
-  bool blocks_host(const Access& access);
+  bool blocks_host(const Access& access) {
+    const Mark mark = last_conflict(access);
+    return mark.batch > 0 || mark.copy > 0;
+  }
 
   // What the range has held so far no longer counts.
   void note_allocation(const Access& block);
@@ -60,11 +76,12 @@ class Queue {
   std::optional<Fault> take_fault(Author reader, const Access& range);
   std::optional<Fault> take_unheard_fault();
 
-  Timestamp timestamp();
+  Timestamp timestamp(uint64_t after_copy = 0);
   double nanoseconds_between(const Timestamp& from, const Timestamp& to);
 
   void refuse_if_lost() const { timeline_.refuse_if_lost(); }
   uint64_t launch_count() const { return launches_; }
+  uint64_t command_count() const { return commands_; }
 
  private:
   struct TimedPiece {
@@ -83,6 +100,7 @@ class Queue {
     uint32_t command_count = 0;
     double cost = 0;
     uint64_t number = 0;
+    uint64_t awaited_copy = 0;
   };
 
   // Runs `action` under the lock, unless the device has been lost.
@@ -95,6 +113,11 @@ class Queue {
   void set_apart_if(bool timed);
   void record_piece(const Dispatch& dispatch, uint64_t first, uint64_t groups, double cost);
   void keep_pace(const Dispatch& dispatch, double cost_left);
+  uint64_t copy_piece() const;
+  uint64_t last_batch_in_conflict(std::span<const Access> accesses);
+  // What is recorded from now on starts after that copy.
+  void follow_copy(uint64_t copy);
+  void follow_copies(std::span<const Access> accesses);
   void drain();
   FaultJournal::Page* latest_page();
   Batch& open_batch();
@@ -115,6 +138,8 @@ class Queue {
   std::unique_ptr<Batch> recording_;
   std::deque<std::unique_ptr<Batch>> in_flight_;
   std::vector<std::unique_ptr<Batch>> spare_;
+  std::optional<CopyQueue> copies_;  // from its first use
+  uint64_t followed_copy_ = 0;
   Hazards hazards_;
   Timestamp command_began_;  // only while tracing
   const Pipeline* bound_ = nullptr;
@@ -123,6 +148,7 @@ class Queue {
   uint32_t batch_length_;
 
   std::atomic<uint64_t> launches_ = 0;
+  std::atomic<uint64_t> commands_ = 0;
   std::atomic<uint64_t> pace_ = 0;  // the batch that must finish before more is recorded
 };
 

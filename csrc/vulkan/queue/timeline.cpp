@@ -47,6 +47,26 @@ void Timeline::record_receipt(vk::CommandBuffer commands, uint64_t batch) {
   announced_ = batch;
 }
 
+void Timeline::submit(vk::Queue queue, vk::CommandBuffer commands, uint64_t batch, const Timeline* other,
+                      uint64_t awaited, vk::PipelineStageFlags stages) try {
+  const uint32_t waits = awaited > 0 ? 1 : 0;
+  const vk::TimelineSemaphoreSubmitInfo values{.waitSemaphoreValueCount = waits,
+                                               .pWaitSemaphoreValues = &awaited,
+                                               .signalSemaphoreValueCount = 1,
+                                               .pSignalSemaphoreValues = &batch};
+  queue.submit(vk::SubmitInfo{.pNext = &values,
+                              .waitSemaphoreCount = waits,
+                              .pWaitSemaphores = waits > 0 ? &*other->semaphore_ : nullptr,
+                              .pWaitDstStageMask = &stages,
+                              .commandBufferCount = 1,
+                              .pCommandBuffers = &commands,
+                              .signalSemaphoreCount = 1,
+                              .pSignalSemaphores = &*semaphore_});
+  ++counters.submissions;
+} catch (const vk::SystemError& error) {
+  report_loss(error.what());
+}
+
 uint64_t Timeline::finished() try {
   const uint64_t batch = device_.getSemaphoreCounterValue(*semaphore_);
   if (batch > announced_) report_loss("the driver claims work that it was never given");

@@ -15,11 +15,12 @@ class Timeline {
 
   static inline std::atomic<const Interrupts*> interrupts = nullptr;
 
-  const vk::Semaphore& semaphore() const { return *semaphore_; }
-
   // i915 can cancel work and still signal the semaphore, so each batch ends by writing its number into a
   // place of its own. Must come before its submission.
   void record_receipt(vk::CommandBuffer commands, uint64_t batch);
+  // Unless `awaited` is 0, these stages wait until the other timeline has reached it.
+  void submit(vk::Queue queue, vk::CommandBuffer commands, uint64_t batch, const Timeline* other,
+              uint64_t awaited, vk::PipelineStageFlags stages);
 
   uint64_t finished();
   // False if Ctrl-C came first. It then stays pending.

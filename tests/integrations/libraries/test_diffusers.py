@@ -2,7 +2,7 @@ import pytest
 import tiny
 import torch
 from diffusers import DDIMPipeline, DDIMScheduler, UNet2DModel
-from support import assert_same
+from support import assert_same, run_python, sample
 from tiny import DEVICE
 
 
@@ -42,3 +42,28 @@ def test_an_offloaded_pipeline_runs_on_the_device(saved, method):
     pipeline.unet.conv_in.register_forward_hook(lambda layer, inputs, output: seen.add(output.device.type))
     assert_same(image(pipeline), image(DDIMPipeline.from_pretrained(saved)))
     assert seen == {"vk"}
+
+
+@pytest.mark.parametrize("options", [{}, {"record_stream": True}, {"low_cpu_mem_usage": True}], ids=str)
+@torch.no_grad()
+def test_group_offloading_with_a_stream(saved, options):
+    unet, x = DDIMPipeline.from_pretrained(saved).unet, sample(1, 3, 4, 4)
+    expected = unet(x, 1).sample
+    unet.enable_group_offload(DEVICE, offload_type="leaf_level", use_stream=True, **options)
+    for _ in range(2):
+        assert_same(unet(x.to(DEVICE), 1).sample, expected)
+
+
+def test_a_stream_adds_no_waits_on_a_gpu_with_its_own_memory(saved):
+    script = f"""
+from diffusers import DDIMPipeline
+for streams in (True, False):
+    unet = DDIMPipeline.from_pretrained({str(saved)!r}).unet.requires_grad_(False)
+    unet.enable_group_offload("vk", offload_type="leaf_level", use_stream=streams)
+    for _ in range(2):
+        before = torch.vk.stats()["waits"]
+        unet(torch.ones(1, 3, 4, 4, device="vk"), 1).sample.cpu()
+    print(torch.vk.stats()["waits"] - before)
+"""
+    with_stream, without = map(int, run_python(script, TORCH_VK_DISABLE="unified_memory").stdout.split())
+    assert with_stream <= without

@@ -2,7 +2,7 @@ import copy
 
 import pytest
 import torch
-from support import assert_same, check, sample
+from support import assert_same, check, launches_of, sample
 from tiny import DEVICE
 from torchvision.models.detection import fasterrcnn_mobilenet_v3_large_320_fpn
 from torchvision.ops import deform_conv2d, nms, roi_align, roi_pool
@@ -72,3 +72,10 @@ def test_faster_rcnn_trains_a_step():
 
     model.rpn.fg_bg_sampler.batch_size_per_image = 10**4  # all anchors, whatever the device draws
     assert_same(step(DEVICE), step("cpu"), rtol=1e-6, atol=1e-8)
+
+
+def test_nms_of_a_crowd_takes_few_launches():
+    left = torch.arange(3000.0) * 2
+    boxes, scores = torch.stack([left, left * 0, left + 10, left * 0 + 10], 1), -left
+    check(nms, boxes, scores, 0.5)
+    assert launches_of(nms, boxes, scores, 0.5) <= 20

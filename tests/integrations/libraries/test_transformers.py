@@ -87,3 +87,37 @@ def test_trainer_in_mixed_precision(option, dtype, tmp_path):
 def test_trainer_keeps_to_the_cpu_when_told(tmp_path):
     trainer(model := language_model(), tmp_path, use_cpu=True).train()
     assert model.device.type == "cpu"
+
+
+@pytest.mark.parametrize("tokens", [1, 40])
+@torch.no_grad()
+def test_a_mixture_of_experts_makes_no_wait_and_replays(tokens):
+    from transformers import Qwen3MoeConfig, Qwen3MoeModel
+
+    torch.manual_seed(0)
+    sizes = {
+        "hidden_size": 32,
+        "moe_intermediate_size": 16,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 1,
+    }
+    config = Qwen3MoeConfig(
+        **sizes,
+        vocab_size=32,
+        num_hidden_layers=2,
+        num_experts=8,
+        num_experts_per_tok=2,
+        initializer_range=0.3,
+    )
+    model = Qwen3MoeModel(config).eval()
+    model.set_experts_implementation("grouped_mm")
+    first, second = (torch.randn(1, tokens, 32) for _ in range(2))
+    mask = torch.ones(1, 1, tokens, tokens, dtype=torch.bool).tril()
+    expected = model(inputs_embeds=second, attention_mask=mask, use_cache=False).last_hidden_state
+    model, x, mask = model.to(DEVICE), first.to(DEVICE), mask.to(DEVICE)
+    graph = torch.vk.Graph()
+    with torch.vk.graph(graph):  # which refuses any read
+        out = model(inputs_embeds=x, attention_mask=mask, use_cache=False).last_hidden_state
+    x.copy_(second)
+    graph.replay()
+    assert_same(out, expected, rtol=1e-4, atol=1e-4)

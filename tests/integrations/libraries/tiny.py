@@ -65,3 +65,13 @@ def assert_changed(model, before):
     after = weights(model)
     assert all(weight.isfinite().all() for weight in after)
     assert not all(map(torch.equal, after, before))
+
+
+@torch.no_grad()
+def extra_memory(layer, x):
+    """What a second call holds at most, beyond what is held already."""
+    layer(x)
+    torch.vk.reset_peak_memory_stats()
+    held = torch.vk.memory_allocated()
+    layer(x)
+    return torch.vk.max_memory_allocated() - held

@@ -37,7 +37,7 @@ WORKING = {
         recommended_max_memory get_core_count get_name is_built is_mpp_available is_macos13_or_newer
         GradScaler amp_definitely_not_available range_pop start stop profile is_metal_capture_enabled
         is_capturing_metal is_enabled tuning_is_enabled record_untuned_is_enabled wildcard_fallback_is_enabled
-        is_localization_supported"""
+        is_localization_supported cudart memory_snapshot"""
     ),
     **listed(
         """device set_device device_memory_used get_device_name get_device_properties max_memory_allocated
@@ -70,11 +70,11 @@ REFUSED = words(
     register_graph_capture_start_hook register_graph_capture_end_hook register_graph_instantiate_hook
     register_graph_replay_start_hook register_graph_replay_end_hook register_graph_destroy_hook
     clear_kernel_annotations dump_kernel_py_stacks get_kernel_annotations get_kernel_py_stacks mark_kernels
-    cudart check_error current_blas_handle current_solver_handle ExternalStream get_stream_from_external
+    check_error current_blas_handle current_solver_handle ExternalStream get_stream_from_external
     execute_on_streams GreenContext SMPartition get_num_locality_domains compile_shader load_metallib
     metal_capture utilization memory_usage temperature power_draw clock_rate list_gpu_processes MemPool
     HostMemPool use_mem_pool CUDAPluggableAllocator LocalizedAllocator change_current_allocator
-    memory_snapshot caching_allocator_alloc caching_allocator_delete caching_allocator_enable
+    caching_allocator_alloc caching_allocator_delete caching_allocator_enable
     caching_allocator_disabled host_memory_stats host_memory_stats_as_nested_dict
     reset_accumulated_host_memory_stats reset_peak_host_memory_stats broadcast broadcast_coalesced
     reduce_add reduce_add_coalesced scatter gather all_reduce reduce all_gather reduce_scatter version
