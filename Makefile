@@ -15,6 +15,7 @@ LIBRARIES := build/libraries
 # In the root, Python would import the checkout, which is built for another PyTorch.
 WITH_LIBRARIES := cd tests && $(abspath $(LIBRARIES))/bin/python
 UPSTREAM := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pytorch-tests-2.6
+TRITON := build/triton
 TORCHVULKAN := build/torchvulkan
 CPP_FILES = $(shell find audit csrc tests/cpp tests/layer shaders -name '*.cpp' -o -name '*.h' -o -name '*.glsl')
 
@@ -79,6 +80,7 @@ test-libraries: $(LIBRARIES)/.requirements
 	CMAKE_PREFIX_PATH=$(VENV) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(LIBRARIES)/bin/python -m pip install --quiet \
 	  --no-build-isolation --config-settings build-dir=$(LIBRARIES)/build .
 	$(WITH_LIBRARIES) -m pytest -n $(JOBS) --dist worksteal -m '' integrations integrations/libraries/test_*.py $(ARGS)
+	export $(FLOOR); $(WITH_LIBRARIES) -m pytest -n $(JOBS) --dist worksteal integrations/libraries/test_triton.py $(ARGS)
 	$(WITH_LIBRARIES) -m torch_vk run -m pytest integrations/libraries $(ARGS)
 
 $(UPSTREAM)/test:
@@ -114,8 +116,11 @@ conformance: setup
 audit: setup
 	$(PYTHON) -m audit $(ARGS)
 
-audit-models: setup
-	$(PYTHON) -m audit.models $(ARGS)
+$(TRITON): | $(PYTHON)
+	$(PYTHON) -m pip install --quiet --target $@ triton
+
+audit-models: setup | $(TRITON)
+	PYTHONPATH=$(abspath $(TRITON)) $(PYTHON) -m audit.models $(ARGS)
 
 audit-replay: setup
 	audit/on rdna3 $(PYTHON) -m audit.replay

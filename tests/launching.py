@@ -1,11 +1,13 @@
-"""Starts the programs in integrations/programs."""
+"""Starts the programs in integrations/programs, and those of the manual."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
+ROOT = Path(__file__).parents[1]
 PROGRAMS = Path(__file__).parent / "integrations" / "programs"
 REDIRECTED = ("-m", "torch_vk", "run")
 
@@ -31,3 +33,11 @@ def two_ranks(folder, *program):
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1", *meeting]
     loopback = socket.if_indextoname(1)
     return python(*torchrun, *program, GLOO_SOCKET_IFNAME=loopback, TORCH_DISABLE_SHARE_RDZV_TCP_STORE="1")
+
+
+def snippets_of(page, until=None):
+    """A page's Python as one program, or only what comes before a heading."""
+    text = (ROOT / page).read_text()
+    code = "".join(re.findall(r"```python\n(.*?)```", text[: until and text.index(until)], re.DOTALL))
+    assert code
+    return code

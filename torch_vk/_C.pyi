@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 MOST_DEVICES: int
+kernels: Any  # formulas.cpp and user_kernels.cpp
 
 class Formula:
     result: torch.dtype

@@ -9,7 +9,7 @@ from torch import nn
 
 from audit import ggml
 from audit.ggml import FLOAT16
-from audit.models import quantized
+from audit.models import quantized, triton_kernels
 from audit.models.architectures import Attention, Call
 from audit.models.workloads import Workload
 
@@ -30,5 +30,6 @@ _PAIRS: dict[str, tuple[Callable[[], nn.Module], Callable[[], ggml.Work]]] = {
 }
 
 # One without a target must take no longer than ggml's.
-OURS = [Workload(name, math.inf, 150, build) for name, (build, _) in _PAIRS.items()] + quantized.OURS
+OURS = [Workload(name, math.inf, 150, build) for name, (build, _) in _PAIRS.items()]
+OURS += quantized.OURS + triton_kernels.OURS
 THEIRS = {name: build for name, (_, build) in _PAIRS.items()} | quantized.THEIRS

@@ -153,6 +153,7 @@ std::string Code::finish() const {
       c10::str("#define WORKGROUP_SIZE ", std::to_string(signature.workgroup_size),
                "\n#define ARGUMENT_WORDS ", std::to_string(signature.total_words), "\n#define PUSHED_WORDS ",
                std::to_string(pushed), "\n#include \"kernels/prelude.glsl\"\n");
+  if (coherent) text += "#define COHERENT coherent\n";
   if (const auto word = signature.log_word) {
     text += c10::str("#define LOG_ADDRESS uvec2(", word_argument(*word), ", ", word_argument(*word + 1),
                      ")\n#define LOG_LENGTH ", std::to_string(kLogLength), "u\n");

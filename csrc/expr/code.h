@@ -36,6 +36,7 @@ class Code {
   const Signature signature;
   const vulkan::Capabilities& capabilities;
   uint32_t subgroup_size = 0;  // that the pipeline must ask for, if any
+  bool coherent = false;       // its threads see each other's stores, after a barrier or an atomic
   int barriers = 0;
   std::map<const float*, LocalArray> tables;
 

@@ -185,9 +185,8 @@ std::string Launch::kernel_name() const {
 void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<void()> formula) {
   if (grid.groups == 0) return;
   will_reach(grid.groups * grid.workgroup_size);
-  Graph* const graph = Graph::capturing(location_.index());
   std::optional<size_t> log_word;
-  if (choices().sanitizes && graph == nullptr) {
+  if (choices().sanitizes && Graph::capturing(location_.index()) == nullptr) {
     const uint64_t address = access_log_address(location_);
     log_word = add_words(&address, sizeof(address));
     key_.push_back(kLogTag | (choices().skipped_barrier + 1));
@@ -213,15 +212,20 @@ void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<voi
   arguments.append(table.begin(), table.end());
   const double thread_cost =
       grid.thread_cost > 0 ? grid.thread_cost : kernel.cost * std::max(grid.repeats, 1.0);
-  const vulkan::Dispatch work{kernel.pipeline,
-                              {arguments.data(), arguments.size()},
-                              {accesses_.data(), accesses_.size()},
-                              static_cast<uint64_t>(grid.groups),
-                              thread_cost * grid.workgroup_size,
-                              current_author()};
-  if (graph != nullptr) return graph->add_launch(work, stream_words_);
-  log_word ? launch_sanitized(location_, work, grid.workgroup_size) : device_->launch(work);
-  Trial::note_launch(*device_, *kernel.pipeline);
+  submit({kernel.pipeline,
+          {arguments.data(), arguments.size()},
+          {},
+          static_cast<uint64_t>(grid.groups),
+          thread_cost * grid.workgroup_size},
+         log_word ? grid.workgroup_size : 0);
+}
+
+void Launch::submit(vulkan::Dispatch work, uint32_t sanitized_threads) {
+  work.accesses = {accesses_.data(), accesses_.size()};
+  work.author = current_author();
+  if (Graph* const graph = Graph::capturing(location_.index())) return graph->add_launch(work, stream_words_);
+  sanitized_threads > 0 ? launch_sanitized(location_, work, sanitized_threads) : device_->launch(work);
+  Trial::note_launch(*device_, *work.pipeline);
   static const bool waits = vulkan::flag_setting("TORCH_VK_SYNC", false);
   if (waits) {
     device_->wait(device_->flush(), vulkan::Interruptible::kNo);  // more launches may belong to the operator

@@ -94,6 +94,8 @@ class Launch {
   void dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<void()> formula);
 
  protected:
+  // With the accesses that have been declared. Captured if a graph is.
+  void submit(vulkan::Dispatch work, uint32_t sanitized_threads = 0);
   // Declares an access, and gives its address without passing it to the kernel. 0 for an empty tensor.
   uint64_t access(const Operand& operand, bool writes);
   uint64_t last_address() const { return accesses_.back().begin; }

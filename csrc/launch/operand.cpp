@@ -126,6 +126,13 @@ Pack::Pack(const Pointer& format) : format_(format), name_(code().define_raw("uv
 
 void Pack::assign(const std::string& raw) const { code().line(name_ + " = " + raw + ";"); }
 
+void Pack::assign_words(c10::ArrayRef<Value> words) const {
+  std::string text;
+  for (size_t i = 0; i < 4; ++i)
+    text += (i > 0 ? ", " : "") + (i < words.size() ? convert(words[i], c10::kUInt32).glsl() : "0u");
+  assign("uvec4(" + text + ")");
+}
+
 std::string Pack::raw(Value lane) const {
   return code().call("lane_of", {name_, lane.glsl(), std::to_string(c10::elementSize(format_.dtype()))});
 }

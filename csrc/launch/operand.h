@@ -40,6 +40,7 @@ class Pointer {
   bool defined() const { return dtype_ != ScalarType::Undefined; }
   ScalarType dtype() const { return dtype_; }
 
+  Value base() const { return advanced({}).address_; }  // a Long
   bool is_lazy() const { return conj_ || neg_; }
 
   // At a later element, or some bytes on. Those are unsigned and 32-bit, which makes an access cheaper.
@@ -84,6 +85,7 @@ class Pack {
 
   const std::string& glsl() const { return name_; }
   void assign(const std::string& raw) const;
+  void assign_words(c10::ArrayRef<Value> words) const;  // the rest are zero
 
   std::string raw(Value lane) const;
   Value operator[](Value lane) const;

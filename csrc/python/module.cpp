@@ -76,6 +76,9 @@ PYBIND11_MODULE(_C, m) {
   bind_sharing(m);
   bind_stats(m);
   bind_tuning(m);
+  py::module_ kernels = m.def_submodule("kernels");
+  bind_formulas(kernels);
+  bind_user_kernels(kernels);
 
   using torch::wrap_pybind_function;
   m.attr("MOST_DEVICES") = vulkan::Device::kMost;

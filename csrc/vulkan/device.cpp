@@ -44,6 +44,21 @@ struct Device::Parts {
     launches_at_start = queue.launch_count();
   }
 
+  const Pipeline* pipeline(const std::string& name, const std::string& source,
+                           const std::function<vk::UniquePipeline()>& create) {
+    std::unique_lock finding(pipelines_mutex);
+    auto& [mutex, found] = pipelines[digest(source)];
+    finding.unlock();
+    const std::scoped_lock compiling(mutex);
+    if (!found.handle) {
+      const auto start = std::chrono::steady_clock::now();
+      found.name = name;
+      found.handle = create();
+      counters.compilations.add_since(start);
+    }
+    return &found;
+  }
+
   Context context;
   Queue queue{context};
   Memory memory{context, queue};
@@ -138,18 +153,17 @@ void Device::edit_memory_stats(void (*edit)(MemoryStats&)) { parts_->memory.edit
 void Device::set_memory_budget(uint64_t bytes) { parts_->memory.set_budget(bytes); }
 
 const Pipeline* Device::pipeline(const std::string& name, const std::string& source, uint32_t subgroup_size) {
-  std::unique_lock finding(parts_->pipelines_mutex);
-  auto& [mutex, pipeline] = parts_->pipelines[digest(source)];
-  finding.unlock();
-  const std::scoped_lock compiling(mutex);
-  if (!pipeline.handle) {
-    const auto start = std::chrono::steady_clock::now();
-    pipeline.name = name;
-    pipeline.handle = parts_->context.create_pipeline(
-        compile_glsl(name, assemble_shader(capabilities(), source)), subgroup_size);
-    counters.compilations.add_since(start);
-  }
-  return &pipeline;
+  return parts_->pipeline(name, source, [&] {
+    return parts_->context.create_pipeline(compile_glsl(name, assemble_shader(capabilities(), source)),
+                                           subgroup_size);
+  });
+}
+
+const Pipeline* Device::plain_pipeline(const std::string& name, const std::string& source) {
+  return parts_->pipeline(name, source, [&] {
+    return parts_->context.create_pipeline(compile_glsl(name, source), 0,
+                                           vk::PipelineCreateFlagBits::eDispatchBase);
+  });
 }
 
 uint64_t Device::scratch_bytes(const Pipeline& pipeline) const {

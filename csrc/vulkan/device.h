@@ -58,6 +58,8 @@ class Device {
   // The same source gives the same pipeline, which lives as long as the device. A kernel for the matrix
   // units names the size of its subgroups, in its source too.
   const Pipeline* pipeline(const std::string& name, const std::string& source, uint32_t subgroup_size = 0);
+  // Of a user's whole shader.
+  const Pipeline* plain_pipeline(const std::string& name, const std::string& source);
   uint64_t scratch_bytes(const Pipeline& pipeline) const;
   void launch(const Dispatch& dispatch);
   uint64_t launch_count() const;

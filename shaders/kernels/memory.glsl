@@ -2,9 +2,14 @@
 #include "numeric/types.glsl"
 #include "numeric/wide.glsl"
 
-layout(buffer_reference, buffer_reference_align = 4) buffer Bytes4 { uint data; };
-layout(buffer_reference, buffer_reference_align = 8) buffer Bytes8 { uvec2 data; };
-layout(buffer_reference, buffer_reference_align = 16) buffer Bytes16 { uvec4 data; };
+// The generator defines it for a kernel whose threads read what others have written.
+#ifndef COHERENT
+#define COHERENT
+#endif
+
+layout(buffer_reference, buffer_reference_align = 4) COHERENT buffer Bytes4 { uint data; };
+layout(buffer_reference, buffer_reference_align = 8) COHERENT buffer Bytes8 { uvec2 data; };
+layout(buffer_reference, buffer_reference_align = 16) COHERENT buffer Bytes16 { uvec4 data; };
 
 // Elements are 2^log_size bytes. Offsets may be negative.
 uvec2 i32_advance(uvec2 address, i32 offset, uint log_size) {
@@ -30,7 +35,9 @@ uvec4 load_16(uvec2 address) { return Bytes16(address).data; }
 
 #ifdef ASSUMES_ALIGNED_VECTORS
 
-layout(buffer_reference, buffer_reference_align = 4) buffer Words { uint first, second, third, fourth; };
+layout(buffer_reference, buffer_reference_align = 4) COHERENT buffer Words {
+  uint first, second, third, fourth;
+};
 
 uvec4 load_words_8(uvec2 address) { return uvec4(Words(address).first, Words(address).second, 0u, 0u); }
 uvec4 load_words_16(uvec2 address) {
@@ -41,8 +48,8 @@ uvec4 load_words_16(uvec2 address) {
 #else
 
 // Aligned only to a word. Some GPUs still take these in one access; the others split them.
-layout(buffer_reference, buffer_reference_align = 4) buffer Words2 { uvec2 data; };
-layout(buffer_reference, buffer_reference_align = 4) buffer Words4 { uvec4 data; };
+layout(buffer_reference, buffer_reference_align = 4) COHERENT buffer Words2 { uvec2 data; };
+layout(buffer_reference, buffer_reference_align = 4) COHERENT buffer Words4 { uvec4 data; };
 
 uvec4 load_words_8(uvec2 address) { return uvec4(Words2(address).data, 0u, 0u); }
 uvec4 load_words_16(uvec2 address) { return Words4(address).data; }
@@ -55,8 +62,8 @@ void store_16(uvec2 address, uvec4 raw) { Bytes16(address).data = raw; }
 
 #if NARROW_STORAGE
 
-layout(buffer_reference, buffer_reference_align = 1) buffer Bytes1 { uint8_t data; };
-layout(buffer_reference, buffer_reference_align = 2) buffer Bytes2 { uint16_t data; };
+layout(buffer_reference, buffer_reference_align = 1) COHERENT buffer Bytes1 { uint8_t data; };
+layout(buffer_reference, buffer_reference_align = 2) COHERENT buffer Bytes2 { uint16_t data; };
 
 uvec4 load_1(uvec2 address) { return uvec4(uint(Bytes1(address).data), 0u, 0u, 0u); }
 uvec4 load_2(uvec2 address) { return uvec4(uint(Bytes2(address).data), 0u, 0u, 0u); }

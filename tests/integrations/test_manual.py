@@ -1,12 +1,11 @@
 """The manual's Python snippets run, and its links lead somewhere."""
 
 import re
-from pathlib import Path
 
 import pytest
+from launching import ROOT, snippets_of
 from support import run_python
 
-ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 pytestmark = pytest.mark.once
@@ -26,11 +25,14 @@ def test_links(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
-def run_snippets(name):
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / name).read_text(), re.DOTALL)
-    result = run_python("".join(snippets))
-    assert snippets and result.returncode == 0, result.stderr
+def run_snippets(name, until=None):
+    result = run_python(snippets_of(name, until))
+    assert result.returncode == 0, result.stderr
     return result.stdout.splitlines()
+
+
+def test_a_shader_becomes_an_operator_with_a_gradient():
+    run_snippets("docs/custom-kernels.md", until="## Triton")
 
 
 def test_the_readme_trains_a_model():

@@ -11,7 +11,8 @@ SOURCE = Path(__file__).parents[2] / "csrc"
 BOTTOM_UP = """
     vulkan/base vulkan/adapter vulkan/queue vulkan/shader vulkan/memory vulkan
     expr backend/runtime backend/operators backend/hooks launch tune
-    engines/core engines/rowwise engines/elementwise engines/ordering engines/matmul engines/attention
+    engines/core engines/rowwise engines/elementwise engines/ordering
+    engines/matmul/formats engines/matmul engines/attention
     ops/linalg/common ops/linalg/products ops/linalg/solve ops/linalg/spectral ops compile python
 """.split()
 

@@ -8,7 +8,8 @@ from torch_vk._patches.names import translate
 from torch_vk._patches.patching import Function
 
 _FOLDS_CONSTANTS = "torch._dynamo.variables.torch"  # makes calls on behalf of compiled code
-_KNOW_VK = ("torch", "bitsandbytes")  # by its own name, and would call into CUDA if told that there is one
+# By its own name. These would call into CUDA if told that there is one.
+_KNOW_VK = ("torch", "bitsandbytes", "triton")
 
 
 def calling_module(depth: int) -> str:

@@ -41,7 +41,8 @@ def _refuse(name: str, reason: str, /, *args: Any, **kwargs: Any) -> NoReturn:
 
 
 def _refuse_names(module: Any, names: Iterable[str], reason: str) -> None:
-    redirected = {*vk.__all__, "CUDAGraph"} - {"is_available"}  # a submodule's asks about its own feature
+    # These two mean something else there.
+    redirected = {*vk.__all__, "CUDAGraph"} - {"is_available", "compile_shader"}
     for name in vars(module).keys() & set(names) - redirected:
         original = getattr(module, name)
         refuse = functools.partial(_refuse, f"{module.__name__}.{name}", reason)

@@ -14,7 +14,16 @@ from torch._inductor.graph import GraphLowering
 
 from torch_vk import _C, vk
 from torch_vk._patches.patching import Function, override
-from torch_vk.compile import batches, flex_attention, lists, lowering, products, scans, untraceable
+from torch_vk.compile import (
+    batches,
+    flex_attention,
+    lists,
+    lowering,
+    products,
+    scans,
+    triton_calls,
+    untraceable,
+)
 from torch_vk.compile.decompositions import decompositions as our_decompositions
 from torch_vk.compile.scheduling import Scheduling
 from torch_vk.compile.state import Options, current_options
@@ -102,7 +111,10 @@ def compile_graph(
     tag = f"{torch.compiler.config.cache_key_tag} vk {_version()} {options} {torch.get_default_dtype()}"
     # The backward graph is compiled with the forward one, while `current_options` is set.
     autograd_settings = {"force_non_lazy_backward_lowering": True}
-    if _has_symbolic_floats(module):  # that cache forgets the guard on one that has become a constant
+    if calls_triton := triton_calls.may_be_in(module):
+        settings = settings | {"fx_graph_cache": False, "fx_graph_remote_cache": False}
+    # That cache forgets the guard on a float that has become a constant.
+    if calls_triton or _has_symbolic_floats(module):
         autograd_settings |= {"enable_autograd_cache": False, "enable_remote_autograd_cache": False}
     _rewrite_calls_of_functions(module)
     _join_streams(module)

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from torch_vk._patches.patching import Function, wrap
 from torch_vk._versions import INDUCTOR_WRAPS_EVERY_INDEX
-from torch_vk.compile import keeping, lists, products
+from torch_vk.compile import keeping, lists, products, triton_calls
 from torch_vk.compile.draws import draws
 from torch_vk.compile.formulas import Operand, describe_call, find_formula
 from torch_vk.compile.state import current_options
@@ -175,6 +175,8 @@ def _call_as_it_is(graph: GraphLowering, target: Any, args: Any, kwargs: dict[st
 
 
 def _lower(original: Function, graph: GraphLowering, target: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if current_options.get() is not None and target is triton_calls.TARGET:
+        return triton_calls.lower(**kwargs)
     is_ours = getattr(target, "namespace", None) in ("aten", "prims", "torch_vk")
     if current_options.get() is None or not is_ours:
         return original(graph, target, args, kwargs)

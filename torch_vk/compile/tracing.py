@@ -29,6 +29,10 @@ class _Interface(DeviceInterface):
         return types.SimpleNamespace(multi_processor_count=1)  # only for splitting reductions
 
     @staticmethod
+    def is_triton_capable(device: Any = None) -> bool:
+        return True
+
+    @staticmethod
     def get_compute_capability(device: Any = None) -> int:
         return 0
 

@@ -17,5 +17,6 @@ from torch_vk.integrations import (  # noqa: F401
     torchrl,
     torchvision,
     transformers,
+    triton,
     ultralytics,
 )

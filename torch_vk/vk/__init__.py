@@ -1,5 +1,7 @@
 """`torch.vk`: the names and meanings of `torch.cuda`, for Vulkan devices."""
 
+from collections.abc import Callable
+
 import torch
 
 from torch_vk import _C
@@ -72,6 +74,7 @@ __all__ = [
     "Stream",
     "StreamContext",
     "can_device_access_peer",
+    "compile_shader",
     "cpu_fallbacks",
     "current_device",
     "current_stream",
@@ -133,6 +136,14 @@ _initialized = True  # or checkpointing would not replay the generators, which e
 
 def _lazy_init() -> None:
     """PyTorch also calls this for programs that use only the CPU, so a device starts on its first use."""
+
+
+def compile_shader(source: str) -> Callable[..., None]:
+    """Compiles a Vulkan compute shader in GLSL. Call the result with its push constants in order, a tensor
+    for each buffer reference, and `threads=`."""
+    from torch_vk.kernels.glsl import Shader  # whose call needs torch.compiler
+
+    return Shader(source)
 
 
 def cpu_fallbacks() -> dict[str, int]:

@@ -136,7 +136,7 @@ void Graph::replay() {
           const RandomStream stream = draws->at(offset);
           std::memcpy(&it.arguments[word], &stream, sizeof(stream));
         }
-        device.launch({it.pipeline, it.arguments, it.accesses, it.groups, it.group_cost, author});
+        device.launch({it.pipeline, it.arguments, it.accesses, it.groups, it.group_cost, author, it.plain});
       },
       [&](const Copied& it) { device.copy(it.to, it.from, it.size, author); },
       [](const Uploaded& it) {
@@ -205,6 +205,7 @@ void Graph::add_launch(const vulkan::Dispatch& dispatch, c10::ArrayRef<size_t> s
                   {dispatch.accesses.begin(), dispatch.accesses.end()},
                   dispatch.groups,
                   dispatch.group_cost,
+                  dispatch.plain,
                   {}};
   for (const size_t word : streams) {
     RandomStream stream{};

@@ -66,6 +66,7 @@ class Graph {
     std::vector<vulkan::Access> accesses;
     uint64_t groups;
     double group_cost;
+    std::optional<std::array<uint32_t, 2>> plain;
     std::vector<Patch> patches;
   };
 

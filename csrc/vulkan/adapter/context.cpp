@@ -55,10 +55,12 @@ Context::Context(const Adapter& adapter, const Features& features)
   layout = device->createPipelineLayoutUnique({.pushConstantRangeCount = 1, .pPushConstantRanges = &range});
 }
 
-vk::UniquePipeline Context::create_pipeline(std::vector<uint32_t> spirv, uint32_t subgroup_size) const {
+vk::UniquePipeline Context::create_pipeline(std::vector<uint32_t> spirv, uint32_t subgroup_size,
+                                            vk::PipelineCreateFlags flags) const {
   add_float_modes(spirv, capabilities);
   const auto shader = device->createShaderModuleUnique({.codeSize = spirv.size() * 4, .pCode = spirv.data()});
   vk::ComputePipelineCreateInfo info{
+      .flags = flags,
       .stage = {.stage = vk::ShaderStageFlagBits::eCompute, .module = *shader, .pName = "main"},
       .layout = *layout};
   vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo lanes;
@@ -67,7 +69,8 @@ vk::UniquePipeline Context::create_pipeline(std::vector<uint32_t> spirv, uint32_
     info.stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
     if (capabilities.matrix_units.pinned) info.stage.pNext = &lanes;
   }
-  if (capabilities.features.kernel_statistics) info.flags = vk::PipelineCreateFlagBits::eCaptureStatisticsKHR;
+  if (capabilities.features.kernel_statistics)
+    info.flags |= vk::PipelineCreateFlagBits::eCaptureStatisticsKHR;
   const SavedPipeline saved(*this, spirv);
   vk::UniquePipeline pipeline = std::move(device->createComputePipelineUnique(saved.handle(), info).value);
   saved.save();

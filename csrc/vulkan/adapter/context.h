@@ -18,7 +18,8 @@ class Context {
   vk::UniquePipelineLayout layout;  // push constants alone, shared by all kernels
 
   // With a size, its subgroups are full and have that size.
-  vk::UniquePipeline create_pipeline(std::vector<uint32_t> spirv, uint32_t subgroup_size = 0) const;
+  vk::UniquePipeline create_pipeline(std::vector<uint32_t> spirv, uint32_t subgroup_size = 0,
+                                     vk::PipelineCreateFlags flags = {}) const;
   // What it keeps in memory for lack of registers. 0 if the driver does not tell.
   uint64_t scratch_bytes(vk::Pipeline pipeline) const;
 };

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -29,6 +31,8 @@ struct Dispatch {
   uint64_t groups;
   double group_cost;  // in simple operations
   Author author = kNoAuthor;
+  // A user's shader has no header, and counts of workgroups along two more axes.
+  std::optional<std::array<uint32_t, 2>> plain = {};
 };
 
 }  // namespace torch_vk::vulkan

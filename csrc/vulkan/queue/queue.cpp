@@ -91,10 +91,11 @@ void Queue::record_piece(const Dispatch& dispatch, uint64_t first, uint64_t grou
   follow_copies(dispatch.accesses);
   const bool timed = fills_a_batch(cost) && context_.capabilities.has_timestamps;
   set_apart_if(timed || current_tracer() != nullptr);
-  const size_t pushed = pushed_words(dispatch.arguments.size(), context_.capabilities.max_push_bytes);
+  const size_t words = dispatch.arguments.size();
+  const size_t pushed = dispatch.plain ? words : pushed_words(words, context_.capabilities.max_push_bytes);
   std::array<uint64_t, 32> push{first, journal_.next_report()};
-  size_t header = kHeaderWords / 2;
-  if (pushed < dispatch.arguments.size()) push[header++] = spill(dispatch.arguments);
+  size_t header = dispatch.plain ? 0 : kHeaderWords / 2;
+  if (pushed < words) push[header++] = spill(dispatch.arguments);
   std::memcpy(&push[header], dispatch.arguments.data(), pushed * 4);
   const auto push_bytes = static_cast<uint32_t>(header * 8 + pushed * 4);
 
@@ -109,9 +110,14 @@ void Queue::record_piece(const Dispatch& dispatch, uint64_t first, uint64_t grou
   if (std::exchange(bound_, dispatch.pipeline) != dispatch.pipeline) {
     commands.bindPipeline(vk::PipelineBindPoint::eCompute, *dispatch.pipeline->handle);
   }
-  commands.pushConstants(*context_.layout, vk::ShaderStageFlagBits::eCompute, 0, push_bytes, push.data());
+  if (push_bytes > 0)
+    commands.pushConstants(*context_.layout, vk::ShaderStageFlagBits::eCompute, 0, push_bytes, push.data());
   const Timestamp began = timed ? queries_.write(commands, batch.number) : nullptr;
-  commands.dispatch(groups, 1, 1);
+  if (const auto& others = dispatch.plain) {
+    commands.dispatchBase(first, 0, 0, groups, others->front(), others->back());
+  } else {
+    commands.dispatch(groups, 1, 1);
+  }
   if (timed) {
     batch.timed = {dispatch.pipeline, static_cast<double>(groups) * dispatch.group_cost, began,
                    queries_.write(commands, batch.number)};

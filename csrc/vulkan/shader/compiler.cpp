@@ -39,12 +39,20 @@ std::string compiler_version() {
   return text;
 }
 
+const shaderc::Compiler& compiler() {
+  static const auto* const instance = new shaderc::Compiler();
+  return *instance;
+}
+
+// No optimisation: every driver does its own, and doing it twice costs seconds on emulated code.
+shaderc::CompileOptions options() {
+  shaderc::CompileOptions chosen;
+  chosen.SetTargetEnvironment(shaderc_target_env_vulkan, shaderc_env_version_vulkan_1_2);
+  return chosen;
+}
+
 std::vector<uint32_t> run_shaderc(const std::string& name, const std::string& source) {
-  static const auto* const compiler = new shaderc::Compiler();
-  // No optimisation: every driver does its own, and doing it twice costs seconds on emulated code.
-  shaderc::CompileOptions options;
-  options.SetTargetEnvironment(shaderc_target_env_vulkan, shaderc_env_version_vulkan_1_2);
-  const auto result = compiler->CompileGlslToSpv(source, shaderc_compute_shader, name.c_str(), options);
+  const auto result = compiler().CompileGlslToSpv(source, shaderc_compute_shader, name.c_str(), options());
   if (result.GetCompilationStatus() != shaderc_compilation_status_success) {
     throw std::runtime_error("vk: a kernel did not compile (set TORCH_VK_DUMP to see it): " +
                              result.GetErrorMessage());
@@ -53,6 +61,14 @@ std::vector<uint32_t> run_shaderc(const std::string& name, const std::string& so
 }
 
 }  // namespace
+
+std::string disassemble_glsl(const std::string& name, const std::string& source) {
+  const auto result =
+      compiler().CompileGlslToSpvAssembly(source, shaderc_compute_shader, name.c_str(), options());
+  if (result.GetCompilationStatus() != shaderc_compilation_status_success)
+    throw std::invalid_argument(result.GetErrorMessage());
+  return {result.begin(), result.end()};
+}
 
 std::vector<uint32_t> compile_glsl(const std::string& name, const std::string& source) {
   const std::string stem = name + "-" + digest(source).substr(0, 8);

@@ -65,13 +65,12 @@ Pack Run::load(Value offset, int size) const {
   if (size > alignment)
     last.assign(memory.advanced_by_bytes((start + literal(size - 1)) >> 2 << 2).load_raw({}, 4));
   const Value shift = (start & 3) * 8;
-  std::string text = "uvec4(";
-  for (int i = 0; i < 4; ++i) {
+  Values shifted;
+  for (int i = 0; i < words; ++i) {
     const Value next = i + 1 < words ? loaded.word(literal(i + 1)) : last.word(0);
-    text += i < words ? (loaded.word(literal(i)) >> shift | next << 1 << (31 - shift)).glsl() : "0u";
-    text += i < 3 ? ", " : ")";
+    shifted.push_back(loaded.word(literal(i)) >> shift | next << 1 << (31 - shift));
   }
-  result.assign(text);
+  result.assign_words(shifted);
   return result;
 }
 

@@ -1,0 +1,1 @@
+"""Triton's kernels, lowered over Value. docs/architecture.md has the design."""
