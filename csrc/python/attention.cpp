@@ -5,8 +5,8 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "compile/function.h"
-#include "ops/nn/attention_call.h"
-#include "ops/nn/sparse_attention.h"
+#include "ops/attention/attention_call.h"
+#include "ops/attention/sparse_attention.h"
 #include "python/parts.h"
 
 namespace torch_vk::attention {

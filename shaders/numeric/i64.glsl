@@ -4,7 +4,6 @@
 i64 i64_and(i64 a, i64 b) { return a & b; }
 i64 i64_or(i64 a, i64 b) { return a | b; }
 i64 i64_xor(i64 a, i64 b) { return a ^ b; }
-i64 i64_not(i64 a) { return ~a; }
 bool i64_eq(i64 a, i64 b) { return a == b; }
 
 #if NATIVE_INT64

@@ -1,5 +1,6 @@
 """The order of the folders under csrc/, which docs/architecture.md describes."""
 
+import collections
 import re
 from pathlib import Path
 
@@ -12,8 +13,9 @@ BOTTOM_UP = """
     vulkan/base vulkan/adapter vulkan/queue vulkan/shader vulkan/memory vulkan
     expr backend/runtime backend/operators backend/hooks launch tune
     engines/core engines/rowwise engines/elementwise engines/ordering
-    engines/matmul/formats engines/matmul engines/attention
-    ops/linalg/common ops/linalg/products ops/linalg/solve ops/linalg/spectral ops compile python
+    engines/matmul/formats engines/matmul/operands engines/matmul engines/attention
+    ops/attention ops/linalg/common ops/linalg/products ops/linalg/solve ops/linalg/spectral
+    ops compile python
 """.split()
 
 
@@ -48,3 +50,10 @@ def test_the_vulkan_layer_knows_nothing_of_pytorch():
     headers = {header for folder, header in includes() if folder.startswith("vulkan")}
     assert "vulkan/device.h" in headers
     assert not {header for header in headers if header.startswith(("ATen/", "c10/", "torch/"))}
+
+
+def test_no_folder_is_too_large_to_survey():
+    tops = "csrc shaders torch_vk torch_vk_plugins tests audit scripts".split()
+    files = (it for top in tops for it in (SOURCE.parent / top).rglob("*.*") if it.suffix != ".pyc")
+    counts = collections.Counter(it.parent.relative_to(SOURCE.parent).as_posix() for it in files)
+    assert {it for it in counts if counts[it] > 25} <= {"shaders/numeric", "shaders/numeric/tables"}

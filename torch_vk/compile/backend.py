@@ -14,17 +14,9 @@ from torch._inductor.graph import GraphLowering
 
 from torch_vk import _C, vk
 from torch_vk._patches.patching import Function, override
-from torch_vk.compile import (
-    batches,
-    flex_attention,
-    lists,
-    lowering,
-    products,
-    scans,
-    triton_calls,
-    untraceable,
-)
+from torch_vk.compile import batches, lists, lowering, triton_calls, untraceable
 from torch_vk.compile.decompositions import decompositions as our_decompositions
+from torch_vk.compile.engines import flex_attention, products, scans
 from torch_vk.compile.scheduling import Scheduling
 from torch_vk.compile.state import Options, current_options
 from torch_vk.compile.wrapper import Wrapper
@@ -61,7 +53,7 @@ class _DeviceCode(common.DeviceOpOverrides):
 @functools.cache
 def _version() -> str:
     """Changes with all that a cached module depends on."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
     return f"{hashlib.sha256(sources).hexdigest()}-{Path(_C.__file__).stat().st_mtime_ns}"
 
 

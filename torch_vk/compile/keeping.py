@@ -7,8 +7,8 @@ from torch._inductor import ir
 from torch._inductor.utils import sympy_product
 from torch._inductor.virtualized import V
 
+from torch_vk.compile.engines.products import Product
 from torch_vk.compile.loops import are_equal
-from torch_vk.compile.products import Product
 
 _COSTLY = 500  # in simple operations
 

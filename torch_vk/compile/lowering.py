@@ -16,8 +16,9 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from torch_vk._patches.patching import Function, wrap
 from torch_vk._versions import INDUCTOR_WRAPS_EVERY_INDEX
-from torch_vk.compile import keeping, lists, products, triton_calls
+from torch_vk.compile import keeping, lists, triton_calls
 from torch_vk.compile.draws import draws
+from torch_vk.compile.engines import products
 from torch_vk.compile.formulas import Operand, describe_call, find_formula
 from torch_vk.compile.state import current_options
 

@@ -30,7 +30,7 @@ def is_pytorchs(error: Exception) -> bool:
     if not within or isinstance(error, TorchDynamoException):  # such as a request to start again
         return False
     in_compiler = any("_inductor" in it.parts or it in _OURS for it in within)
-    return not in_compiler and within[-1].parent != Path(__file__).parent
+    return not in_compiler and Path(__file__).parent not in within[-1].parents
 
 
 def _computes(node: Node) -> bool:

@@ -4,8 +4,8 @@
 // each pair a weight, and adds the others' vectors by those weights to its rows' sums.
 #pragma once
 
+#include "engines/matmul/operands/tile_loader.h"
 #include "engines/matmul/product.h"
-#include "engines/matmul/tile_loader.h"
 #include "tune/candidates.h"
 
 namespace torch_vk::attention {

@@ -5,7 +5,7 @@
 
 #include "backend/runtime/generator.h"
 #include "engines/core/user_formula.h"
-#include "engines/matmul/matrices.h"
+#include "engines/matmul/operands/matrices.h"
 
 namespace torch_vk::attention {
 

@@ -2,7 +2,7 @@
 // says where each group ends. Nothing is read back, and the launches do not depend on the groups.
 #pragma once
 
-#include "engines/matmul/matrices.h"
+#include "engines/matmul/operands/matrices.h"
 
 namespace torch_vk {
 

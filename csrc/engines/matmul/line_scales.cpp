@@ -2,8 +2,8 @@
 
 #include "backend/runtime/allocator.h"
 #include "engines/core/cells.h"
+#include "engines/matmul/operands/tile_loader.h"
 #include "engines/matmul/product.h"
-#include "engines/matmul/tile_loader.h"
 #include "tune/heuristics.h"
 
 namespace torch_vk::matmul {

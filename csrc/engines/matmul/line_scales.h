@@ -1,7 +1,7 @@
 // The powers of two that bring each line of a bfloat16 factor into float16's range.
 #pragma once
 
-#include "engines/matmul/view.h"
+#include "engines/matmul/operands/view.h"
 
 namespace torch_vk::matmul {
 

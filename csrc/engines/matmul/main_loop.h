@@ -2,8 +2,8 @@
 // the sums. The next slice is on its way while this one is multiplied.
 #pragma once
 
+#include "engines/matmul/operands/tile_loader.h"
 #include "engines/matmul/product.h"
-#include "engines/matmul/tile_loader.h"
 #include "tune/candidates.h"
 #include "tune/tuner.h"
 

@@ -7,7 +7,7 @@
 //   });
 #pragma once
 
-#include "engines/matmul/matrices.h"
+#include "engines/matmul/operands/matrices.h"
 #include "launch/launch.h"
 
 namespace torch_vk {

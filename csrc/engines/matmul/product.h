@@ -4,7 +4,7 @@
 #include "engines/core/loop_segments.h"
 #include "engines/matmul/fused_epilogue.h"
 #include "engines/matmul/matmul.h"
-#include "engines/matmul/view.h"
+#include "engines/matmul/operands/view.h"
 
 namespace torch_vk::matmul {
 

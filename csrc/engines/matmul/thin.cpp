@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "engines/matmul/kernels.h"
-#include "engines/matmul/pack_loader.h"
+#include "engines/matmul/operands/pack_loader.h"
 #include "tune/candidates.h"
 #include "tune/heuristics.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engines/matmul/kernels.h"
-#include "engines/matmul/pack_loader.h"
+#include "engines/matmul/operands/pack_loader.h"
 
 namespace torch_vk::matmul {
 

@@ -1,7 +1,7 @@
 // The inference paths of nn.MultiheadAttention and nn.TransformerEncoder.
 #include "backend/operators/registration.h"
 #include "expr/functions.h"
-#include "ops/nn/attention.h"
+#include "ops/attention/attention.h"
 #include "ops/nn/softmax.h"
 
 namespace torch_vk::transformer_ops {

@@ -2,9 +2,9 @@
 // torch_vk/integrations/_packed.py.
 #include "backend/operators/registration.h"
 #include "backend/runtime/allocator.h"
-#include "engines/matmul/decoder.h"
 #include "engines/matmul/groups.h"
 #include "engines/matmul/matmul.h"
+#include "engines/matmul/operands/decoder.h"
 #include "tune/heuristics.h"
 
 namespace torch_vk::packed_weights_ops {

@@ -1,13 +1,13 @@
 // FlashAttention's method (Dao and others, 2022): softmax with a running peak, so that no score is stored.
-#include "ops/nn/attention.h"
+#include "ops/attention/attention.h"
 
 #include "backend/runtime/allocator.h"
 #include "engines/attention/forms.h"
 #include "engines/elementwise/map.h"
 #include "engines/matmul/matmul.h"
 #include "engines/rowwise/rows.h"
-#include "ops/nn/attention_call.h"
-#include "ops/nn/attention_softmax.h"
+#include "ops/attention/attention_call.h"
+#include "ops/attention/attention_softmax.h"
 
 namespace torch_vk::attention {
 namespace {

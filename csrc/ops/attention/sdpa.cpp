@@ -4,8 +4,8 @@
 
 #include "backend/operators/registration.h"
 #include "expr/functions.h"
-#include "ops/nn/attention.h"
-#include "ops/nn/attention_call.h"
+#include "ops/attention/attention.h"
+#include "ops/attention/attention_call.h"
 
 namespace torch_vk::sdpa_ops {
 namespace {

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, GraphModule, Node
 
-from torch_vk.compile.functions import NoFormulaError, Tracer
+from torch_vk.compile.engines.functions import NoFormulaError, Tracer
 
 MOST_POSITIONS = 2**28
 

@@ -2,7 +2,7 @@
 // before the loop, because drivers hoist little.
 #pragma once
 
-#include "engines/matmul/view.h"
+#include "engines/matmul/operands/view.h"
 
 namespace torch_vk::matmul {
 

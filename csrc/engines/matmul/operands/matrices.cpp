@@ -1,4 +1,4 @@
-#include "engines/matmul/matrices.h"
+#include "engines/matmul/operands/matrices.h"
 
 #include "backend/runtime/allocator.h"
 #include "engines/matmul/formats/format.h"

@@ -2,7 +2,7 @@
 // has to work out only the share that changes.
 #pragma once
 
-#include "engines/matmul/decoder.h"
+#include "engines/matmul/operands/decoder.h"
 
 namespace torch_vk::matmul {
 

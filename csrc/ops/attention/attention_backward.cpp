@@ -5,8 +5,8 @@
 #include "engines/attention/forms.h"
 #include "engines/elementwise/map.h"
 #include "engines/matmul/matmul.h"
-#include "ops/nn/attention.h"
-#include "ops/nn/attention_softmax.h"
+#include "ops/attention/attention.h"
+#include "ops/attention/attention_softmax.h"
 
 namespace torch_vk::attention {
 namespace {

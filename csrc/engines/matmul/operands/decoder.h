@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engines/matmul/formats/format.h"
-#include "engines/matmul/matrices.h"
+#include "engines/matmul/operands/matrices.h"
 
 namespace torch_vk::matmul {
 

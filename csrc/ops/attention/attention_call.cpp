@@ -1,4 +1,4 @@
-#include "ops/nn/attention_call.h"
+#include "ops/attention/attention_call.h"
 
 namespace torch_vk::attention {
 namespace {

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from torch_vk import _C
 from torch_vk._patches.patching import Function
-from torch_vk.compile import functions
+from torch_vk.compile.engines import functions
 
 _MOST_STATE_BYTES = 56  # each of a team's threads keeps a state in workgroup memory
 

@@ -1,4 +1,4 @@
-#include "engines/matmul/pack_loader.h"
+#include "engines/matmul/operands/pack_loader.h"
 
 #include <ATen/EmptyTensor.h>
 

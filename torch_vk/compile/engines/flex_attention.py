@@ -11,8 +11,8 @@ from torch.fx import Node
 
 from torch_vk import _C
 from torch_vk._patches.patching import Function
-from torch_vk.compile import functions
-from torch_vk.compile.flex_rule import MOST_POSITIONS, captured_tensor, trace_rule
+from torch_vk.compile.engines import functions
+from torch_vk.compile.engines.flex_rule import MOST_POSITIONS, captured_tensor, trace_rule
 from torch_vk.compile.layouts import example_of
 
 Lists = list[Tensor | None]  # the counts and indices of the partial blocks, and of the whole ones

@@ -1,4 +1,4 @@
-#include "ops/nn/attention_softmax.h"
+#include "ops/attention/attention_softmax.h"
 
 #include "backend/runtime/allocator.h"
 #include "engines/rowwise/reduce.h"

@@ -1,11 +1,11 @@
 // Each gradient has a sweep of its own, which computes the weights again. Those of keys and values sweep the
 // transposed problem, so every sum has a fixed order.
-#include "ops/nn/sparse_attention.h"
+#include "ops/attention/sparse_attention.h"
 
 #include "backend/runtime/allocator.h"
 #include "engines/attention/forms.h"
-#include "ops/nn/attention.h"
-#include "ops/nn/attention_softmax.h"
+#include "ops/attention/attention.h"
+#include "ops/attention/attention_softmax.h"
 
 namespace torch_vk::attention {
 namespace {

@@ -2,7 +2,7 @@
 // both use it.
 #pragma once
 
-#include "engines/matmul/pack_loader.h"
+#include "engines/matmul/operands/pack_loader.h"
 
 namespace torch_vk::matmul {
 

@@ -1,4 +1,4 @@
-#include "engines/matmul/tile_loader.h"
+#include "engines/matmul/operands/tile_loader.h"
 
 namespace torch_vk::matmul {
 

@@ -1,4 +1,4 @@
-#include "engines/matmul/view.h"
+#include "engines/matmul/operands/view.h"
 
 namespace torch_vk::matmul {
 

@@ -1,4 +1,4 @@
-#include "engines/matmul/decoder.h"
+#include "engines/matmul/operands/decoder.h"
 
 #include <bit>
 
