@@ -44,12 +44,11 @@ const Kernel& find_kernel(c10::Device device, c10::ArrayRef<uint64_t> key, const
   formula();
   const std::string source = text.finish();
   const size_t hash = KeyHash()(source);
-  if (known != nullptr) {
-    TORCH_INTERNAL_ASSERT(known->source_hash == hash, signature.name,
-                          ": the formula depends on something that is not in its key");
-    return known->kernel;
-  }
+  if (known != nullptr && known->source_hash == hash) return known->kernel;
   const Entry entry{{target.pipeline(name(), source, text.subgroup_size), text.cost()}, hash};
+  TORCH_INTERNAL_ASSERT(
+      known == nullptr, signature.name,
+      ": the formula depends on something that is not in its key. TORCH_VK_DUMP shows both texts.");
   const std::scoped_lock lock(cache.mutex);
   return cache.entries.emplace(bytes, entry).first->second.kernel;
 }

@@ -182,7 +182,7 @@ std::string Launch::kernel_name() const {
   return text;
 }
 
-void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<void()> formula) {
+void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<void()> unkeyed) {
   if (grid.groups == 0) return;
   will_reach(grid.groups * grid.workgroup_size);
   std::optional<size_t> log_word;
@@ -198,7 +198,7 @@ void Launch::dispatch(const Grid& grid, c10::ArrayRef<uint32_t> table, Keyed<voi
   }
   // A table is indexed by variables, so it has to spill from the push constants.
   if (!table.empty()) arguments.resize(std::max<size_t>(arguments.size(), capabilities().max_push_bytes / 4));
-  specialize(formula.identity());
+  const auto formula = specialize(unkeyed);
   specialize(arguments.size() << 32 | words_.size() << 12 | grid.workgroup_size << 1 | (wide_ ? 1 : 0));
 
   const Signature signature{name_,

@@ -75,14 +75,22 @@ class Launch {
 
   // Adds a bool, enum, small integer or function pointer to the key, so the formula may branch on it.
   template <class Choice>
+    requires std::is_scalar_v<Choice>
   Choice specialize(Choice choice) {
-    uint64_t raw = 0;
-    static_assert(sizeof(Choice) <= sizeof(raw) && std::is_scalar_v<Choice>);
-    std::memcpy(&raw, &choice, sizeof(Choice));
-    key_.push_back(raw);
+    add_to_key(choice);
     return choice;
   }
-  void specialize_all(std::initializer_list<int64_t> choices) { key_.append(choices.begin(), choices.end()); }
+  template <class Plan>
+    requires std::is_class_v<Plan>
+  [[nodiscard]] Specialized<Plan> specialize(const Plan& plan) {
+    add_to_key(plan);
+    return Specialized<Plan>(plan);
+  }
+  template <class Signature>
+  [[nodiscard]] c10::function_ref<Signature> specialize(const Keyed<Signature>& formula) {
+    add_to_key(formula.identity_);
+    return formula.function_;
+  }
 
   // An absent tensor gives an undefined handle. What is written may also be read.
   Array reads(const Operand& operand) { return array(operand, false); }
@@ -103,6 +111,13 @@ class Launch {
   int64_t written_count() const { return std::ranges::count_if(accesses_, &vulkan::Access::writes); }
 
  private:
+  template <class Bytes>
+  void add_to_key(const Bytes& it) {
+    std::array<uint64_t, ceil_div(sizeof(Bytes), sizeof(uint64_t))> words{};
+    std::memcpy(words.data(), &it, sizeof(Bytes));
+    key_.append(words.begin(), words.end());
+  }
+
   Array array(const Operand& operand, bool writes);
   size_t add_words(const void* data, size_t bytes);
   std::string kernel_name() const;

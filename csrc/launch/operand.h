@@ -77,6 +77,10 @@ class Pointer {
   bool empty_ = false;
 };
 
+constexpr int kPackBytes = 16;  // the widest access
+
+inline int pack_width(ScalarType dtype) { return kPackBytes / static_cast<int>(c10::elementSize(dtype)); }
+
 // A variable of up to 16 bytes: neighbouring elements, as a Pointer stores them. It starts as zeros.
 class Pack {
  public:

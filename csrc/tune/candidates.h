@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "launch/keyed.h"
+
 namespace torch_vk::tune {
 
 // Threads, or subgroups on matrix units, stand in a grid. Each holds a block of sums, or of matrices.
@@ -12,10 +14,10 @@ struct Tiling {
   std::array<int, 2> block;  // likewise
   int depth;                 // of a slice: in words or larger elements, or on matrix units in bytes
   int buffers = 1;           // a second one saves a barrier in each round
-  bool turned = false;       // on matrix units: a factor that lies across k is turned on its way in
-  bool wide = false;         // there too: subgroups have the device's larger size
-  bool prefetches =
-      true;  // there too: registers hold the next slice, and the factors of all steps of this one
+  // The rest is for matrix units.
+  Flag turned = 0;      // a factor that lies across k is transposed on its way in
+  Flag wide = 0;        // subgroups have the device's larger size
+  Flag prefetches = 1;  // registers hold the next slice, and the factors of all steps of this one
 };
 
 constexpr auto kTilings = std::to_array<Tiling>({

@@ -1,5 +1,6 @@
 #include "engines/attention/forms.h"
 
+#include "engines/core/random.h"
 #include "engines/matmul/units.h"
 #include "launch/interned.h"
 #include "tune/heuristics.h"
@@ -17,10 +18,15 @@ int64_t rows_class(const Problem& problem) {
   return problem.rows() <= kFewestRows ? kFewestRows : problem.rows() <= kFewRows ? kFewRows : kMany;
 }
 
+constexpr int64_t kLowestTile = 32;
+// A trial is not halved below these.
+constexpr int64_t kLeastTrialKeys = 512;
+constexpr int64_t kLeastTrialQueries = 128;
+
 // In multiply-adds. A tile has some rows, however few the queries are.
 double work_of(const Problem& problem) {
   return static_cast<double>(problem.key.numel() + problem.value.numel()) *
-         static_cast<double>(std::max<int64_t>(problem.rows(), 32));
+         static_cast<double>(std::max<int64_t>(problem.rows(), kLowestTile));
 }
 
 c10::ArrayRef<tune::AttentionConfig> candidates_of(const Launch& launch, const Problem& problem,
@@ -35,7 +41,7 @@ c10::ArrayRef<tune::AttentionConfig> candidates_of(const Launch& launch, const P
 // Those that fit and differ. With few queries, the lowest tiles come first.
 tune::Candidates candidates_for(const Launch& launch, const Problem& problem, Form::Kind kind) {
   const c10::ArrayRef<tune::AttentionConfig> all = candidates_of(launch, problem, kind);
-  const bool roomy = launch.capabilities().max_shared_bytes >= 1 << 15;
+  const bool roomy = launch.capabilities().max_shared_bytes >= kRoomySharedBytes;
   tune::Candidates candidates;
   for (uint32_t candidate = 0; candidate < all.size(); ++candidate) {
     const tune::AttentionConfig& it = all[candidate];
@@ -46,7 +52,7 @@ tune::Candidates candidates_for(const Launch& launch, const Problem& problem, Fo
     if (offered && !repeats && (roomy || it.rows <= all[0].rows)) candidates.push_back(candidate);
   }
   std::ranges::stable_partition(candidates, [&](uint32_t candidate) {
-    return all[candidate].rows < 2 * std::max<int64_t>(problem.rows(), 32);
+    return all[candidate].rows < 2 * std::max<int64_t>(problem.rows(), kLowestTile);
   });
   return candidates;
 }
@@ -69,7 +75,7 @@ std::pair<Problem, Saved> beginning_of(Problem problem, Saved saved, double most
     }
   };
   const auto of_queries = {&problem.query, &problem.mask, &saved.grad, &saved.out, &saved.logsumexp};
-  while (work_of(problem) > most_work && problem.key.size(2) >= 1024) {
+  while (work_of(problem) > most_work && problem.key.size(2) >= 2 * kLeastTrialKeys) {
     halve({&problem.key, &problem.value}, 2);
     halve({&problem.mask}, 3);
   }
@@ -77,7 +83,8 @@ std::pair<Problem, Saved> beginning_of(Problem problem, Saved saved, double most
     halve({&problem.key, &problem.value}, 0);
     halve(of_queries, 0);
   }
-  while (work_of(problem) > most_work && problem.query.size(2) >= 256) halve(of_queries, 2);
+  while (work_of(problem) > most_work && problem.query.size(2) >= 2 * kLeastTrialQueries)
+    halve(of_queries, 2);
   return {problem, saved};
 }
 
@@ -88,8 +95,7 @@ matmul::FactorLayout layout_of(const at::Tensor& vectors, const Problem& problem
 // What a long sweep adds to a kernel.
 struct LongSweeps {
   LongSweeps(const Launch& launch, const Problem& problem, Form::Kind kind) {
-    Launch probe = launch;
-    const Spans spans(probe, {kind, candidates_of(launch, problem, kind)[0]}, problem.query.scalar_type(),
+    const Spans spans(launch, {kind, candidates_of(launch, problem, kind)[0]}, problem.query.scalar_type(),
                       problem.rows(), problem.value.size(3));
     const int64_t keys = problem.key.size(2);
     const int64_t features = problem.query.size(3) + problem.value.size(3);
@@ -113,9 +119,10 @@ std::pair<Problem, Saved> sample_like(const Problem& real, const Saved& real_sav
   const int64_t samples = real.query.scalar_type() == c10::kBFloat16 ? 2 : 1;
   const int64_t heads = std::min<int64_t>(real.group(), 2);
   const int64_t queries = (rows_class(real) - 1) / heads;
-  const int64_t keys = 107 + (sweeps.in_runs       ? matmul::kLongestPlainSum
-                              : sweeps.in_segments ? LoopSegments::kUnit
-                                                   : 0);
+  constexpr int64_t kRaggedKeys = 107;
+  const int64_t keys = kRaggedKeys + (sweeps.in_runs       ? matmul::kLongestPlainSum
+                                      : sweeps.in_segments ? LoopSegments::kUnit
+                                                           : 0);
   int64_t seed = 0;
   const auto data = [&](const at::Tensor& like, c10::IntArrayRef sizes) {
     return tune::check_data(sizes, like.scalar_type(), like.device(), ++seed, 0.5);
@@ -130,7 +137,8 @@ std::pair<Problem, Saved> sample_like(const Problem& real, const Saved& real_sav
                   real.mask.defined() ? data(real.mask, {queries, keys}) : at::Tensor()};
   problem.causal = !sweeps.in_runs && !sweeps.in_segments;
   problem.dropout = real.dropout;
-  if (samples > 1) problem.key[1][0][0].fill_(0x1p-120);
+  constexpr double kFarBelowFloat16 = 0x1p-120;
+  if (samples > 1) problem.key[1][0][0].fill_(kFarBelowFloat16);
   if (!real_saved.grad.defined()) return {problem, {}};
   const at::Tensor logsumexp = tune::check_data(
       {samples, heads, queries}, compute_type(real.query.scalar_type()), real.query.device(), 0, 0.125);
@@ -142,7 +150,12 @@ bool agrees_with_reference(const Problem& real, const Saved& real_saved, Form fo
                            const LongSweeps& sweeps) {
   const std::pair<Problem, Saved> sample = sample_like(real, real_saved, sweeps);
   const ScalarType dtype = real.query.scalar_type();
-  const double tolerance = dtype == c10::kBFloat16 ? 0x1p-5 : dtype == c10::kHalf ? 0x1p-8 : 0x1p-14;
+  // Of the largest result: eight roundings in half precision, and those of a long sum otherwise.
+  constexpr int kRoundingBits = 3;
+  constexpr double kOfLongSum = 0x1p-14;
+  const double tolerance = c10::isReducedFloatingType(dtype)
+                               ? std::ldexp(1.0, kRoundingBits - significant_bits(dtype))
+                               : kOfLongSum;
   const std::vector<at::Tensor> reference = pass(sample.first, sample.second, {});
   const auto agrees = [&](matmul::Cuts cuts) {
     form.cuts = cuts;
@@ -186,7 +199,7 @@ Form choose_form(const char* name, const Problem& problem, const Saved& saved, P
   const LongSweeps sweeps(launch, problem, kind);
   int64_t forms = (sweeps.in_runs ? 2 : 0) + (sweeps.in_segments ? 1 : 0);
   for (const at::Tensor& vectors : {problem.query, problem.key, problem.value, saved.grad})
-    forms = forms << 8 | (vectors.defined() ? layout_of(vectors, problem).key() : 0);
+    forms = forms << CHAR_BIT | (vectors.defined() ? layout_of(vectors, problem).traits() : 0);
   checked.traits.push_back(forms);
   checked.name = interned(std::string("check of ") + name);
   const bool trusted = tune::is_trusted(

@@ -8,12 +8,14 @@ namespace torch_vk::attention {
 namespace {
 
 constexpr int kLargestUnit = 16;
+constexpr int64_t kFewestColumns = 16;  // of a tile of sums, off the units
+constexpr int64_t kMostColumns = 64;
+constexpr int kStagedAcross = 8;
 
 }  // namespace
 
 bool fits_units(const Launch& launch, ScalarType dtype, int64_t features, bool wide) {
   constexpr int64_t kMostFeatures = 1024;  // since their loop is written out
-  constexpr uint32_t kSharedBytes = 1 << 15;
   const std::optional<ScalarType> multiplied = matmul::dtype_on_units(launch, dtype);
   if (!multiplied || features > kMostFeatures) return false;
   const vulkan::Capabilities& device = launch.capabilities();
@@ -24,12 +26,13 @@ bool fits_units(const Launch& launch, ScalarType dtype, int64_t features, bool w
   return std::max({unit.rows, unit.columns, unit.depth}) <= kLargestUnit && across >= 1 &&
          across <= std::min(tune::AttentionConfig().keys / unit.width, device.native.shuffle_width) &&
          std::cmp_less_equal(across * tune::kSweepBlock, device.max_workgroup_size) &&
-         device.max_shared_bytes >= kSharedBytes;
+         device.max_shared_bytes >= kRoomySharedBytes;
 }
 
-Spans::Spans(Launch& launch, const Form& form, ScalarType dtype, int64_t rows, int64_t width)
+Spans::Spans(const Launch& launch, const Form& form, ScalarType dtype, int64_t rows, int64_t width)
     : kind(form.kind), dtype(dtype), type(compute_type(dtype)), rolled(launch.emulates(type)) {
-  int64_t columns = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(width)), 16, 64);
+  int64_t columns =
+      std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(width)), kFewestColumns, kMostColumns);
   if (kind == Form::kOnUnits) {
     this->dtype = matmul::dtype_on_units(launch, dtype).value_or(dtype);
     keeps = form.config.keeps;
@@ -41,7 +44,7 @@ Spans::Spans(Launch& launch, const Form& form, ScalarType dtype, int64_t rows, i
     const int64_t some = std::max<int64_t>(width, 1);
     columns = ceil_div(some, ceil_div(some, form.config.columns) * kLargestUnit) * kLargestUnit;
   } else if (kind == Form::kStaged) {
-    across = 8;
+    across = kStagedAcross;
     other = type == c10::kFloat ? 4 : 2;
     if (rows <= kFewestRows && type == c10::kFloat) {
       down = kFewestRows;
@@ -58,7 +61,6 @@ Spans::Spans(Launch& launch, const Form& form, ScalarType dtype, int64_t rows, i
     if (width > columns && type == c10::kFloat) columns = form.config.columns;
   }
   column = width == 0 ? 0 : static_cast<int>(columns / across);
-  launch.specialize_all({kind, static_cast<int>(dtype), keeps, wide, down, own, other, column});
 }
 
 double Spans::step_cost(const Launch& launch, int64_t features) const {
@@ -77,9 +79,9 @@ bool Spans::in_runs(int64_t others, int64_t total) const {
 
 matmul::TileLoader Vectors::fetch(const matmul::TileLoader::Crew& crew, int vectors, Value first_feature,
                                   int features) const {
-  const auto width = static_cast<int>(16 / c10::elementSize(of.view.pointer().dtype()));
-  matmul::TileLoader loader(of.view, {batch, first, count, vectors, features}, {width, true, true}, crew,
-                            matmul::TileLoader::kZeros);
+  const int width = pack_width(of.view.pointer().dtype());
+  matmul::TileLoader loader(of.view, of.layout.value(), {batch, first, count, vectors, features},
+                            {width, true, true}, crew, matmul::TileLoader::kZeros);
   loader.fetch(first_feature, of.width);
   return loader;
 }

@@ -26,11 +26,13 @@ bool fits_units(const Launch& launch, ScalarType dtype, int64_t features, bool w
 // So many queries, as in decoding, get a workgroup of 64 threads that all serve them.
 constexpr int kFewRows = 8;
 constexpr int kFewestRows = 4;
+constexpr int kSoloOthers = 8;
+// The larger tiles need so much workgroup memory.
+constexpr uint32_t kRoomySharedBytes = 1 << 15;
 
 // How a workgroup shares a tile.
 struct Spans {
-  // Becomes part of the launch's key.
-  Spans(Launch& launch, const Form& form, ScalarType dtype, int64_t rows, int64_t width);
+  Spans(const Launch& launch, const Form& form, ScalarType dtype, int64_t rows, int64_t width);
 
   int threads() const { return down * across; }
   int tile_rows() const { return own * down; }
@@ -45,19 +47,20 @@ struct Spans {
   ScalarType dtype;  // that is multiplied
   ScalarType type;   // of the sums
   bool rolled;       // emulated arithmetic is compiled only once in each product
-  bool keeps = false;
-  bool wide = false;
+  Flag keeps = 0;
+  Flag wide = 0;
   int down = kFewRows;
   int across = 1;  // threads that share a row
   // How many rows, others and columns of the sums one thread holds.
   int own = 1;
-  int other = 8;
+  int other = kSoloOthers;
   int column;  // 0 if there are no sums
 };
 
 // A tensor with a vector for each query or key.
 struct Features {
   matmul::View view;
+  std::optional<matmul::KeyedLayout> layout;  // solo threads load no packs
   Value width;
   int most = 0;       // at least that, on the matrix units
   Array bounds = {};  // if these are ScaledVectors
@@ -130,8 +133,8 @@ class AttentionMma {
 };
 
 // `earlier_runs` has room for all workgroups' sums, if they are added up in runs.
-std::unique_ptr<AttentionMma> plain_tiles(const Spans& spans, const LoopSegments& segments,
+std::unique_ptr<AttentionMma> plain_tiles(const Specialized<Spans>& spans, const LoopSegments& segments,
                                           const Pointer& earlier_runs);
-std::unique_ptr<AttentionMma> unit_tiles(const Spans& spans, bool scaled);
+std::unique_ptr<AttentionMma> unit_tiles(const Specialized<Spans>& spans, bool scaled);
 
 }  // namespace torch_vk::attention

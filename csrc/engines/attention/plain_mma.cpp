@@ -276,7 +276,7 @@ class PlainTiles final : public AttentionMma {
 
 }  // namespace
 
-std::unique_ptr<AttentionMma> plain_tiles(const Spans& spans, const LoopSegments& segments,
+std::unique_ptr<AttentionMma> plain_tiles(const Specialized<Spans>& spans, const LoopSegments& segments,
                                           const Pointer& earlier_runs) {
   return std::make_unique<PlainTiles>(spans, segments, earlier_runs);
 }

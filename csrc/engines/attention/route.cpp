@@ -211,9 +211,10 @@ Route::Route(Launch& launch, const Problem& problem, int tile_rows, int64_t row_
       group_(launch.divisor(problem.group())) {}
 
 std::unique_ptr<Route> Route::of(Launch& launch, const Problem& problem, int tile_rows) {
-  launch.specialize_all({problem.sequences.has_value(), problem.blocks.has_value()});
-  if (problem.sequences) return std::make_unique<OwnSequence>(launch, problem, *problem.sequences, tile_rows);
-  if (problem.blocks) return std::make_unique<ListedBlocks>(launch, problem, *problem.blocks, tile_rows);
+  if (launch.specialize(problem.sequences.has_value()))
+    return std::make_unique<OwnSequence>(launch, problem, *problem.sequences, tile_rows);
+  if (launch.specialize(problem.blocks.has_value()))
+    return std::make_unique<ListedBlocks>(launch, problem, *problem.blocks, tile_rows);
   return std::make_unique<AllKeys>(launch, problem, tile_rows);
 }
 

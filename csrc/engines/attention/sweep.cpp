@@ -14,10 +14,15 @@ constexpr int kMostRunningLanes = 3;
 
 // Bounds one workgroup's time, and occupies a GPU when there are few rows, as in decoding.
 int64_t part_length_of(const Launch& launch, const Problem& problem, const Form& form) {
+  // The most multiply-adds for one row in one launch.
+  constexpr int64_t kNativeTerms = 1 << 24;
+  constexpr int64_t kEmulatedTerms = 1 << 19;
+  constexpr int64_t kTermsInShortLoops = 1 << 16;
+  constexpr int64_t kTermsInSoftmax = 64;
   const tune::Heuristics& heuristics = tune::heuristics(launch);
-  const int64_t budget = launch.capabilities().cuts_long_loops          ? 1 << 16
-                         : launch.emulates(problem.query.scalar_type()) ? 1 << 19
-                                                                        : 1 << 24;
+  const int64_t budget = launch.capabilities().cuts_long_loops          ? kTermsInShortLoops
+                         : launch.emulates(problem.query.scalar_type()) ? kEmulatedTerms
+                                                                        : kNativeTerms;
   const int64_t rows = problem.rows();
   const int64_t keys = Route::most_steps(problem);
   const int64_t blocks = problem.key.size(0) * problem.key.size(1) * ceil_div(rows, kSweepBlock);
@@ -25,8 +30,9 @@ int64_t part_length_of(const Launch& launch, const Problem& problem, const Form&
                                                                              : heuristics.least_sweep;
   const int64_t to_fill = rows <= kFewRows ? heuristics.narrow_sweeps_to_fill : heuristics.sweeps_to_fill;
   const int64_t wanted = form.cuts == matmul::Cuts::kAsNeeded ? ceil_div(to_fill, blocks) : 1;
-  const int64_t length = std::min(std::max(ceil_div(keys, wanted), least),
-                                  budget / (problem.query.size(3) + problem.value.size(3) + 64) + 1);
+  const int64_t length =
+      std::min(std::max(ceil_div(keys, wanted), least),
+               budget / (problem.query.size(3) + problem.value.size(3) + kTermsInSoftmax) + 1);
   return ceil_div(length, kSweepBlock) * kSweepBlock;
 }
 
@@ -68,7 +74,7 @@ void Sweep::each(const char* name, const Problem& problem, const Form& form, int
 
 Sweep::Sweep(const char* name, const Problem& problem, const Form& form, int64_t width, Scaling* scaling)
     : Launch(name, problem.query.device()),
-      spans_(*this, form, problem.query.scalar_type(), Route::most_rows(problem), width),
+      spans_(specialize(Spans(*this, form, problem.query.scalar_type(), Route::most_rows(problem), width))),
       scaling_(scaling),
       unfit_(scaling != nullptr ? scaling->unfit(problem.key) : at::Tensor()),
       key_heads_(problem.key.size(1)),
@@ -122,16 +128,19 @@ Features Sweep::key_features(const at::Tensor& tensor) {
 
 Features Sweep::features(const at::Tensor& tensor, const at::Tensor& bounds) {
   const Matrices& matrices = matrices_.emplace_back(by_key_head(tensor, key_heads_));
-  if (spans_.kind != Form::kSolo) specialize(matmul::FactorLayout(matrices).key());
-  const int64_t most = spans_.kind == Form::kOnUnits ? ceil_div(tensor.size(3), 32) * 32 : 0;
-  return {{*this, matrices, false},
-          index(tensor.size(3)),
-          specialize(static_cast<int>(most)),
-          reads(bounds.defined() ? bounds.flatten(0, 1).flatten(1) : bounds)};
+  constexpr int64_t kFeatureStep = 32;
+  const int64_t most =
+      spans_.kind == Form::kOnUnits ? ceil_div(tensor.size(3), kFeatureStep) * kFeatureStep : 0;
+  return {
+      {*this, matrices, false},
+      spans_.kind == Form::kSolo ? std::nullopt : std::optional(specialize(matmul::FactorLayout(matrices))),
+      index(tensor.size(3)),
+      specialize(static_cast<int>(most)),
+      reads(bounds.defined() ? bounds.flatten(0, 1).flatten(1) : bounds)};
 }
 
-void Sweep::run(Keyed<void(const AttentionMma&)> formula) {
-  specialize(formula.identity());
+void Sweep::run(Keyed<void(const AttentionMma&)> unkeyed) {
+  const auto formula = specialize(unkeyed);
   segments_.dispatch(*this, [&] {
     const auto [strip, column_tile] = column_tiles_.divmod(group_index());
     const auto [matrix, own_tile] = own_tiles_.divmod(strip);
@@ -291,7 +300,7 @@ Value Sweep::kept(const Row& row) const {
 Array Sweep::writes_pairs(const at::Tensor& matrix) {
   if (!matrix.defined()) return writes(matrix);
   c10::DimVector sizes(matrix.sizes());
-  sizes.back() = static_cast<int64_t>(vulkan::round_up(sizes.back(), 16 / matrix.itemsize()));
+  sizes.back() = static_cast<int64_t>(vulkan::round_up(sizes.back(), pack_width(matrix.scalar_type())));
   return writes(matrix.as_strided(sizes, matrix.strides()));
 }
 
@@ -300,7 +309,7 @@ void Sweep::store_pairs(const Array& matrix, const Row& row,
   if (!matrix.defined()) return;
   const Pointer& pointer = matrix.pointer();
   // NOLINTNEXTLINE(custom-unkeyed-choice): made within the formula
-  const int width = std::min(spans_.other, static_cast<int>(16 / c10::elementSize(pointer.dtype())));
+  const int width = std::min(spans_.other, pack_width(pointer.dtype()));
   const Value query = first_row_ + row.number;
   when(query < end_row_, [&] {
     const Value start = matrix.offset(coordinates(query, first_key()));

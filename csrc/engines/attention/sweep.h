@@ -97,7 +97,7 @@ class Sweep : public Launch {
   std::pair<Value, Value> visible_steps() const;
   void store(const Array& result, Value row, Value column, Value element, Value doubtful = {}) const;
 
-  Spans spans_;
+  Specialized<Spans> spans_;
   Scaling* scaling_;
   at::Tensor unfit_;
   int64_t key_heads_;

@@ -321,7 +321,7 @@ class UnitTiles final : public AttentionMma {
 
 }  // namespace
 
-std::unique_ptr<AttentionMma> unit_tiles(const Spans& spans, bool scaled) {
+std::unique_ptr<AttentionMma> unit_tiles(const Specialized<Spans>& spans, bool scaled) {
   matmul::declare_units(matmul::UnitShape(code().capabilities, spans.dtype, spans.wide));
   return std::make_unique<UnitTiles>(spans, scaled);
 }

@@ -4,8 +4,8 @@
 
 namespace torch_vk {
 
-void Cells::run_keyed(Keyed<void(Value, Value, Value)> formula, int64_t repeats) {
-  specialize(formula.identity());
+void Cells::run_keyed(Keyed<void(Value, Value, Value)> unkeyed, int64_t repeats) {
+  const auto formula = specialize(unkeyed);
   const int64_t cells = batches_ * rows_ * columns_;
   const Divisor rows = divisor(rows_);
   const Divisor columns = divisor(columns_);

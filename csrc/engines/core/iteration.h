@@ -116,7 +116,7 @@ class Iteration : public Launch {
    public:
     // `outer` are the dims that another walk covers. Its width is 1 if the layouts allow no more.
     Packs(Iteration& iteration, const Dims& dims, const Dims& outer, bool packed, size_t least_rank,
-          int most_width = 16);
+          int most_width = kPackBytes);
 
     int width() const { return width_; }
     int64_t count() const { return count_; }

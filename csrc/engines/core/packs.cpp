@@ -25,7 +25,7 @@ Iteration::Packs::Packs(Iteration& iteration, const Dims& dims, const Dims& oute
       width_(iteration.specialize(packed ? width_for(iteration, dims, outer, most_width) : 1)),
       count_(ceil_div(dims.count, width_)),
       walk_(iteration, width_ > 1 ? dims.in_blocks({width_}) : dims, least_rank),
-      most_unrolled_cost_(tune::heuristics(iteration).most_unrolled_cost) {
+      most_unrolled_cost_(iteration.specialize(tune::heuristics(iteration).most_unrolled_cost)) {
   if (width_ == 1) return;
   elements_ = iteration.index(dims.count);
   for (const StridedOperand& strided : iteration.operands_)
@@ -39,7 +39,7 @@ int Iteration::Packs::width_for(const Iteration& iteration, const Dims& dims, co
     if (strided.moves_along(dims.origins[0]))
       widest = std::max(widest, c10::elementSize(strided.pointer.dtype()));
   }
-  const int width = widest == 0 ? 1 : std::min(most, static_cast<int>(16 / widest));
+  const int width = widest == 0 ? 1 : std::min(most, static_cast<int>(kPackBytes / widest));
   const auto in_packs = [&](const StridedOperand& strided) {
     if (!strided.moves_along(dims.origins[0])) return true;
     const auto keeps_alignment = [&](int64_t dim) { return strided.strides[dim] % width == 0; };

@@ -61,7 +61,8 @@ RandomBits Random::draw(Value number) const {
     arguments.push_back(argument.glsl());
   }
   const std::string raw = code().define_raw(code().call("random_bits", arguments));
-  code().add_cost(100);
+  constexpr double kPhiloxOperations = 100;
+  code().add_cost(kPhiloxOperations);
   const auto word = [&](const char* component) { return code().define(c10::kUInt32, raw + component, 0); };
   return {{word(".x"), word(".y"), word(".z"), word(".w")}};
 }

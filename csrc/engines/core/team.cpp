@@ -37,6 +37,41 @@ Values swapped(const Values& own, Value distance) {
 
 }  // namespace
 
+Seating::Seating(Launch& launch, int64_t jobs, int64_t size, uint32_t workgroup_size, bool solo,
+                 bool interleaved)
+    : host_jobs_(jobs),
+      host_size_(size),
+      workgroup_size_(workgroup_size),
+      solo_(launch.specialize(solo)),
+      jobs_(launch.index(jobs)),
+      log_size_(launch.scalar(std::countr_zero<uint64_t>(size), c10::kInt)) {
+  if (launch.specialize(interleaved && !solo))
+    log_teams_ = launch.scalar(std::countr_zero<uint64_t>(workgroup_size / size), c10::kInt);
+}
+
+Grid Seating::grid(int64_t steps_per_job) const {
+  return {ceil_div(host_jobs_ * host_size_, workgroup_size_), workgroup_size_,
+          static_cast<double>(ceil_div(steps_per_job, host_size_))};
+}
+
+Value Seating::team() const {
+  return log_teams_.defined() ? thread_index() & ((1 << log_teams_) - 1) : thread_index() >> log_size_;
+}
+
+Value Seating::own_job() const {
+  if (log_teams_.defined()) return (group_index() << log_teams_) + team();
+  return solo_ ? global_index() : global_index() >> log_size_;
+}
+
+Value Seating::member() const {
+  if (log_teams_.defined()) return thread_index() >> log_teams_;
+  return solo_ ? 0 : thread_index() & ((1 << log_size_) - 1);
+}
+
+void Seating::each(Value begin, Value end, c10::function_ref<void(Value)> body) const {
+  loop(begin + member(), select(has_job(), end, 0), solo_ ? 1 : 1 << log_size_, body);
+}
+
 int64_t Teams::size_for(const Launch& launch, int64_t length) {
   if (!launch.plans_for_gpu()) return 1;
   const tune::Heuristics& heuristics = tune::heuristics(launch);
@@ -46,29 +81,7 @@ int64_t Teams::size_for(const Launch& launch, int64_t length) {
 }
 
 Teams::Teams(Launch& launch, int64_t jobs, int64_t size)
-    : host_jobs_(jobs),
-      host_size_(size),
-      workgroup_size_(tune::heuristics(launch).team_threads),
-      solo_(launch.specialize(size == 1)),
-      jobs_(launch.index(jobs)),
-      log_size_(launch.scalar(std::countr_zero<uint64_t>(size), c10::kInt)) {}
-
-Grid Teams::grid(int64_t elements_per_job) const {
-  return {ceil_div(host_jobs_ * host_size_, workgroup_size_), workgroup_size_,
-          static_cast<double>(ceil_div(elements_per_job, host_size_))};
-}
-
-Value Teams::own_job() const { return solo_ ? global_index() : global_index() >> log_size_; }
-
-Value Teams::member() const { return solo_ ? 0 : thread_index() & ((1 << log_size_) - 1); }
-
-Value Teams::job() const { return minimum(own_job(), jobs_ - 1); }
-
-Value Teams::is_leader() const { return has_job() && member() == 0; }
-
-void Teams::each(Value begin, Value end, c10::function_ref<void(Value)> body) const {
-  loop(begin + member(), select(has_job(), end, 0), solo_ ? 1 : 1 << log_size_, body);
-}
+    : Seating(launch, jobs, size, tune::heuristics(launch).team_threads, size == 1) {}
 
 Values Teams::fold(const Fold& fold, Value begin, Value end,
                    c10::function_ref<Values(Value)> state_at) const {
@@ -83,7 +96,7 @@ Values Teams::fold_own(const Fold& fold, Value members, c10::function_ref<void(A
     fold.absorb(state, started, next);
     started = true;
   });
-  return solo_ ? state : merge(fold, state, members);
+  return is_solo() ? state : merge(fold, state, members);
 }
 
 Teams::Scanned Teams::scan(const Fold& fold, const Values& own, Value members) const {
@@ -97,7 +110,7 @@ Values Teams::merge(const Fold& fold, const Values& own, Value members_with_elem
                     Variables* before) const {
   const Value me = member();
   Variables state(own);
-  loop(0, log_size_, [&](Value level) {
+  loop(0, log_size(), [&](Value level) {
     const Value distance = 1 << level;
     const Value is_upper = (me & distance) != 0;
     const Values mine = state;

@@ -12,10 +12,10 @@ constexpr int kTileRounds = kTileSide * kTileSide / kTileThreads;
 
 }  // namespace
 
-void Map::run(Keyed<void()> formula, int64_t repeats) {
+void Map::run(Keyed<void()> unkeyed, int64_t repeats) {
   const Dims dims = coalesce(DimSet().set(), /*by_output=*/true);
   if (dims.count == 0) return;
-  specialize(formula.identity());
+  const auto formula = specialize(unkeyed);
   const bool small = is_small();
   const bool bound_by_memory = !small && repeats <= 1;
   if (const auto crossing = bound_by_memory ? find_crossing(dims) : std::nullopt) {
@@ -40,7 +40,8 @@ std::optional<Map::Crossing> Map::find_crossing(const Dims& dims) const {
   for (size_t k = 0; k < operands_.size(); ++k) {
     const StridedOperand& strided = operands_[k];
     // A tile of 16-byte elements would not fit in 16 KiB.
-    if (!strided.pointer.defined() || strided.is_output || c10::elementSize(strided.pointer.dtype()) > 8)
+    if (!strided.pointer.defined() || strided.is_output ||
+        c10::elementSize(strided.pointer.dtype()) == kPackBytes)
       continue;
     for (size_t dim = 1; dim < dims.sizes.size() && strided.strides[dims.origins[0]] > 1; ++dim) {
       if (strided.strides[dims.origins[dim]] == 1 && dims.sizes[dim] >= kTileSide / 2)
@@ -51,7 +52,7 @@ std::optional<Map::Crossing> Map::find_crossing(const Dims& dims) const {
 }
 
 // A workgroup turns a tile of that input in its own memory, so that both reads and writes run along memory.
-void Map::run_in_tiles(Dims dims, Crossing crossing, Keyed<void()> formula) {
+void Map::run_in_tiles(Dims dims, Crossing crossing, Statements formula) {
   std::swap(dims.sizes[1], dims.sizes[crossing.dim]);
   std::swap(dims.origins[1], dims.origins[crossing.dim]);
   const Dims tiles = dims.in_blocks({kTileSide, kTileSide});

@@ -29,7 +29,7 @@ class Map : public Iteration {
   };
 
   std::optional<Crossing> find_crossing(const Dims& dims) const;
-  void run_in_tiles(Dims dims, Crossing crossing, Keyed<void()> formula);
+  void run_in_tiles(Dims dims, Crossing crossing, Statements formula);
 };
 
 }  // namespace torch_vk

@@ -160,9 +160,9 @@ std::pair<Value, Value> MultiTensor::enter_job(Value job, Value rows, Value job_
   return {begin, minimum(begin + job_length, convert(wide_word(kElementCount), index))};
 }
 
-void MultiTensor::run(Keyed<void()> formula) {
+void MultiTensor::run(Keyed<void()> unkeyed) {
   constexpr int kJobLength = tune::kPlainThreads * tune::kListElements;
-  specialize(formula.identity());
+  const auto formula = specialize(unkeyed);
   for_each_table(kJobLength, [&](const Table& table) {
     std::optional<Launch> copy;
     // A dispatch adds to its launch, and the usual single table has no need of a copy.
@@ -186,10 +186,11 @@ int64_t MultiTensor::longest_reduction() const {
   return tune::heuristics(*this).list_job_length * tune::heuristics(*this).list_team * kMergedPerMember;
 }
 
-void MultiTensor::reduce(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish) {
+void MultiTensor::reduce(const Fold& fold, Keyed<Values()> unkeyed_element,
+                         Keyed<void(const Values&)> unkeyed_finish) {
   fold.add_to_key(*this);
-  specialize(element.identity());
-  specialize(finish.identity());
+  const auto element = specialize(unkeyed_element);
+  const auto finish = specialize(unkeyed_finish);
   const int64_t job_length = tune::heuristics(*this).list_job_length;
   int64_t most_jobs = 0;
   for (const at::Tensor& tensor : like_)

@@ -6,6 +6,14 @@
 #include "tune/heuristics.h"
 
 namespace torch_vk::matmul {
+
+constexpr int64_t kFewColumns = 4;
+constexpr int64_t kLeastDepthForTeams = 64;
+constexpr int64_t kSoftwareThreadsToFill = 256;
+constexpr int64_t kNarrowResult = 16;
+constexpr int64_t kLargeProductTerms = 1 << 18;
+constexpr int kStripRows = 8;  // of one thread
+constexpr int kWideStripColumns = 4;
 namespace {
 
 constexpr int kDotRun = 64;
@@ -35,13 +43,14 @@ void multiply_by_dots(Launch& launch, const Product& product) {
   const Shape& shape = product.shape;
   const ScalarType type = launch.specialize(product.sum_type());
   // Neighbouring threads read neighbouring memory of the larger factor, along k or across it.
-  const bool tall = shape.rows > shape.columns && shape.columns <= 4;
+  const bool tall = shape.rows > shape.columns && shape.columns <= kFewColumns;
   const bool along_k = (tall ? product.left_view : product.right_view)->matrices().lies_along_rows();
-  const bool teams_pay = along_k && shape.depth >= 64 && !launch.emulates(type);
+  const bool teams_pay = along_k && shape.depth >= kLeastDepthForTeams && !launch.emulates(type);
   const int64_t team_size = teams_pay ? Teams::size_for(launch, shape.depth) : 1;
   // Teams that read the same line of it run side by side, so that it stays in the cache.
   const bool rows_first = team_size > 1 ? !tall : tall;
-  const int64_t to_fill = launch.plans_for_gpu() ? tune::heuristics(launch).threads_to_fill : 256;
+  const int64_t to_fill =
+      launch.plans_for_gpu() ? tune::heuristics(launch).threads_to_fill : kSoftwareThreadsToFill;
   const int64_t longest =
       team_size > 1 ? std::min(team_size * kRunLength, longest_sum(launch)) : longest_sum(launch);
   const SplitK parts(launch, product, ceil_div(to_fill, shape.results() * team_size), longest);
@@ -82,9 +91,11 @@ void multiply_by_dots(Launch& launch, const Product& product) {
 void multiply_by_strips(Launch& launch, const Product& product) {
   const ScalarType type = launch.specialize(product.sum_type());
   // Wider strips run faster and compile slower.
-  const bool large = product.shape.columns > 16 && product.shape.results() * product.shape.depth >= 1 << 18;
-  const int height = launch.specialize(product.shape.rows == 1 ? 1 : 8);
-  const int span = launch.specialize(large && c10::elementSize(type) == 4 ? 4 : 1);
+  const bool large = product.shape.columns > kNarrowResult &&
+                     product.shape.results() * product.shape.depth >= kLargeProductTerms;
+  const int height = launch.specialize(product.shape.rows == 1 ? 1 : kStripRows);
+  const int span =
+      launch.specialize(large && c10::elementSize(type) == sizeof(float) ? kWideStripColumns : 1);
   const int width = kStripThreads * span;
   const int64_t strips =
       product.shape.batches * ceil_div(product.shape.rows, height) * ceil_div(product.shape.columns, width);

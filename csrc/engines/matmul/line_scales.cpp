@@ -13,6 +13,7 @@ constexpr int kMeasuringThreads = 128;
 constexpr int kCellsInLine = 32;
 constexpr int kFloatBias = 127;
 constexpr int kFractionBits = 23;
+constexpr int kBFloat16FractionBits = 7;
 
 // The largest magnitude, and the least that is not zero, in the two halves of a word. Each has the bits of a
 // bfloat16; the least is one short, so that zero wraps round to the top.
@@ -39,7 +40,7 @@ Value root_of(Value word) {
   constexpr int kInfinityBits = 0x7F80;
   const Value largest = convert(word >> 16, c10::kInt);
   const Value least = convert(word & 0xFFFF, c10::kInt) + 1;
-  const auto exponent_of = [](Value bits) { return (bits >> 7) - kFloatBias; };
+  const auto exponent_of = [](Value bits) { return (bits >> kBFloat16FractionBits) - kFloatBias; };
   const Value half_power = maximum((exponent_of(largest) - kTopExponent + 1) >> 1, (1 - kFloatBias) / 2);
   const Value root = float_from_bits((half_power + kFloatBias) << kFractionBits);
   const Value lossy = exponent_of(least) - 2 * half_power < kLeastExactExponent;
@@ -47,15 +48,15 @@ Value root_of(Value word) {
 }
 
 struct MeasuringTile {
-  explicit MeasuringTile(const Matrices& factor, int64_t terms) {
-    const FactorLayout layout(factor);
-    const int width =
-        layout.packing.possible ? std::min(8, static_cast<int>(16 / factor.tensor.itemsize())) : 1;
+  MeasuringTile(const KeyedLayout& layout, ScalarType dtype, int64_t terms) {
+    constexpr int kWidestLoad = 8;
+    constexpr int kCellsInShortLine = 8;  // one more size, so that few kernels serve all shapes
+    const int width = layout.packing.possible ? std::min(kWidestLoad, pack_width(dtype)) : 1;
     intake = {width, layout.along_k, layout.along_k};
-    // Few sizes, so that few kernels serve all shapes.
-    const int cells = terms > 8 * intake.cell_terms() ? kCellsInLine : 8;
+    const int cells = terms > kCellsInShortLine * intake.cell_terms() ? kCellsInLine : kCellsInShortLine;
+    const int cells_in_thread = layout.along_k ? 4 : 2;
     depth = cells * intake.cell_terms();
-    lines = (layout.along_k ? 4 : 2) * kMeasuringThreads / cells * intake.cell_lines();
+    lines = cells_in_thread * kMeasuringThreads / cells * intake.cell_lines();
   }
 
   int cells_in_line() const { return depth / intake.cell_terms(); }
@@ -65,8 +66,8 @@ struct MeasuringTile {
 };
 
 // Leaves the extremes of each line and each of its cells in `found`.
-void scan_tile(const MeasuringTile& tile, TileLoader& loader, Value begin, Value end, Value depth,
-               const LocalArray& found) {
+void scan_tile(const Specialized<MeasuringTile>& tile, TileLoader& loader, Value begin, Value end,
+               Value depth, const LocalArray& found) {
   const int held = tile.lines * tile.cells_in_line() / kMeasuringThreads;
   const LocalArray largest(LocalArray::kThread, c10::kUInt32, held);
   const LocalArray least(LocalArray::kThread, c10::kUInt32, held);
@@ -136,8 +137,8 @@ at::Tensor measure_lines(const Launch& launch, const Matrices& factor, int64_t b
   Launch stage(launch.name(), launch.device());
   stage.name_method("line_scales");
   const View view(stage, factor, false);
-  const MeasuringTile tile(factor, depth);
-  stage.specialize_all({FactorLayout(factor).key(), tile.depth});
+  const KeyedLayout layout = stage.specialize(FactorLayout(factor));
+  const auto tile = stage.specialize(MeasuringTile(layout, factor.tensor.scalar_type(), depth));
 
   const int64_t tiles = ceil_div(lines, tile.lines);
   const int64_t wanted =
@@ -161,7 +162,7 @@ at::Tensor measure_lines(const Launch& launch, const Matrices& factor, int64_t b
     const Value terms = view.depth(part_and_batch.second, most_terms);
     const Value begin = part_and_batch.first * step;
     const Value first_line = tile_number * literal(tile.lines);
-    TileLoader loader(view, {part_and_batch.second, first_line, out.size(2), tile.lines, tile.depth},
+    TileLoader loader(view, layout, {part_and_batch.second, first_line, out.size(2), tile.lines, tile.depth},
                       tile.intake, {thread_index(), kMeasuringThreads});
     const Value pitch = literal(tile.cells_in_line() + 1);
     const LocalArray found(LocalArray::kWorkgroup, c10::kUInt32, tile.lines * (tile.cells_in_line() + 1));

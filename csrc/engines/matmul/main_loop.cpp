@@ -4,21 +4,15 @@
 
 namespace torch_vk::matmul {
 
-void MainLoop::add_to_key(Launch& launch, const Product& product) {
-  for (const View* view : {product.left_view, product.right_view})
-    launch.specialize(FactorLayout(view->matrices()).key());
-  launch.specialize(static_cast<bool>(product.scale_to_half));
-}
-
-MainLoop::MainLoop(const Product& product, const Tiles& tiles, const Tiles::Place& place,
-                   const TileSize& size, const BlockMma& mma)
+MainLoop::MainLoop(const Product& product, const KeyedLayouts& layouts, const Tiles& tiles,
+                   const Tiles::Place& place, const Specialized<TileSize>& size, const BlockMma& mma)
     : size_(size), mma_(mma) {
   // A pack across k has a scale for each element.
   const bool many_scales = !mma.intake(kLeft).along_k && !mma.intake(kRight).along_k;
   for (const Side side : {kLeft, kRight}) {
     const bool left = side == kLeft;
     TileLoader& loader = loaders_.emplace_back(
-        *(left ? product.left_view : product.right_view),
+        *(left ? product.left_view : product.right_view), layouts[side],
         TileLoader::Tile{place.batch, left ? place.row : place.column, left ? tiles.rows() : tiles.columns(),
                          size.lines[side], size.depth},
         mma.intake(side), TileLoader::Crew{thread_index(), size.threads});
@@ -85,6 +79,7 @@ tune::Tiling oriented(tune::Tiling tiling, const Shape& shape) {
 
 tune::Candidates tile_candidates(const Launch& launch, const Operands& operands, size_t count, int sum_bytes,
                                  c10::function_ref<std::optional<TileSize>(size_t)> size_of) {
+  constexpr int kSmallTileArea = 64 * 64;
   constexpr int kTermBytes = 32;  // in a PackLoader's table
   const vulkan::Capabilities& device = launch.capabilities();
   const Shape& shape = operands.shape;
@@ -110,7 +105,7 @@ tune::Candidates tile_candidates(const Launch& launch, const Operands& operands,
         height * width / size->threads * c10::elementSize(compute_type(operands.dtype)), sum_bytes);
     // Such a tile spills, and some of these drivers refuse it or hang.
     if (crowded && device.mobile) continue;
-    const bool idle = tiles * parts < heuristics.tiles_to_balance / 2 && height * width > 64 * 64;
+    const bool idle = tiles * parts < heuristics.tiles_to_balance / 2 && height * width > kSmallTileArea;
     ranked.emplace_back(hollow, crowded || idle, hollow ? height * width : 0, candidate);
   }
   std::ranges::sort(ranked);

@@ -16,7 +16,7 @@ struct TileSize {
   int threads;
   int buffers;
   int shared_bytes;
-  bool prefetches = true;
+  Flag prefetches = 1;
 };
 
 // What keeps a slice in workgroup memory and multiplies it.
@@ -32,11 +32,8 @@ class BlockMma {
 
 class MainLoop {
  public:
-  // Before the kernel's launch.
-  static void add_to_key(Launch& launch, const Product& product);
-
-  MainLoop(const Product& product, const Tiles& tiles, const Tiles::Place& place, const TileSize& size,
-           const BlockMma& mma);
+  MainLoop(const Product& product, const KeyedLayouts& layouts, const Tiles& tiles, const Tiles::Place& place,
+           const Specialized<TileSize>& size, const BlockMma& mma);
 
   void sweep(Value begin, Value end) const;
 

@@ -70,7 +70,8 @@ void Matmul::run(const Matrices& left, const Matrices& right, const Matrices& re
       result};
   matmul::Shape& shape = it.shape;
   if (shape.results() == 0) return;
-  TORCH_CHECK(std::max(shape.rows, shape.columns) < INT32_MAX - 256, name(),
+  constexpr int kLongestTileSide = 256;
+  TORCH_CHECK(std::max(shape.rows, shape.columns) < INT32_MAX - kLongestTileSide, name(),
               ": a matrix has too many rows or columns");
   if (!plans_for_gpu()) return matmul::multiply(*this, it, finish);  // there, fewer kernels beat leaner ones
 
@@ -80,9 +81,9 @@ void Matmul::run(const Matrices& left, const Matrices& right, const Matrices& re
   std::swap(shape.rows, shape.columns);
   std::swap(it.left, it.right);
   it.result = it.result.transposed();
-  specialize(finish.identity());
+  const auto upright = specialize(finish);
   matmul::multiply(*this, it, [&](Value batch, Value row, Value column, Value sum) {
-    return finish(batch, column, row, sum);
+    return upright(batch, column, row, sum);
   });
 }
 

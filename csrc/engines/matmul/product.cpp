@@ -16,7 +16,7 @@ constexpr int kNominalTile = 128;
 
 int store_width_of(const Launch& launch, const Matrices& result) {
   constexpr int kFewest = 4;
-  const int most = std::min(kMostStored, static_cast<int>(16 / result.tensor.itemsize()));
+  const int most = std::min(kMostStored, pack_width(result.tensor.scalar_type()));
   for (const int width : {most, std::min(most, kFewest)}) {
     const Packing packing = launch.plans_for_gpu() ? result.packing(width) : Packing();
     if (packing.aligned && !packing.ragged) return width;
@@ -29,20 +29,35 @@ bool sums_in_runs(ScalarType dtype, int64_t terms) {
 }
 
 int64_t longest_sum(const Launch& launch) {
-  return launch.capabilities().cuts_long_loops ? 1 << 13 : 1 << 15;
+  constexpr int64_t kLongest = 1 << 15;
+  constexpr int64_t kLongestInShortLoops = 1 << 13;
+  return launch.capabilities().cuts_long_loops ? kLongestInShortLoops : kLongest;
 }
 
 double term_cost(const Launch& launch, ScalarType dtype, bool on_units) {
-  if (on_units) return 0.5;
+  // In simple operations, for the watchdog.
+  constexpr double kOnUnits = 0.5;
+  constexpr double kNarrow = 2;
+  constexpr double kInt64 = 8;
+  constexpr double kFloat64 = 32;
+  constexpr double kEmulationFactor = 4;
+  constexpr double kProductsInComplex = 4;
+  if (on_units) return kOnUnits;
   const ScalarType part = c10::toRealValueType(dtype);
-  const double real = part == c10::kDouble ? 32 : part == c10::kLong ? 8 : 2;
-  return real * (launch.emulates(dtype) ? 4 : 1) * (c10::isComplexType(dtype) ? 4 : 1);
+  const double real = part == c10::kDouble ? kFloat64 : part == c10::kLong ? kInt64 : kNarrow;
+  return real * (launch.emulates(dtype) ? kEmulationFactor : 1) *
+         (c10::isComplexType(dtype) ? kProductsInComplex : 1);
 }
 
-void with_product(Launch& launch, const Operands& operands, Matmul::Epilogue finish,
+KeyedLayouts specialize_layouts(Launch& launch, const Product& product) {
+  return {launch.specialize(FactorLayout(product.left_view->matrices())),
+          launch.specialize(FactorLayout(product.right_view->matrices()))};
+}
+
+void with_product(Launch& launch, const Operands& operands, Matmul::Epilogue unkeyed_finish,
                   c10::function_ref<void(const Product&)> use) {
   launch.specialize(compute_type(operands.dtype));
-  launch.specialize(finish.identity());
+  const auto finish = launch.specialize(unkeyed_finish);
   const View left(launch, operands.left, false);
   const View right(launch, operands.right, false);
   const View result(launch, operands.result, true);
@@ -160,7 +175,7 @@ LoopSegments Tiles::segments(int threads, bool on_units, int carried) const {
           carried,         product_.cuts == Cuts::kShortSegments};
 }
 
-void Tiles::run(LoopSegments& segments, Keyed<void(const Place&)> formula) {
+void Tiles::run(LoopSegments& segments, Keyed<void(const Place&)> unkeyed) {
   Launch stage = launch_;
   // The tiles of the shorter side run together, so that the larger factor comes from memory once.
   const int64_t down = ceil_div(product_.shape.rows, height_);
@@ -169,8 +184,9 @@ void Tiles::run(LoopSegments& segments, Keyed<void(const Place&)> formula) {
   const Divisor inner = stage.divisor(std::min(down, across));
   const Divisor outer = stage.divisor(std::max(down, across));
   const Divisor batches = stage.divisor(product_.shape.batches);
-  stage.specialize(formula.identity());
+  const auto formula = stage.specialize(unkeyed);
   stage.specialize(product_.store_width);
+  stage.specialize(static_cast<bool>(product_.scale_to_half));
   segments.dispatch(stage, [&] {
     const auto [strip, fast] = inner.divmod(group_index());
     const auto [matrix, slow] = outer.divmod(strip);

@@ -4,7 +4,7 @@
 #include "engines/core/loop_segments.h"
 #include "engines/matmul/fused_epilogue.h"
 #include "engines/matmul/matmul.h"
-#include "engines/matmul/operands/view.h"
+#include "engines/matmul/operands/pack_loader.h"
 
 namespace torch_vk::matmul {
 
@@ -64,6 +64,9 @@ struct Product {
 // How many neighbouring results one access stores.
 constexpr int kMostStored = 8;
 int store_width_of(const Launch& launch, const Matrices& result);
+
+using KeyedLayouts = std::array<KeyedLayout, 2>;
+KeyedLayouts specialize_layouts(Launch& launch, const Product& product);
 
 void with_product(Launch& launch, const Operands& operands, Matmul::Epilogue finish,
                   c10::function_ref<void(const Product&)> use);

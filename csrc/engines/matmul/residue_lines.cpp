@@ -29,7 +29,8 @@ at::Tensor Lines::split(Span batches, Span lines, Span depth, ScalarType dtype) 
   const int64_t inner = along_k ? depth.count : lines.count;
   // Each line starts a pack.
   const at::Tensor planes =
-      new_tensor({batches.count * kPlanes, outer, ceil_div(inner, 16) * 16}, dtype, launch_.device())
+      new_tensor({batches.count * kPlanes, outer, ceil_div(inner, kPackBytes) * kPackBytes}, dtype,
+                 launch_.device())
           .narrow(2, 0, inner);
   Cells stage(launch_, batches.count, inner, outer);
   stage.specialize(along_k);
@@ -43,7 +44,7 @@ at::Tensor Lines::split(Span batches, Span lines, Span depth, ScalarType dtype) 
     const Value negative = signbit(x);
     for (int plane = 0; plane < kPlanes; ++plane) {
       const Value small = plane < kModuli ? call(c10::kInt, "residue_of", {units, negative, literal(plane)})
-                                          : convert(units >> 57, c10::kInt);
+                                          : convert(units >> (kUnitBits - kGuardBits), c10::kInt);
       out.store({batch * kPlanes + literal(plane), slow, fast}, small);
     }
   });

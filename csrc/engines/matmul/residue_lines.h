@@ -8,6 +8,8 @@ namespace torch_vk::matmul {
 constexpr int kModuli = 19;  // MODULUS_COUNT in kernels/residues.glsl
 // The last plane holds each magnitude's top seven bits, for the guard.
 constexpr int kPlanes = kModuli + 1;
+constexpr int kGuardBits = 7;
+constexpr int kUnitBits = 64;  // of the integer that an element becomes
 
 struct Span {
   int64_t first;

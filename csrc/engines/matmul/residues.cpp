@@ -13,9 +13,12 @@ constexpr int64_t kExactInFloat = 1024;
 // The moduli hold sums of twice as many real products, which a complex one makes.
 constexpr int64_t kLongestExactSum = 1 << 15;
 constexpr int kLargestExponent = 1023;
+constexpr int kGuardMargin = 32;  // 2^(64 + 55 - 114): the loss stays below 2^-55 of the bound
+constexpr int kWidestShift = 30;
 
 void for_each_span(int64_t total, int64_t most, c10::function_ref<void(Span)> visit) {
-  const int64_t even = std::min(most, ceil_div(ceil_div(total, ceil_div(total, most)), 16) * 16);
+  const int64_t even =
+      std::min(most, ceil_div(ceil_div(total, ceil_div(total, most)), kPackBytes) * kPackBytes);
   for (int64_t first = 0; first < total; first += even) visit({first, std::min(even, total - first)});
 }
 
@@ -38,15 +41,16 @@ struct Rebuilt {
 Rebuilt rebuild(c10::function_ref<Value(int)> plane_sum, const Values& row, const Values& column) {
   std::string sums;
   for (int plane = 0; plane < kModuli; ++plane) sums += (plane == 0 ? "" : ", ") + plane_sum(plane).glsl();
-  const Value power = row[0] + column[0] - 126;
+  const Value power = row[0] + column[0] - 2 * (kUnitBits - 1);
   const Value number =
       code().define(c10::kDouble, code().call("residue_rebuild", {"int[](" + sums + ")", power.glsl()}));
   const Value lossy = row[1] + column[1];
   const Value finite = maximum(row[0], column[0]) <= kLargestExponent;
-  const Value within_rounding = 32 * lossy <= plane_sum(kModuli);
-  const Value spare_bits = call(c10::kInt, "residue_exponent", number) - power - 64 - 53;
+  const Value within_rounding = kGuardMargin * lossy <= plane_sum(kModuli);
+  const Value spare_bits =
+      call(c10::kInt, "residue_exponent", number) - power - kUnitBits - std::numeric_limits<double>::digits;
   const Value survives =
-      row[2] + column[2] == 0 || (spare_bits >= 0 && lossy <= 1 << clamp(spare_bits, 0, 30));
+      row[2] + column[2] == 0 || (spare_bits >= 0 && lossy <= 1 << clamp(spare_bits, 0, kWidestShift));
   return {number, finite && within_rounding && survives};
 }
 
@@ -95,7 +99,9 @@ void multiply_in_blocks(Launch& launch, const Product& product) {
   const Lines right(launch, product, true);
 
   // Each of the three workspaces takes at most 80 MiB, or half of that on a small device.
-  const int64_t side = launch.capabilities().total_memory > uint64_t{2} << 30 ? 1024 : 512;
+  constexpr int64_t kBlockSide = 1024;
+  constexpr uint64_t kSmallDeviceBytes = uint64_t{2} << 30;
+  const int64_t side = kBlockSide / (launch.capabilities().total_memory > kSmallDeviceBytes ? 1 : 2);
   const int64_t most_depth = kExactInFloat * (small == c10::kChar ? 4 : 1);
   const int64_t height = std::min(shape.rows, side);
   const int64_t width = std::min(shape.columns * parts, side);

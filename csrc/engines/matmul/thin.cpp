@@ -10,13 +10,23 @@
 namespace torch_vk::matmul {
 namespace {
 
+constexpr int kVectorStep = 4;
+constexpr int kFewestMembers = 4;
+
+// As many as registers hold with the widest loads.
+int roomy_vectors(const Launch& launch) {
+  return kVectorStep * (launch.capabilities().few_registers ? 1 : 2);
+}
+
 // Of those that a thread multiplies at once. More go in equal shares.
 int vectors_in_tile(const Launch& launch, int64_t count) {
-  constexpr int64_t kStep = 4;
-  const int64_t most = launch.capabilities().few_registers ? 8 : 16;
-  if (count <= 2 * kStep) return static_cast<int>(std::bit_ceil<uint64_t>(count));
-  return static_cast<int>(ceil_div(count, ceil_div(count, most) * kStep) * kStep);
+  if (count <= 2 * kVectorStep) return static_cast<int>(std::bit_ceil<uint64_t>(count));
+  const int64_t shares = ceil_div(count, 2 * roomy_vectors(launch));
+  return static_cast<int>(ceil_div(count, shares * kVectorStep) * kVectorStep);
 }
+
+constexpr int kWideLoad = 8;  // elements
+constexpr int kNarrowLoad = 4;
 
 // A longer run of packed weights shares more of the work on its scales, if registers are left for it.
 int run_along_k(const Matrices& matrix, int vectors, int width) {
@@ -24,18 +34,19 @@ int run_along_k(const Matrices& matrix, int vectors, int width) {
   return matrix.weights && vectors <= kMostVectors ? matrix.weights->format->longest_run() : width;
 }
 
-struct ThinPlan {
-  ThinPlan(const Launch& launch, const Shape& shape, const Matrices& left, const Matrices& right,
+struct GemvPlan {
+  GemvPlan(const Launch& launch, const Shape& shape, const Matrices& left, const Matrices& right,
            const tune::GemvConfig& config)
       : tall(shape.rows > shape.columns),
         along_k((tall ? left : right).lies_along_rows()),
         vectors(vectors_in_tile(launch, std::min(shape.rows, shape.columns))),
-        width(std::min(vectors > (launch.capabilities().few_registers ? 4 : 8) && !along_k ? 4 : 8,
-                       static_cast<int>(16 / std::max(left.tensor.itemsize(), right.tensor.itemsize())))),
+        width(std::min(
+            vectors > roomy_vectors(launch) && !along_k ? kNarrowLoad : kWideLoad,
+            std::min(pack_width(left.tensor.scalar_type()), pack_width(right.tensor.scalar_type())))),
         lines(along_k ? config.lines : width),
-        terms(along_k ? run_along_k(tall ? left : right, vectors, width) : std::min(width, 4)),
+        terms(along_k ? run_along_k(tall ? left : right, vectors, width) : std::min(width, kNarrowLoad)),
         members(static_cast<int>(std::clamp<int64_t>(
-            static_cast<int64_t>(std::bit_floor<uint64_t>(shape.depth / terms)), 4,
+            static_cast<int64_t>(std::bit_floor<uint64_t>(shape.depth / terms)), kFewestMembers,
             along_k ? tune::heuristics(launch).members_along_k : tune::heuristics(launch).members_across_k))),
         teams(config.threads / members) {}
 
@@ -44,24 +55,25 @@ struct ThinPlan {
   // Of one vector's sums, in workgroup memory. The padding spreads them over the banks.
   int gathered() const { return teams * lines * (members + 1); }
 
-  bool tall;  // the matrix is the left factor
-  bool along_k;
+  Flag tall;  // the matrix is the left factor
+  Flag along_k;
   int vectors;
   int width;
   int lines, terms;  // of a block
   int members, teams;
 };
 
-class ThinSums {
+class GemvSums {
  public:
-  ThinSums(const ThinPlan& plan, const Product& product, const Tiles& tiles, const Tiles::Place& place)
+  GemvSums(const Specialized<GemvPlan>& plan, const KeyedLayouts& layouts, const Product& product,
+           const Tiles& tiles, const Tiles::Place& place)
       : plan_(plan),
         type_(product.sum_type()),
-        matrix_(*(plan.tall ? product.left_view : product.right_view), place.batch,
-                plan.tall ? tiles.rows() : tiles.columns(), plan.along_k ? plan.terms : plan.width,
-                plan.along_k),
-        vectors_(*(plan.tall ? product.right_view : product.left_view), place.batch,
-                 plan.tall ? tiles.columns() : tiles.rows(), plan.vector_width(), true),
+        matrix_(*(plan.tall ? product.left_view : product.right_view), layouts[plan.tall ? kLeft : kRight],
+                place.batch, plan.tall ? tiles.rows() : tiles.columns(),
+                plan.along_k ? plan.terms : plan.width, plan.along_k),
+        vectors_(*(plan.tall ? product.right_view : product.left_view), layouts[plan.tall ? kRight : kLeft],
+                 place.batch, plan.tall ? tiles.columns() : tiles.rows(), plan.vector_width(), true),
         sums_(LocalArray::kThread, type_, plan.vectors * plan.lines) {
     // Neighbouring threads read neighbouring memory of the matrix.
     const int run = plan.along_k ? plan.members : plan.teams;
@@ -139,7 +151,7 @@ class ThinSums {
     }
   }
 
-  const ThinPlan& plan_;
+  const GemvPlan& plan_;
   ScalarType type_;
   PackLoader matrix_, vectors_;
   LocalArray sums_;
@@ -154,7 +166,7 @@ tune::Candidates thin_candidates(const Launch& launch, const Operands& operands)
   tune::Candidates candidates;
   for (uint32_t candidate = 0; candidate < tune::kGemvConfigs.size(); ++candidate) {
     const tune::GemvConfig& config = tune::kGemvConfigs.at(candidate);
-    const ThinPlan plan(launch, operands.shape, operands.left, operands.right, config);
+    const GemvPlan plan(launch, operands.shape, operands.left, operands.right, config);
     const bool repeats = !plan.along_k && config.lines != tune::kGemvConfigs[0].lines;
     if (!repeats && plan.vectors * plan.lines * size <= kMostThinSumBytes &&
         plan.gathered() * size + WeightFormat::kTableBytes <= launch.capabilities().max_shared_bytes &&
@@ -164,7 +176,7 @@ tune::Candidates thin_candidates(const Launch& launch, const Operands& operands)
   }
   if (launch.capabilities().few_registers) {
     std::ranges::stable_partition(candidates, [&](uint32_t candidate) {
-      const ThinPlan plan(launch, operands.shape, operands.left, operands.right,
+      const GemvPlan plan(launch, operands.shape, operands.left, operands.right,
                           tune::kGemvConfigs.at(candidate));
       return plan.vectors * plan.lines * size <= kThinSumBytesInFewRegisters;
     });
@@ -176,8 +188,8 @@ void multiply_thin(Launch& launch, const Product& product, uint32_t candidate) {
   const Shape& shape = product.shape;
   const Matrices& left = product.left_view->matrices();
   const Matrices& right = product.right_view->matrices();
-  const ThinPlan plan(launch, shape, left, right, tune::kGemvConfigs.at(launch.specialize(candidate)));
-  launch.specialize_all({FactorLayout(left).key(), FactorLayout(right).key(), plan.tall, plan.members});
+  const auto plan = launch.specialize(GemvPlan(launch, shape, left, right, tune::kGemvConfigs.at(candidate)));
+  const KeyedLayouts layouts = specialize_layouts(launch, product);
 
   // No member adds up more than a run. Threads are counted as if each took the fewest lines.
   constexpr int kFewestLines = 2;
@@ -192,7 +204,7 @@ void multiply_thin(Launch& launch, const Product& product, uint32_t candidate) {
   const int lines = plan.teams * plan.lines;
   Tiles tiles(launch, product, plan.tall ? lines : plan.vectors, plan.tall ? plan.vectors : lines, parts);
   tiles.run(plan.threads(), plan.members * plan.terms, [&](const Tiles::Place& place) {
-    const ThinSums sums(plan, product, tiles, place);
+    const GemvSums sums(plan, layouts, product, tiles, place);
     sums.sweep(parts.begin(place.part), parts.end(place.part, place.batch), parts.depth(place.batch));
     outside_main_loop([&] { sums.store(tiles, place); });
   });

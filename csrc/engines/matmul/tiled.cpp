@@ -24,13 +24,15 @@ TileSize size_of_tiling(const tune::Tiling& it, ScalarType dtype) {
 // Slices lie as [k][line]. A thread's lines come in runs of neighbours, which it reads in one access.
 class BlockSums final : public BlockMma {
  public:
-  BlockSums(const Product& product, const tune::Tiling& tiling, const TileSize& size, bool by_dots)
+  BlockSums(const Product& product, const KeyedLayouts& layouts, const Specialized<tune::Tiling>& tiling,
+            const Specialized<TileSize>& size, bool by_dots)
       : paired_(terms_in_slot(product.dtype) == 2),
         by_dots_(by_dots),
         slot_type_(paired_ ? c10::kUInt32 : product.sum_type()),
         size_(size),
         slots_(tiling.depth),
         views_{product.left_view, product.right_view},
+        layouts_(layouts),
         owners_(tiling.grid),
         spans_(tiling.block),
         owner_(split_bits(thread_index(), tiling.grid[kRight])),
@@ -39,9 +41,9 @@ class BlockSums final : public BlockMma {
 
   Intake intake(Side side) const override {
     const Matrices& factor = views_[side]->matrices();
-    const FactorLayout layout(factor);
+    const FactorLayout& layout = layouts_[side];
     const int share = std::max(size_.lines[side] * size_.depth / size_.threads, 1);
-    const int widest = std::min({static_cast<int>(16 / factor.tensor.itemsize()), share, size_.depth});
+    const int widest = std::min({pack_width(factor.tensor.scalar_type()), share, size_.depth});
     if (!paired_) return {layout.packing.possible ? widest : 1, layout.along_k, layout.along_k};
     constexpr int kHalvesInPack = 8;
     if (!layout.packing.possible) return {2, true, layout.along_k};
@@ -143,6 +145,7 @@ class BlockSums final : public BlockMma {
   TileSize size_;
   int slots_;  // of a line, in a slice
   std::array<const View*, 2> views_;
+  KeyedLayouts layouts_;
   std::array<int, 2> owners_;
   std::array<int, 2> spans_;
   std::pair<Value, Value> owner_;
@@ -165,12 +168,11 @@ tune::Candidates tiled_candidates(const Launch& launch, const Operands& operands
 
 template <bool kPackedDot>
 void multiply_by_tiles(Launch& launch, const Product& product, uint32_t candidate) {
-  const tune::Tiling tiling = oriented(tune::kTilings.at(launch.specialize(candidate)), product.shape);
-  const TileSize size = size_of_tiling(tiling, product.dtype);
+  const auto tiling = launch.specialize(oriented(tune::kTilings.at(candidate), product.shape));
+  const auto size = launch.specialize(size_of_tiling(tiling, product.dtype));
+  const KeyedLayouts layouts = specialize_layouts(launch, product);
   const SplitK parts = split_for_tiles(launch, product);
   Tiles tiles(launch, product, size.lines[kLeft], size.lines[kRight], parts);
-  MainLoop::add_to_key(launch, product);
-  launch.specialize(size.depth);
   // The total of the runs so far waits in memory, since more registers would halve the occupancy.
   const bool in_runs =
       launch.specialize(sums_in_runs(product.dtype, product.shape.depth) && parts.length() > kRunLength);
@@ -181,9 +183,9 @@ void multiply_by_tiles(Launch& launch, const Product& product, uint32_t candidat
                                          in_runs ? 0 : tiling.block[kLeft] * tiling.block[kRight]);
 
   tiles.run(segments, [&](const Tiles::Place& place) {
-    const BlockSums block(product, tiling, size, kPackedDot);
+    const BlockSums block(product, layouts, tiling, size, kPackedDot);
     const LocalArray& sums = block.sums();
-    const MainLoop main_loop(product, tiles, place, size, block);
+    const MainLoop main_loop(product, layouts, tiles, place, size, block);
     const auto each_sum = [&](c10::function_ref<void(Value)> body) {
       outside_main_loop([&] { unroll(block.count(), body); });
     };

@@ -2,17 +2,17 @@
 #include "engines/matmul/kernels.h"
 #include "engines/matmul/main_loop.h"
 #include "engines/matmul/units.h"
+#include "expr/code.h"
 #include "tune/heuristics.h"
 
 namespace torch_vk::matmul {
 namespace {
 
 // A factor moves as raw packs, and keeps its direction, unless it is turned or has to be gathered.
-BlockMma::Intake unit_intake(const UnitShape& unit, const tune::Tiling& tiling, const Matrices& factor) {
-  const FactorLayout layout(factor);
+BlockMma::Intake unit_intake(const UnitShape& unit, const tune::Tiling& tiling, const FactorLayout& layout) {
   if (!layout.packing.possible || layout.along_k) return {unit.width, true, layout.along_k};
   const int stack = tiling.turned ? static_cast<int>(4 / c10::elementSize(unit.dtype)) : 1;
-  return {unit.width, false, tiling.turned, stack};
+  return {unit.width, false, tiling.turned != 0, stack};
 }
 
 bool shared_along_k(const BlockMma::Intake& intake) { return intake.along_k || intake.stack > 1; }
@@ -23,9 +23,9 @@ std::pair<int, int> shared_sizes(const BlockMma::Intake& intake, int lines, int 
 }
 
 struct UnitTile {
-  UnitTile(const Launch& launch, ScalarType dtype, const tune::Tiling& tiling, const Matrices& left,
-           const Matrices& right)
-      : unit(launch.capabilities(), dtype, tiling.wide),
+  UnitTile(const vulkan::Capabilities& device, ScalarType dtype, const tune::Tiling& tiling,
+           const FactorLayout& left, const FactorLayout& right)
+      : unit(device, dtype, tiling.wide),
         tiling(tiling),
         intakes{unit_intake(unit, tiling, left), unit_intake(unit, tiling, right)},
         size{{tiling.grid[kLeft] * tiling.block[kLeft] * unit.rows,
@@ -49,12 +49,12 @@ struct UnitTile {
 
 class UnitSums final : public BlockMma {
  public:
-  explicit UnitSums(const UnitTile& tile)
-      : tile_(tile),
+  UnitSums(ScalarType dtype, const Specialized<tune::Tiling>& tiling, const KeyedLayouts& layouts)
+      : tile_(code().capabilities, dtype, tiling, layouts[kLeft], layouts[kRight]),
         shared_{new_shared(kLeft), new_shared(kRight)},
         first_(first_lines()),
-        sums_(Fragments::kSum, tile.tiling.block[kLeft] * tile.tiling.block[kRight]),
-        corners_(LocalArray::kWorkgroup, tile.unit.dtype, tile.size.threads / tile.unit.threads * area()) {
+        sums_(Fragments::kSum, tiling.block[kLeft] * tiling.block[kRight]),
+        corners_(LocalArray::kWorkgroup, dtype, tile_.size.threads / tile_.unit.threads * area()) {
     sums_.clear();
   }
 
@@ -142,7 +142,7 @@ class UnitSums final : public BlockMma {
     return first_[side] + number * literal(side == kLeft ? tile_.unit.rows : tile_.unit.columns);
   }
 
-  const UnitTile& tile_;
+  UnitTile tile_;
   std::array<SharedTile, 2> shared_;
   std::array<Value, 2> first_;
   Fragments sums_;
@@ -177,28 +177,27 @@ tune::Candidates unit_candidates(const Launch& launch, const Operands& operands)
       [&](size_t candidate) -> std::optional<TileSize> {
         const tune::Tiling tiling = unit_tiling(launch, candidate, operands.shape);
         if (UnitShape(launch.capabilities(), operands.dtype, tiling.wide).rows == 0) return {};
-        const UnitTile tile(launch, operands.dtype, tiling, operands.left, operands.right);
+        const UnitTile tile(launch.capabilities(), operands.dtype, tiling, FactorLayout(operands.left),
+                            FactorLayout(operands.right));
         if (tile.tiling.turned && tile.intakes[kLeft].along_k && tile.intakes[kRight].along_k) return {};
         return tile.size;
       });
 }
 
 void multiply_on_units(Launch& launch, const Product& product, uint32_t candidate) {
-  const tune::Tiling tiling = unit_tiling(launch, launch.specialize(candidate), product.shape);
-  const UnitTile tile(launch, product.dtype, tiling, product.left_view->matrices(),
-                      product.right_view->matrices());
+  const ScalarType dtype = launch.specialize(product.dtype);
+  const auto tiling = launch.specialize(unit_tiling(launch, candidate, product.shape));
+  const KeyedLayouts layouts = specialize_layouts(launch, product);
+  const UnitTile tile(launch.capabilities(), dtype, tiling, layouts[kLeft], layouts[kRight]);
+  const auto size = launch.specialize(tile.size);
   const SplitK parts = split_for_tiles(launch, product);
-  Tiles tiles(launch, product, tile.size.lines[kLeft], tile.size.lines[kRight], parts);
-  launch.specialize(tiling.grid[kLeft]);
-  MainLoop::add_to_key(launch, product);
-  launch.specialize(product.dtype);
+  Tiles tiles(launch, product, size.lines[kLeft], size.lines[kRight], parts);
   LoopSegments segments =
-      tiles.segments(tile.size.threads, /*on_units=*/true,
-                     tile.size.lines[kLeft] * tile.size.lines[kRight] / tile.size.threads);
+      tiles.segments(size.threads, /*on_units=*/true, size.lines[kLeft] * size.lines[kRight] / size.threads);
   tiles.run(segments, [&](const Tiles::Place& place) {
     declare_units(tile.unit);
-    const UnitSums sums(tile);
-    const MainLoop main_loop(product, tiles, place, tile.size, sums);
+    const UnitSums sums(dtype, tiling, layouts);
+    const MainLoop main_loop(product, layouts, tiles, place, size, sums);
     const Value begin = parts.begin(place.part);
     const std::pair<Value, Value> segment = segments.share(begin, begin, parts.end(place.part, place.batch));
     segments.carry_through([&](SavedSums& saved) { sums.carry(saved); },

@@ -33,8 +33,8 @@ tune::TuningKey key_of(const Operands& it, const Family& family, int64_t most_li
     return -1 - static_cast<int64_t>(mixed % INT32_MAX);
   };
   return {family.name,
-          {static_cast<int64_t>(it.dtype), dtype_of(it.left), dtype_of(it.right), FactorLayout(it.left).key(),
-           FactorLayout(it.right).key(),
+          {static_cast<int64_t>(it.dtype), dtype_of(it.left), dtype_of(it.right),
+           FactorLayout(it.left).traits(), FactorLayout(it.right).traits(),
            static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min(shorter, most_lines))), last}};
 }
 

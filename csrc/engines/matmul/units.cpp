@@ -27,17 +27,19 @@ UnitShape::UnitShape(const vulkan::Capabilities& device, ScalarType dtype, bool 
                                     : dtype == c10::kChar     ? units.int8
                                                               : vulkan::MatrixShape();
   const uint32_t lanes = wide ? units.wide_subgroup_size : units.subgroup_size;
-  const auto size = static_cast<uint32_t>(c10::elementSize(dtype));
   const auto [least, most] = std::minmax({offer.rows, offer.columns, offer.depth});
-  if (!device.features.cooperative_matrix || least < 8 || most > 32 || lanes == 0 || lanes > 64 ||
-      !std::has_single_bit(offer.rows * offer.columns * offer.depth)) {
+  constexpr uint32_t kShortestSide = 8;
+  constexpr uint32_t kLongestSide = 32;
+  constexpr uint32_t kMostLanes = 64;
+  if (!device.features.cooperative_matrix || least < kShortestSide || most > kLongestSide || lanes == 0 ||
+      lanes > kMostLanes || !std::has_single_bit(offer.rows * offer.columns * offer.depth)) {
     return;
   }
   rows = static_cast<int>(offer.rows);
   columns = static_cast<int>(offer.columns);
   depth = static_cast<int>(offer.depth);
   threads = static_cast<int>(lanes);
-  width = static_cast<int>(std::min(least, 16 / size));
+  width = std::min(static_cast<int>(least), pack_width(dtype));
 }
 
 std::optional<ScalarType> dtype_on_units(const Launch& launch, ScalarType dtype) {

@@ -14,7 +14,8 @@ struct UnitShape {
   UnitShape(const vulkan::Capabilities& device, ScalarType dtype, bool wide = false);
 
   // Such a subgroup's threads share few registers.
-  bool is_narrow() const { return threads == 16; }
+  static constexpr int kNarrowSubgroup = 16;
+  bool is_narrow() const { return threads == kNarrowSubgroup; }
 
   ScalarType dtype;
   int rows = 0, columns = 0, depth = 0;

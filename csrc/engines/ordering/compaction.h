@@ -17,8 +17,8 @@ class Compaction : public Map {
   Compaction(const char* name, const at::Tensor& mask, const at::Tensor& counts)
       : Map(name, mask), chosen_(input(mask, c10::kBool)), count_(input(counts)) {}
 
-  void run_chosen(Keyed<void(Value rank)> formula) {
-    specialize(formula.identity());
+  void run_chosen(Keyed<void(Value rank)> unkeyed) {
+    const auto formula = specialize(unkeyed);
     run([&] { when(chosen_, [&] { formula(count_ - 1); }); });
   }
 

@@ -69,7 +69,9 @@ void sort_runs_in_scratch(const char* name, const SortedRows& from, const Sorted
   const Value kept = rows.index(std::min(run, wanted));
   const Order before{rows.scalar(descending, c10::kBool)};
   const int64_t levels = std::bit_width<uint64_t>(slots);
-  rows.run(ceil_div(length, run), {slots, slot_bytes_for(from.keys), slots / 4}, slots * levels * levels / 8,
+  constexpr int64_t kSlotsOfMember = 4;
+  const int64_t steps = slots * levels * levels / (2 * kSlotsOfMember);  // of a bitonic network
+  rows.run(ceil_div(length, run), {slots, slot_bytes_for(from.keys), slots / kSlotsOfMember}, steps,
            [&](const TeamScratch& team, Value piece) {
              const TeamScratch::ScratchArray keys = team.new_array(row.pointer().dtype());
              const TeamScratch::ScratchArray places = team.new_array(c10::kInt);

@@ -54,12 +54,13 @@ RowIteration::Layout RowIteration::lay_out(bool packed) {
           Packs(*this, along, across, packed, least_rank)};
 }
 
-void Reduce::run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish) {
+void Reduce::run(const Fold& fold, Keyed<Values()> unkeyed_element,
+                 Keyed<void(const Values&)> unkeyed_finish) {
   const Layout layout = lay_out(/*packed=*/true);
   if (layout.rows == 0) return;
   fold.add_to_key(*this);
-  specialize(element.identity());
-  specialize(finish.identity());
+  const auto element = specialize(unkeyed_element);
+  const auto finish = specialize(unkeyed_finish);
 
   // Each stage cuts what is left of a row into parts, and leaves one state for each, as [part][row].
   c10::SmallVector<at::Tensor, 4> earlier;

@@ -64,7 +64,7 @@ void Rows::hold(int rounds) {
   }
 }
 
-void Rows::run(Keyed<void()> formula) {
+void Rows::run(Keyed<void()> unkeyed) {
   const Layout layout = lay_out(/*packed=*/true);
   const bool teams_pay = layout.along_memory || layout.rows < tune::heuristics(*this).rows_to_fill;
   const int64_t team_size = teams_pay ? Teams::size_for(*this, layout.along.count()) : 1;
@@ -74,7 +74,7 @@ void Rows::run(Keyed<void()> formula) {
   layout_ = &layout;
   teams_ = &teams;
   steps_ = index(layout.along.count());
-  specialize(formula.identity());
+  const auto formula = specialize(unkeyed);
   dispatch(teams.grid(layout.length / std::max(rounds, 1)), [&] {
     row_ = layout.across.coordinates(teams.job());
     Binding binding = bind_row(layout, row_);

@@ -17,9 +17,10 @@ class Runs : public Scan {
   Value place() const { return place_; }
 
   // The fold's state is the place and then the element's values. `finish` runs once for each run.
-  void run_each(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish) {
-    specialize(element.identity());
-    specialize(finish.identity());
+  void run_each(const Fold& fold, Keyed<Values()> unkeyed_element,
+                Keyed<void(const Values&)> unkeyed_finish) {
+    const auto element = specialize(unkeyed_element);
+    const auto finish = specialize(unkeyed_finish);
     run(
         fold,
         [&] {

@@ -79,12 +79,12 @@ Cut cut_rows(const Launch& launch, int64_t rows, int64_t length, bool along_memo
 
 // A thread or a team takes one part of a row. Long rows are first totalled by part, and the totals are
 // scanned. No workgroup waits for another, as some GPUs do not promise that both advance.
-void Scan::run(const Fold& fold, Keyed<Values()> element, Keyed<void(const Values&)> finish) {
+void Scan::run(const Fold& fold, Keyed<Values()> unkeyed_element, Keyed<void(const Values&)> unkeyed_finish) {
   const Layout layout = lay_out(/*packed=*/false);
   if (layout.rows == 0 || layout.length == 0) return;
   fold.add_to_key(*this);
-  specialize(element.identity());
-  specialize(finish.identity());
+  const auto element = specialize(unkeyed_element);
+  const auto finish = specialize(unkeyed_finish);
   const Cut cut = cut_rows(*this, layout.rows, layout.length, layout.along_memory);
   const int64_t parts = ceil_div(layout.length, cut.part_length);
   const int64_t longest = std::min(cut.part_length, layout.length);

@@ -59,10 +59,15 @@ Stencil::Stencil(const char* name, const at::Tensor& like, c10::IntArrayRef exte
       element_(*this, like.sizes(), has_channels_last(like) ? 1 : like.dim() - 1) {}
 
 // When a box would take one thread too long, or the elements are too few to occupy the device.
-bool Stencil::shares_boxes() const { return length() > (shape_[0] < 1 << 14 ? 256 : 4096); }
+bool Stencil::shares_boxes() const {
+  constexpr int64_t kElementsToFill = 1 << 14;
+  constexpr int64_t kLargestBoxOfFew = 256;
+  constexpr int64_t kLargestBox = 4096;
+  return length() > (shape_[0] < kElementsToFill ? kLargestBoxOfFew : kLargestBox);
+}
 
-void Stencil::sum(ScalarType dtype, Keyed<Sum(Coordinates)> formula) {
-  specialize(formula.identity());
+void Stencil::sum(ScalarType dtype, Keyed<Sum(Coordinates)> unkeyed) {
+  const auto formula = specialize(unkeyed);
   const Fold plain(dtype, plus);
   merge(shares_boxes() ? Fold::sum(dtype) : plain, [&](Coordinates at) {
     const Sum sum = formula(at);
@@ -73,8 +78,8 @@ void Stencil::sum(ScalarType dtype, Keyed<Sum(Coordinates)> formula) {
   });
 }
 
-void Stencil::merge(const Fold& fold, Keyed<Merge(Coordinates)> formula) {
-  specialize(formula.identity());
+void Stencil::merge(const Fold& fold, Keyed<Merge(Coordinates)> unkeyed) {
+  const auto formula = specialize(unkeyed);
   if (shares_boxes()) {
     many_threads_each(fold, formula);
   } else {
@@ -82,7 +87,7 @@ void Stencil::merge(const Fold& fold, Keyed<Merge(Coordinates)> formula) {
   }
 }
 
-void Stencil::one_thread_each(const Fold& fold, Keyed<Merge(Coordinates)> formula) {
+void Stencil::one_thread_each(const Fold& fold, c10::function_ref<Merge(Coordinates)> formula) {
   fold.add_to_key(*this);
   const Value count = index(shape_[0]);
   dispatch(
@@ -99,7 +104,7 @@ void Stencil::one_thread_each(const Fold& fold, Keyed<Merge(Coordinates)> formul
       });
 }
 
-void Stencil::many_threads_each(const Fold& fold, Keyed<Merge(Coordinates)> formula) {
+void Stencil::many_threads_each(const Fold& fold, c10::function_ref<Merge(Coordinates)> formula) {
   const Value item = coordinate(0);
   const Value term = coordinate(1);
   const Unravel steps(*this, extents_);

@@ -61,8 +61,8 @@ class Stencil : public Reduce {
 
  private:
   bool shares_boxes() const;
-  void one_thread_each(const Fold& fold, Keyed<Merge(Coordinates)> formula);
-  void many_threads_each(const Fold& fold, Keyed<Merge(Coordinates)> formula);
+  void one_thread_each(const Fold& fold, c10::function_ref<Merge(Coordinates)> formula);
+  void many_threads_each(const Fold& fold, c10::function_ref<Merge(Coordinates)> formula);
 
   c10::DimVector extents_;
   Unravel element_;

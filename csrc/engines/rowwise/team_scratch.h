@@ -32,10 +32,10 @@ class TeamScratch {
   // With `interleaved`, neighbouring threads take neighbouring jobs.
   TeamScratch(Launch& launch, int64_t jobs, const Demand& demand, bool interleaved = false);
 
-  Grid grid(int64_t steps_per_job) const;
+  Grid grid(int64_t steps_per_job) const { return seating_.grid(steps_per_job); }
 
   // Within the kernel. Spare teams have the last job, but run no body.
-  Value job() const { return minimum(own_job(), jobs_ - 1); }
+  Value job() const { return seating_.job(); }
   ScratchArray new_array(ScalarType type) const;
   // The members share the range. All that they wrote to their scratch can be read afterwards.
   void each(Value begin, Value end, c10::function_ref<void(Value)> body) const;
@@ -46,18 +46,19 @@ class TeamScratch {
   void meet() const;
 
  private:
-  Value own_team() const;
-  Value own_job() const { return (group_index() << log_teams_) + own_team(); }
+  struct Sizes {
+    int64_t pitch;  // from one team's slots to the next one's
+    int64_t teams;
+    int64_t threads;
+    int64_t capacity;
+  };
 
-  bool solo_;
-  bool interleaved_;
+  static Sizes sizes_for(const Launch& launch, const Demand& demand, bool interleaved);
+  TeamScratch(Launch& launch, int64_t jobs, const Sizes& sizes, bool interleaved, bool solo);
+
+  Seating seating_;
   int64_t capacity_;
-  int64_t groups_;
-  int64_t host_members_;
-  uint32_t threads_;
-  Value jobs_;
   Value pitch_;
-  Value log_teams_, log_members_;
 };
 
 // Scratch for each row along one dim, or for each piece of one. The formula reaches rows through `reads` and

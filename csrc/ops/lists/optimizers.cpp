@@ -65,10 +65,10 @@ class Step : public MultiTensor {
   }
 
   // `prepare` runs once for each tensor, on the learning rate. `change` gives what to subtract.
-  void update(Keyed<Values(Value rate)> prepare,
-              Keyed<Value(Value gradient, const Values& prepared)> change) {
-    specialize(prepare.identity());
-    specialize(change.identity());
+  void update(Keyed<Values(Value rate)> unkeyed_prepare,
+              Keyed<Value(Value gradient, const Values& prepared)> unkeyed_change) {
+    const auto prepare = specialize(unkeyed_prepare);
+    const auto change = specialize(unkeyed_change);
     run([&] {
       when(found_inf_.defined() ? found_inf_.get() != 1 : true, [&] {
         const Value rate = rate_.get();

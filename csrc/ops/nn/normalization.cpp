@@ -1,40 +1,32 @@
 // Short rows take one launch. Long ones are cut into stages, so that few rows still fill the device.
 #include "ops/nn/normalization.h"
 
-#include "backend/runtime/allocator.h"
-#include "engines/elementwise/map.h"
-#include "engines/rowwise/rows.h"
+#include "engines/elementwise/row_passes.h"
 
 namespace torch_vk::normalization_ops {
 namespace {
-
-at::Tensor new_precise(const at::Tensor& like) {
-  return like.defined() ? new_tensor(like.sizes(), compute_type(like.scalar_type()), like.device()) : like;
-}
 
 Value centred(Value x, Value mean) { return mean.defined() ? x - mean : x; }
 
 Value weighted(Value x, Value weight) { return weight.defined() ? x * weight : x; }
 
-// Scales and shifts the current element, and stores it.
+// Scales and shifts the current element.
 class Affine {
  public:
-  Affine(Iteration& iteration, const Normalization& norm, const at::Tensor& out)
-      : weight_(iteration.input(norm.weight)),
-        bias_(iteration.input(norm.bias)),
-        out_(iteration.output(out)) {}
+  Affine(Iteration& iteration, const Normalization& norm)
+      : weight_(iteration.input(norm.weight)), bias_(iteration.input(norm.bias)) {}
 
-  bool defined() const { return out_.defined(); }
-
-  void store(Value x, Value mean, Value rstd) const {
+  Value operator()(Value x, Value mean, Value rstd) const {
     const Value scaled = weighted(centred(x, mean) * rstd, weight_);
-    out_.store(bias_.defined() ? scaled + bias_ : scaled);
+    return bias_.defined() ? scaled + bias_ : scaled;
   }
 
  private:
   Value weight_, bias_;
-  Output out_;
 };
+
+// What a pass knows of the row's mean, if the norm has one.
+Value mean_in(const Values& known, size_t place) { return place < known.size() ? known[place] : Value(); }
 
 // The corrected two-pass method: deviations from a rough mean give both its error and the variance.
 class Moments {
@@ -43,8 +35,9 @@ class Moments {
     Value mean, variance, rstd;
   };
 
-  Moments(RowIteration& rows, const Normalization& norm, double eps, const Tracking& tracking)
+  Moments(RowIteration& rows, const Normalization& norm, double eps, const Tracking& tracking, bool sampled)
       : type_(compute_type(norm.input.scalar_type())),
+        sampled_(rows.specialize(sampled)),
         count_(rows.scalar(rows.length(), type_)),
         eps_(rows.cast_scalar(eps, type_)),
         momentum_(rows.cast_scalar(tracking.momentum, type_)),
@@ -66,14 +59,13 @@ class Moments {
 
   Value average(Value sum) const { return sum / maximum(count_, 1); }
 
-  // A mean that was `sampled` may have missed an infinity.
-  Result result(const Values& sums, Value rough_mean, bool sampled = false) const {
+  Result result(const Values& sums, Value rough_mean) const {
     Result row{{}, sums[0] / count_, {}};
     if (mean_.defined()) {
       const Value error = select(isfinite(sums[0]), average(sums[1]), 0);
-      row.mean = rough_mean + (sampled ? select(isfinite(rough_mean), average(sums[1]), 0) : error);
+      row.mean = rough_mean + (sampled_ ? select(isfinite(rough_mean), average(sums[1]), 0) : error);
       row.variance = maximum(row.variance - square(error), 0);
-      if (sampled) row.variance = select(isfinite(row.mean), row.variance, kNaN);
+      if (sampled_) row.variance = select(isfinite(row.mean), row.variance, kNaN);
     }
     const Value spread = sqrt(row.variance + eps_);
     row.rstd = select(spread == 0, flat_rstd_, 1 / spread);
@@ -92,6 +84,7 @@ class Moments {
 
  private:
   ScalarType type_;
+  bool sampled_;  // then the rough mean may have missed an infinity
   Value count_, eps_, momentum_, flat_rstd_, old_mean_, old_variance_;
   Output mean_, rstd_, variance_, running_mean_, running_variance_;
 };
@@ -108,43 +101,6 @@ at::Tensor sample_of_rows(const Normalization& norm) {
       outermost = dim;
   }
   return outermost < 0 ? input : input.narrow(outermost, 0, ceil_div(input.size(outermost), kShare));
-}
-
-void normalize_in_stages(const Normalization& norm, double eps, const at::Tensor& out,
-                         const Tracking& tracking) {
-  const at::Tensor rough = new_precise(norm.mean);
-  const bool sampled = c10::isReducedFloatingType(norm.input.scalar_type());
-  if (rough.defined()) {
-    const at::Tensor sample = sampled ? sample_of_rows(norm) : norm.input;
-    Reduce first(norm.name, sample, norm.along);
-    const Value x = first.input(sample);
-    const Value count = first.scalar(first.length(), rough.scalar_type());
-    const Output mean = first.output(rough);
-    first.run(
-        Fold::sum(rough.scalar_type()), [&] { return Values{x}; },
-        [&](const Values& sum) { mean.store(sum[0] / count); });
-  }
-
-  // The statistics that are returned may be rounded to a half type.
-  Normalization precise = norm;
-  precise.mean = new_precise(norm.mean);
-  precise.rstd = new_precise(norm.rstd);
-  Reduce second(norm.name, norm.input, norm.along);
-  second.specialize(sampled);
-  const Value x = second.input(norm.input);
-  const Value rough_mean = second.input(rough);
-  const Moments moments(second, norm, eps, tracking);
-  const Output mean = second.output(precise.mean);
-  const Output rstd = second.output(precise.rstd);
-  second.run(
-      moments.fold(), [&] { return moments.terms(x, rough_mean); },
-      [&](const Values& sums) {
-        const Moments::Result row = moments.result(sums, rough_mean, sampled);
-        moments.store(row);
-        mean.store(row.mean);
-        rstd.store(row.rstd);
-      });
-  if (out.defined()) normalize_by_given(precise, out);
 }
 
 // The current element on the way back.
@@ -202,7 +158,7 @@ class RowSums {
   }
 
  private:
-  const Backward& element_;
+  Backward element_;
   bool shares_weight_;
   Value count_;
   std::array<Output, 2> outputs_;
@@ -216,20 +172,36 @@ namespace torch_vk {
 void normalize(const Normalization& norm, double eps, const at::Tensor& out, const Tracking& tracking) {
   using namespace normalization_ops;
   check_dtype(norm.name, norm.input.scalar_type(), kFloats);
-  Rows rows(norm.name, norm.input, norm.along);
-  if (rows.needs_stages() || rows.crosses_memory(norm.input))
-    return normalize_in_stages(norm, eps, out, tracking);
-  const Value x = rows.input(norm.input);
-  const Moments moments(rows, norm, eps, tracking);
-  const Affine affine(rows, norm, out);
-  rows.run([&] {
-    const Value rough_mean =
-        norm.mean.defined() ? moments.average(rows.sum(x.type(), [&] { return x; })) : Value();
-    const Values sums = rows.fold(moments.fold(), [&] { return moments.terms(x, rough_mean); });
-    const Moments::Result row = moments.result(sums, rough_mean);
-    rows.once([&] { moments.store(row); });
-    if (affine.defined()) rows.each([&] { affine.store(x, row.mean, row.rstd); });
-  });
+  RowPasses passes(norm.name, norm.input, norm.along);
+  passes.use_stages_across_memory();
+  const ScalarType type = compute_type(norm.input.scalar_type());
+  const bool sampled = passes.in_stages() && norm.mean.defined() && type != norm.input.scalar_type();
+  if (sampled) passes.sample_first(sample_of_rows(norm));
+
+  const auto bind = [](Iteration& it, const at::Tensor& input) { return it.input(input); };
+  const auto find_rough_mean = [&](RowIteration& rows, Value x) {
+    const Value count = rows.scalar(std::max<int64_t>(rows.length(), 1), type);
+    return RowPass{Fold::sum(type), 1, [=](const Values& /*none*/) { return Values{x}; },
+                   [=](const Values& sum, const Values& /*none*/, OncePerRow /*once*/) {
+                     return Values{sum[0] / count};
+                   }};
+  };
+  const auto find_moments = [&](RowIteration& rows, Value x) {
+    const Moments moments(rows, norm, eps, tracking, sampled);
+    return RowPass{moments.fold(), norm.mean.defined() ? 2U : 1U,
+                   [=](const Values& rough) { return moments.terms(x, mean_in(rough, 0)); },
+                   [=](const Values& sums, const Values& rough, OncePerRow once) {
+                     const Moments::Result row = moments.result(sums, mean_in(rough, 0));
+                     once([&] { moments.store(row); });
+                     return Values{row.rstd, row.mean};
+                   }};
+  };
+  const auto last = [&](Iteration& it, Value x) {
+    const Affine affine(it, norm);
+    return [=](const Values& row) { return affine(x, mean_in(row, 1), row[0]); };
+  };
+  if (!norm.mean.defined()) return passes.run(bind, std::tuple(find_moments), last, out);
+  passes.run(bind, std::tuple(find_rough_mean, find_moments), last, out);
 }
 
 void normalize_by_given(const Normalization& norm, const at::Tensor& out) {
@@ -238,45 +210,32 @@ void normalize_by_given(const Normalization& norm, const at::Tensor& out) {
   const Value x = map.input(norm.input);
   const Value mean = map.input(norm.mean);
   const Value rstd = map.input(norm.rstd);
-  const normalization_ops::Affine affine(map, norm, out);
-  map.run([&] { affine.store(x, mean, rstd); });
+  const normalization_ops::Affine affine(map, norm);
+  const Output y = map.output(out);
+  map.run([&] { y.store(affine(x, mean, rstd)); });
 }
 
 void normalization_input_gradient(const Normalization& norm, const at::Tensor& grad_output,
                                   const at::Tensor& grad_input, const RowGradients& of_row) {
   using namespace normalization_ops;
   if (!grad_input.defined()) return;
-  Rows rows(norm.name, norm.input, norm.along);
-  if (!rows.needs_stages() && !rows.crosses_memory(norm.input)) {
-    const Backward element(rows, norm, grad_output);
+  RowPasses passes(norm.name, norm.input, norm.along);
+  passes.use_stages_across_memory();
+  const auto find_averages = [&](RowIteration& rows, const Backward& element) {
     const RowSums row(rows, element, norm, of_row);
-    const Output y = rows.output(grad_input);
-    rows.run([&] {
-      const Values sums = rows.fold(element.fold(), [&] { return row.terms(); });
-      rows.once([&] { row.store(sums); });
-      const Value along_input = row.average(sums[0]);
-      const Value along_ones = row.average(sums[1]);
-      rows.each([&] { y.store(element.input_gradient(along_input, along_ones)); });
-    });
-    return;
-  }
-  const std::array averages{new_precise(norm.rstd), new_precise(norm.rstd)};
-  Reduce reduce(norm.name, norm.input, norm.along);
-  const Backward summed(reduce, norm, grad_output);
-  const RowSums row(reduce, summed, norm, of_row);
-  const std::array outputs{reduce.output(averages[0]), reduce.output(averages[1])};
-  reduce.run(
-      summed.fold(), [&] { return row.terms(); },
-      [&](const Values& sums) {
-        row.store(sums);
-        for (size_t i = 0; i < outputs.size(); ++i) outputs[i].store(row.average(sums[i]));
-      });
-  Map map(norm.name, grad_input);
-  const Backward element(map, norm, grad_output);
-  const Value along_input = map.input(averages[0]);
-  const Value along_ones = map.input(averages[1]);
-  const Output y = map.output(grad_input);
-  map.run([&] { y.store(element.input_gradient(along_input, along_ones)); });
+    return RowPass{element.fold(), 2, [=](const Values& /*none*/) { return row.terms(); },
+                   [=](const Values& sums, const Values& /*none*/, OncePerRow once) {
+                     once([&] { row.store(sums); });
+                     return Values{row.average(sums[0]), row.average(sums[1])};
+                   }};
+  };
+  passes.run([&](Iteration& it, const at::Tensor& /*input*/) { return Backward(it, norm, grad_output); },
+             std::tuple(find_averages),
+             [](Iteration& /*it*/, const Backward& element) {
+               return
+                   [=](const Values& averages) { return element.input_gradient(averages[0], averages[1]); };
+             },
+             grad_input);
 }
 
 void normalization_parameter_gradients(const Normalization& norm, const at::Tensor& grad_output,

@@ -2,9 +2,7 @@
 #include "ops/nn/softmax.h"
 
 #include "backend/operators/registration.h"
-#include "backend/runtime/allocator.h"
-#include "engines/elementwise/map.h"
-#include "engines/rowwise/rows.h"
+#include "engines/elementwise/row_passes.h"
 
 at::Tensor torch_vk::mask_for_scores(const at::Tensor& mask, std::optional<int64_t> type,
                                      c10::IntArrayRef scores) {
@@ -74,87 +72,44 @@ class Shares {
   Value y_, grad_, hidden_;
 };
 
-at::Tensor new_per_row(const at::Tensor& like, int64_t dim) {
-  c10::DimVector sizes(like.sizes());
-  sizes[c10::maybe_wrap_dim(dim, like.dim())] = 1;
-  return new_tensor(sizes, compute_type(like.scalar_type()), like.device());
-}
-
-void forward_in_stages(const char* name, Kind kind, const at::Tensor& self, ScalarType dtype,
-                       const at::Tensor& mask, int64_t dim, const at::Tensor& out) {
-  const at::Tensor peaks = new_per_row(out, dim);
-  const at::Tensor scales = new_per_row(out, dim);
-  {
-    Reduce reduce(name, self, dim_set(dim, self.dim()));
-    const Scores scores(reduce, kind, self, dtype, mask);
-    const Output peak = reduce.output(peaks);
-    reduce.run(
-        {dtype, maximum}, [&] { return Values{scores.x()}; },
-        [&](const Values& most) { peak.store(most[0]); });
-  }
-  {
-    Reduce reduce(name, self, dim_set(dim, self.dim()));
-    const Scores scores(reduce, kind, self, dtype, mask);
-    const Value peak = reduce.input(peaks);
-    const Output scale = reduce.output(scales);
-    reduce.run(
-        Fold::sum(dtype), [&] { return Values{scores.weight(peak)}; },
-        [&](const Values& total) { scale.store(scores.scale(total[0])); });
-  }
-  Map map(name, out);
-  const Scores scores(map, kind, self, dtype, mask);
-  const Value peak = map.input(peaks);
-  const Value scale = map.input(scales);
-  const Output y = map.output(out);
-  map.run([&] { y.store(scores.result(peak, scale)); });
-}
-
 void forward(Kind kind, const at::Tensor& self, ScalarType dtype, const at::Tensor& mask, int64_t dim,
              const at::Tensor& out) {
-  Rows rows(kind == kLog ? "log_softmax" : "softmax", self, dim_set(dim, self.dim()));
-  check_dtype(rows.name(), dtype, kFloats);
-  if (rows.needs_stages()) return forward_in_stages(rows.name(), kind, self, dtype, mask, dim, out);
-  const Scores scores(rows, kind, self, dtype, mask);
-  const Output y = rows.output(out);
-  rows.specialize(dtype);
-  rows.run([&] {
-    const Value peak = rows.fold({dtype, maximum}, [&] { return Values{scores.x()}; })[0];
-    const Value scale = scores.scale(rows.sum(dtype, [&] { return scores.weight(peak); }));
-    rows.each([&] { y.store(scores.result(peak, scale)); });
-  });
-}
-
-void backward_in_stages(const char* name, Kind kind, const at::Tensor& grad_output, const at::Tensor& output,
-                        const at::Tensor& mask, int64_t dim, const at::Tensor& grad_input) {
-  const at::Tensor totals = new_per_row(output, dim);
-  {
-    Reduce reduce(name, output, dim_set(dim, output.dim()));
-    const Shares shares(reduce, kind, grad_output, output, mask);
-    const Output total = reduce.output(totals);
-    reduce.run(
-        Fold::sum(output.scalar_type()), [&] { return Values{shares.term()}; },
-        [&](const Values& sum) { total.store(sum[0]); });
-  }
-  Map map(name, grad_input);
-  const Shares shares(map, kind, grad_output, output, mask);
-  const Value total = map.input(totals);
-  const Output result = map.output(grad_input);
-  map.run([&] { result.store(shares.result(total)); });
+  RowPasses passes(kind == kLog ? "log_softmax" : "softmax", self, dim_set(dim, self.dim()));
+  check_dtype(passes.name(), dtype, kFloats);
+  const auto find_peak = [&](RowIteration& /*rows*/, const Scores& scores) {
+    return RowPass{Fold(dtype, maximum), 1, [=](const Values& /*none*/) { return Values{scores.x()}; },
+                   [](const Values& peak, const Values& /*none*/, OncePerRow /*once*/) { return peak; }};
+  };
+  const auto find_scale = [&](RowIteration& /*rows*/, const Scores& scores) {
+    return RowPass{Fold::sum(dtype), 2, [=](const Values& peak) { return Values{scores.weight(peak[0])}; },
+                   [=](const Values& total, const Values& peak, OncePerRow /*once*/) {
+                     return Values{peak[0], scores.scale(total[0])};
+                   }};
+  };
+  passes.run([&](Iteration& it, const at::Tensor& input) { return Scores(it, kind, input, dtype, mask); },
+             std::tuple(find_peak, find_scale),
+             [](Iteration& /*it*/, const Scores& scores) {
+               return [=](const Values& row) { return scores.result(row[0], row[1]); };
+             },
+             out);
 }
 
 void backward(Kind kind, const at::Tensor& grad_output, const at::Tensor& output, const at::Tensor& mask,
               int64_t dim, const at::Tensor& grad_input) {
-  Rows rows(kind == kLog ? "log_softmax_backward" : "softmax_backward", output, dim_set(dim, output.dim()));
-  check_dtype(rows.name(), output.scalar_type(), kFloats);
-  if (rows.needs_stages())
-    return backward_in_stages(rows.name(), kind, grad_output, output, mask, dim, grad_input);
-  const Shares shares(rows, kind, grad_output, output, mask);
-  const Output result = rows.output(grad_input);
-  const ScalarType dtype = rows.specialize(output.scalar_type());
-  rows.run([&] {
-    const Value total = rows.sum(dtype, [&] { return shares.term(); });
-    rows.each([&] { result.store(shares.result(total)); });
-  });
+  RowPasses passes(kind == kLog ? "log_softmax_backward" : "softmax_backward", output,
+                   dim_set(dim, output.dim()));
+  check_dtype(passes.name(), output.scalar_type(), kFloats);
+  const auto find_total = [&](RowIteration& /*rows*/, const Shares& shares) {
+    return RowPass{Fold::sum(output.scalar_type()), 1,
+                   [=](const Values& /*none*/) { return Values{shares.term()}; },
+                   [](const Values& total, const Values& /*none*/, OncePerRow /*once*/) { return total; }};
+  };
+  passes.run([&](Iteration& it, const at::Tensor& y) { return Shares(it, kind, grad_output, y, mask); },
+             std::tuple(find_total),
+             [](Iteration& /*it*/, const Shares& shares) {
+               return [=](const Values& total) { return shares.result(total[0]); };
+             },
+             grad_input);
 }
 
 template <Kind kKind>

@@ -46,7 +46,7 @@ at::Tensor unpack_weights(std::string_view format, const at::Tensor& codes, at::
   if (out.numel() == 0) return out;
   TORCH_CHECK_INDEX(codes.size(0) > 0, kName, ": there are no rows to take");
   Launch launch(kName, out.device());
-  const int width = launch.specialize(static_cast<int>(16 / out.itemsize()));
+  const int width = launch.specialize(pack_width(out.scalar_type()));
   const matmul::Decoder decoder(launch, weights);
   const Array wanted = launch.reads(numbers ? numbers->flatten() : at::Tensor());
   const Pointer result = launch.pointer(out, true);

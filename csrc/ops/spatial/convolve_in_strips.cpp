@@ -56,7 +56,7 @@ struct Meeting {
 class Strips {
  public:
   Strips(Iteration& iteration, const Convolution& it, Unknown unknown, int64_t length, int64_t first_dim)
-      : window_(it.windows.back()),
+      : window_(iteration.specialize(it.windows.back())),
         length_(iteration.specialize(length)),
         of_image_(iteration.specialize(unknown) == Unknown::kImage),
         image_(of_image_ ? iteration.writes(it.image) : iteration.reads(it.image)),
@@ -65,7 +65,6 @@ class Strips {
         slides_(iteration, {it.windows.begin(), it.windows.end() - 1},
                 it.image.sizes().slice(0, it.image.dim() - 1),
                 it.response.sizes().slice(0, it.image.dim() - 1)) {
-    iteration.specialize_all({window_.taps, window_.stride, window_.padding, window_.dilation});
     iteration.will_reach(it.image.size(-1) + 1024);
     for (int64_t dim = 0; dim < it.image.dim(); ++dim) at_.push_back(iteration.coordinate(first_dim + dim));
   }
@@ -104,7 +103,7 @@ class Strips {
     return join(join({at_[0], at_[1]}, middle), at_.back() * literal(step));
   }
 
-  Window window_;
+  Specialized<Window> window_;
   int64_t length_;
   bool of_image_;
   Array image_, response_;
@@ -118,7 +117,8 @@ void slide_filters(const Convolution& it, Unknown unknown, int64_t length) {
   Map map("convolution", starts);
   map.order_as(starts);
   const Strips strips(map, it, unknown, length, 0);
-  map.specialize_all({of_image, length});
+  map.specialize(of_image);
+  map.specialize(length);
   const Array filters = map.reads(it.filters);
   const Array bias = map.reads(it.bias);
   const ScalarType type = map.specialize(compute_type(it.image.scalar_type()));

@@ -130,14 +130,14 @@ void scatter_to_maxima(const Pool& pool, const at::Tensor& grad, const at::Tenso
 }  // namespace
 
 void find_maxima(Stencil& stencil, const at::Tensor& input, const at::Tensor& values,
-                 const at::Tensor& indices, Keyed<Box(Coordinates)> window) {
+                 const at::Tensor& indices, Keyed<Box(Coordinates)> unkeyed) {
   const ScalarType dtype = stencil.specialize(input.scalar_type());
   const bool wide = c10::multiply_integers(input.sizes().slice(2)) > INT32_MAX;
   const Array x = stencil.reads(input);
   const Array y = stencil.writes(values);
   const Array places = stencil.writes(indices);
   stencil.will_reach(input.numel());
-  stencil.specialize(window.identity());
+  const auto window = stencil.specialize(unkeyed);
   stencil.merge(Fold({dtype, wide ? c10::kLong : c10::kInt}, greater_element), [&](Coordinates at) {
     const Box box = window(at);
     return Merge{box,

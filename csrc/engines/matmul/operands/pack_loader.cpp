@@ -10,23 +10,23 @@ namespace torch_vk::matmul {
 
 FactorLayout::FactorLayout(const Matrices& factor)
     : along_k(factor.lies_along_rows()),
-      packing(
-          (along_k ? factor : factor.transposed()).packing(static_cast<int>(16 / factor.tensor.itemsize()))),
+      packing((along_k ? factor : factor.transposed()).packing(pack_width(factor.tensor.scalar_type()))),
       stepped(factor.axes.empty() && factor.columns.size() == 1 && factor.columns[0].stride >= 0),
       near(!choices().wide_indices &&
            at::detail::computeStorageNbytes(factor.tensor.sizes(), factor.tensor.strides(),
                                             factor.tensor.itemsize()) <= UINT32_MAX) {}
 
-int64_t FactorLayout::key() const {
+int64_t FactorLayout::traits() const {
   int64_t bits = 0;
   for (const bool trait : {along_k, packing.possible, packing.aligned, packing.ragged, stepped, near})
     bits = 2 * bits + (trait ? 1 : 0);
   return bits;
 }
 
-PackLoader::PackLoader(const View& view, Value batch, Value lines, int width, bool along_k)
+PackLoader::PackLoader(const View& view, const KeyedLayout& layout, Value batch, Value lines, int width,
+                       bool along_k)
     : view_(view.pinned()),
-      layout_(view.matrices()),
+      layout_(layout),
       width_(width),
       along_k_(along_k),
       packed_(width == 1 || (layout_.packing.possible && layout_.along_k == along_k)),

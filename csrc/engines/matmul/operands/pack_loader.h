@@ -10,13 +10,15 @@ namespace torch_vk::matmul {
 struct FactorLayout {
   explicit FactorLayout(const Matrices& factor);
 
-  int64_t key() const;
+  int64_t traits() const;  // for the tuner's keys
 
   bool along_k;
   Packing packing;  // of 16 bytes, in that direction
   bool stepped;     // every element exists, and k has one stride
   bool near;        // 32 bits count its bytes
 };
+
+using KeyedLayout = Specialized<FactorLayout>;
 
 class PackLoader {
  public:
@@ -27,7 +29,7 @@ class PackLoader {
     std::vector<View::Place> places;
   };
 
-  PackLoader(const View& view, Value batch, Value lines, int width, bool along_k);
+  PackLoader(const View& view, const KeyedLayout& layout, Value batch, Value lines, int width, bool along_k);
 
   // Lines past the last repeat earlier ones. Their sums are never stored.
   Cell cell(Value line, Value k) const;

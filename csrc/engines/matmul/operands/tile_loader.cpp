@@ -2,9 +2,9 @@
 
 namespace torch_vk::matmul {
 
-TileLoader::TileLoader(const View& view, const Tile& tile, const Intake& intake, const Crew& crew,
-                       Beyond beyond)
-    : packs_(view, tile.batch, tile.all_lines, intake.width, intake.along_k),
+TileLoader::TileLoader(const View& view, const KeyedLayout& layout, const Tile& tile, const Intake& intake,
+                       const Crew& crew, Beyond beyond)
+    : packs_(view, layout, tile.batch, tile.all_lines, intake.width, intake.along_k),
       tile_(tile),
       intake_(intake),
       beyond_(beyond),
@@ -42,7 +42,7 @@ TileLoader::Cell TileLoader::deal(const Crew& crew, int dealt) const {
 
 void TileLoader::scale_to_halves(bool saves_registers, c10::function_ref<Value(Value line)> factor_of) {
   const ScalarType held = saves_registers ? c10::kBFloat16 : c10::kFloat;
-  factors_in_pack_ = std::min(static_cast<int>(16 / c10::elementSize(held)), intake_.cell_lines());
+  factors_in_pack_ = std::min(pack_width(held), intake_.cell_lines());
   for (Cell& cell : cells_) {
     if (shares_lines_ && &cell != &cells_.front()) {
       cell.factors = cells_.front().factors;

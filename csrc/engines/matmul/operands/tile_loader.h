@@ -11,8 +11,8 @@ class TileLoader {
   // Each thread brings cells of `stack` packs, for neighbouring k.
   struct Intake {
     int width;
-    bool along_k;  // a pack's direction
-    bool threads_along_k;
+    Flag along_k;  // a pack's direction
+    Flag threads_along_k;
     int stack = 1;
 
     int cell_lines() const { return along_k ? 1 : width; }
@@ -40,8 +40,8 @@ class TileLoader {
   // Lines and terms count from the start of the tile.
   using Put = c10::function_ref<void(Value line, Value k, c10::ArrayRef<Pack> packs)>;
 
-  TileLoader(const View& view, const Tile& tile, const Intake& intake, const Crew& crew,
-             Beyond beyond = kRepeats);
+  TileLoader(const View& view, const KeyedLayout& layout, const Tile& tile, const Intake& intake,
+             const Crew& crew, Beyond beyond = kRepeats);
 
   int width() const { return intake_.width; }
   PackLoader& packs() { return packs_; }

@@ -26,14 +26,14 @@ void Slice::add_up(c10::function_ref<Value(Value, Value)> element) const {
              });
 }
 
-void Slices::run(const Work& work, Keyed<void(const Slice&)> formula) {
+void Slices::run(const Work& work, Keyed<void(const Slice&)> unkeyed) {
   constexpr int64_t kLeastMembers = 2 * kSlice;
   constexpr int kVectorSlots = 3 * kSlice;
   const int64_t members =
       std::clamp<int64_t>(std::bit_ceil<uint64_t>(std::max({work.results, work.sums, work.addends})),
                           kLeastMembers, tune::kScratchThreads);
   const int64_t slices = ceil_div(work.length, kSlice);
-  specialize(formula.identity());
+  const auto formula = specialize(unkeyed);
   const TeamScratch team(*this, like_.size(0) * slices,
                          {kVectorSlots + members, static_cast<int64_t>(like_.itemsize()), members});
   const Divisor per_matrix = divisor(slices);

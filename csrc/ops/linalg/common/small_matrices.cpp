@@ -27,12 +27,12 @@ bool SmallMatrices::hold(const at::Tensor& matrices) {
   return elements <= most_elements(matrices) && (!cuts_long_loops || elements <= kMostInShortLoops);
 }
 
-void SmallMatrices::run(Keyed<void(const SmallMatrix&)> formula, int64_t steps_per_element) {
+void SmallMatrices::run(Keyed<void(const SmallMatrix&)> unkeyed, int64_t steps_per_element) {
   const int64_t height = matrices_.size(1);
   const int64_t width = matrices_.size(2);
   // An odd pitch spreads a row over the banks.
   const int64_t padded = (height | 1) * width <= most_elements(matrices_) ? height | 1 : height;
-  specialize(formula.identity());
+  const auto formula = specialize(unkeyed);
   const TeamScratch team(*this, matrices_.size(0),
                          {padded * width, static_cast<int64_t>(matrices_.itemsize()),
                           static_cast<int64_t>(std::bit_ceil<uint64_t>(height))});

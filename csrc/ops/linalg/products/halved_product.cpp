@@ -81,7 +81,7 @@ bool may_round_to_halves(const Launch& launch, const at::Tensor& left, const at:
 }
 
 void multiply_in_halves(const Launch& launch, const at::Tensor& left, const at::Tensor& right,
-                        const at::Tensor& out, Matmul::Epilogue finish) {
+                        const at::Tensor& out, Matmul::Epilogue unkeyed_finish) {
   using namespace halved_product_ops;
   const Halved rows(with_batch(left));
   const Halved columns(with_batch(right).mT());
@@ -89,7 +89,7 @@ void multiply_in_halves(const Launch& launch, const at::Tensor& left, const at::
   Matmul(launch.name(), out.device(), c10::kHalf).run(rows.halves, columns.halves.mT(), sums);
 
   Cells cells(launch, sums.size(0), sums.size(2), sums.size(1));
-  cells.specialize(finish.identity());
+  const auto finish = cells.specialize(unkeyed_finish);
   const Array a = cells.reads(with_batch(left));
   const Array b = cells.reads(with_batch(right));
   const Array rough = cells.reads(sums);

@@ -51,8 +51,8 @@ class Similarities : public Cells {
         matrix_(writes(schur.triangle)),
         basis_(writes(schur.basis)) {}
 
-  void run_each(Keyed<void(const Similarity&)> formula, int64_t repeats) {
-    specialize(formula.identity());
+  void run_each(Keyed<void(const Similarity&)> unkeyed, int64_t repeats) {
+    const auto formula = specialize(unkeyed);
     run([&](Value /*only*/, Value batch) { formula({matrix_, basis_, batch}); }, repeats);
   }
 
