@@ -20,6 +20,8 @@ def install() -> None:
     @when_imported("torch._higher_order_ops.flex_attention")
     def cast_flex_attention(module: Any) -> None:
         key = torch._C.DispatchKey.AutocastPrivateUse1
+        if key in module.flex_attention.py_kernels:  # as in later versions
+            return
 
         @module.flex_attention.py_impl(key)
         def autocast(*args: Any) -> Any:

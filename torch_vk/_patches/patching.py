@@ -9,6 +9,18 @@ from typing import Any
 
 Function = Callable[..., Any]
 
+# Whether each patch could be applied, by its target's name. A test demands that all could.
+applied: dict[str, bool] = {}
+
+
+def require(*targets: str, or_else: str) -> None:
+    """For a feature whose results depend on these patches."""
+    if lost := [it for it in targets if not applied.get(it)]:
+        raise RuntimeError(
+            f"vk: torch-vk cannot adapt this version of {', '.join(lost)}, so {or_else}. "
+            "Use a version that its manual lists as tested."
+        )
+
 
 def override(owner: Any, name: str, applies: Callable[..., bool], method: Function) -> None:
     """Calls `method` in place of the owner's own, for the arguments that `applies` accepts."""
@@ -21,7 +33,7 @@ def override(owner: Any, name: str, applies: Callable[..., bool], method: Functi
 def wrap(owner: Any, name: str, *, everywhere: bool = False) -> Callable[[Function], None]:
     """A decorator whose function replaces a function, method or property, and receives the original first.
 
-    Where the owner has no such name, nothing changes. `everywhere` also reaches modules that imported it.
+    Where the owner has no such name, that is only recorded. `everywhere` also reaches its importers.
     """
 
     def replace(wrapper: Function) -> None:
@@ -32,6 +44,7 @@ def wrap(owner: Any, name: str, *, everywhere: bool = False) -> Callable[[Functi
 
             return call
 
+        applied[f"{getattr(owner, '__name__', type(owner).__name__)}.{name}"] = hasattr(owner, name)
         if not hasattr(owner, name):
             return
         stored = inspect.getattr_static(owner, name, None)

@@ -13,13 +13,19 @@ from torch._inductor.fx_passes import post_grad, reinplace
 from torch._inductor.graph import GraphLowering
 
 from torch_vk import _C, vk
-from torch_vk._patches.patching import Function, override
+from torch_vk._patches.patching import Function, override, require
 from torch_vk.compile import batches, lists, lowering, triton_calls, untraceable
 from torch_vk.compile.decompositions import decompositions as our_decompositions
 from torch_vk.compile.engines import flex_attention, products, scans
 from torch_vk.compile.scheduling import Scheduling
 from torch_vk.compile.state import Options, current_options
 from torch_vk.compile.wrapper import Wrapper
+
+_NEEDED_PATCHES = (
+    "FakeTensorMode._dispatch_impl",
+    "GraphLowering.call_function",
+    "torch._functorch.partitioners.has_recomputable_ops",
+)
 
 aten = torch.ops.aten
 
@@ -100,6 +106,7 @@ def compile_graph(
         replays=settings.get("triton.cudagraphs", torch._inductor.config.triton.cudagraphs),
         plans_for_gpu=vk.get_device_capability()["plan"] == "gpu",
     )
+    require(*_NEEDED_PATCHES, or_else="a compiled graph could give other results")
     tag = f"{torch.compiler.config.cache_key_tag} vk {_version()} {options} {torch.get_default_dtype()}"
     # The backward graph is compiled with the forward one, while `current_options` is set.
     autograd_settings = {"force_non_lazy_backward_lowering": True}

@@ -8,7 +8,7 @@ import torch
 from torch_vk import vk
 from torch_vk._patches.imports import when_imported
 from torch_vk._patches.names import means_vk
-from torch_vk._patches.patching import Function, wrap
+from torch_vk._patches.patching import Function, require, wrap
 
 
 @when_imported("accelerate.state")
@@ -32,6 +32,18 @@ def train_together(module: Any) -> None:
             state.device = torch.device("vk", state.local_process_index % vk.device_count())
             vk.set_device(state.device)
         return original(state, *args, **kwargs)
+
+
+@when_imported("accelerate")
+def refuse_to_train_alone(module: Any) -> None:
+    @wrap(module.Accelerator, "__init__")
+    def construct(original: Function, accelerator: Any, *args: Any, **kwargs: Any) -> None:
+        original(accelerator, *args, **kwargs)
+        if (
+            means_vk(accelerator.device)
+            and int(os.environ.get("WORLD_SIZE", "1")) > accelerator.num_processes
+        ):
+            require("PartialState._prepare_backend", or_else="each process would train alone")
 
 
 @when_imported("accelerate.accelerator")

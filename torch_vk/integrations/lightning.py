@@ -120,5 +120,6 @@ def replicate_without_cuda(module: Any) -> None:
         (model,) = (*args, *kwargs.values())
         return module.DistributedDataParallel(model, [strategy.root_device.index], **strategy._ddp_kwargs)
 
-    for name in ("_setup_model", "setup_module"):
-        wrap(module.DDPStrategy, name)(replicate)
+    wrap(module.DDPStrategy, "setup_module" if module.__name__.startswith(_FABRICS) else "_setup_model")(
+        replicate
+    )

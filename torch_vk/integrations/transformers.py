@@ -9,7 +9,7 @@ import torch
 from torch_vk import vk
 from torch_vk._patches.imports import when_imported
 from torch_vk._patches.names import means_vk
-from torch_vk._patches.patching import Function, override, wrap
+from torch_vk._patches.patching import Function, override, require, wrap
 
 
 @when_imported("transformers.training_args")
@@ -41,6 +41,18 @@ def resume_the_generator(module: Any) -> None:
             vk.set_rng_state(
                 torch.load(state_file(trainer, checkpoint), weights_only=True), trainer.args.device
             )
+
+    @wrap(module.Trainer, "train")
+    def train(
+        original: Function, trainer: Any, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        if resume_from_checkpoint and means_vk(trainer.args.device):
+            require(
+                "Trainer._save_rng_state",
+                "Trainer._load_rng_state",
+                or_else="a resumed run would draw other numbers",
+            )
+        return original(trainer, resume_from_checkpoint, *args, **kwargs)
 
 
 @when_imported("transformers.pipelines.base")
