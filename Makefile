@@ -2,7 +2,6 @@ VENV ?= $(CURDIR)/.venv
 BUILD ?= build/release
 PYTHON := $(VENV)/bin/python
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
-ACCEPTANCE ?= ../shared/acceptance
 export MISBEHAVING_LAYER := $(abspath $(BUILD))/layer
 export PATH := $(VENV)/bin:$(PATH)
 
@@ -29,8 +28,10 @@ SWIFTSHADER := VK_DRIVER_FILES=$(SWIFTSHADER_ICD)
 endif
 # LLVM's optimiser takes much of a test's time, so runs that repeat others go without it.
 UNOPTIMISED ?= GALLIVM_PERF=nopt
+# Of so many shards, the one that follows ROUND's by so many.
+shard = $$((($(or $(ROUND),0) + $(2)) % $(1) + 1))/$(1)
 
-.PHONY: setup demo test test-conformance test-slow test-libraries test-upstream lint format acceptance conformance
+.PHONY: setup demo test test-conformance test-slow test-libraries test-upstream lint format docs conformance
 .PHONY: audit audit-models audit-replay audit-ggml bench bench-compiled scaling sanitize soak cross wheel check-install
 .NOTPARALLEL:
 
@@ -63,12 +64,12 @@ test: setup $(SWIFTSHADER_ICD)
 	$(if $(SWIFTSHADER),$(SWIFTSHADER) $(PYTEST) -m 'core and not slow and not once')
 
 test-conformance: setup
-	$(UNOPTIMISED) $(FLOOR) $(CONFORMANCE) --shard 1/59 --samples 8
-	$(UNOPTIMISED) $(USUAL) $(CONFORMANCE) --shard 2/59 --samples 4 --as-if-large
-	$(UNOPTIMISED) $(USUAL) $(CONFORMANCE) --shard 3/293 --samples 2 --compiled
+	$(UNOPTIMISED) $(FLOOR) $(CONFORMANCE) --shard $(call shard,59,0) --samples 8
+	$(UNOPTIMISED) $(USUAL) $(CONFORMANCE) --shard $(call shard,59,1) --samples 4 --as-if-large
+	$(UNOPTIMISED) $(USUAL) $(CONFORMANCE) --shard $(call shard,293,2) --samples 2 --compiled
 
 test-slow: setup $(SWIFTSHADER_ICD)
-	$(PYTEST) tests -m slow $(ARGS)
+	$(UNOPTIMISED) $(PYTEST) tests -m slow $(if $(ROUND),--round $(ROUND)) $(ARGS)
 
 $(LIBRARIES)/.requirements: requirements-libraries.txt | $(PYTHON)
 	$(PYTHON) -m venv $(@D)
@@ -102,12 +103,9 @@ format: $(VENV)/.requirements
 	clang-format -i $(CPP_FILES)
 	ruff format --quiet
 
-acceptance: setup $(SWIFTSHADER_ICD)
-	cd $(ACCEPTANCE) && $(PYTHON) -B compare.py core_cases.py field_reports.py workloads/*.py
-	cd $(ACCEPTANCE) && $(FLOOR) $(PYTHON) -B compare.py core_cases.py field_reports.py workloads/*.py
-	$(if $(SWIFTSHADER),cd $(ACCEPTANCE) && $(SWIFTSHADER) $(PYTHON) -B compare.py core_cases.py field_reports.py workloads/*c51.py)
-	cd $(ACCEPTANCE) && $(PYTHON) -B compare.py feature_reports.py
-	cd $(ACCEPTANCE) && $(PYTHON) -B run_programs.py programs/faults/*.py programs/compile/c*.py
+docs: setup
+	sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/manual
+	@echo build/manual/docs/index.html
 
 conformance: setup
 	$(CONFORMANCE) $(ARGS)

@@ -1,5 +1,6 @@
 """Every test runs with fallbacks forbidden, kernel keys verified, and validation messages fatal."""
 
+import collections
 import os
 import tempfile
 import zlib
@@ -14,14 +15,28 @@ os.environ["TORCH_VK_FALLBACK"] = "error"
 os.environ["TORCH_VK_TUNE"] = "0"
 torch.set_num_threads(1)
 
+SLOW_SHARDS = 48
+
 
 def pytest_addoption(parser):
-    parser.addoption("--shard", default="1/1", help="K/N runs one Nth of the tests, dealt by their names")
+    parser.addoption(
+        "--round",
+        type=int,
+        help="picks a shard of the slow tests, and a case of each test function that has only slow ones",
+    )
 
 
 def pytest_collection_modifyitems(config, items):
-    part, parts = map(int, config.getoption("shard").split("/"))
-    items[:] = [item for item in items if zlib.crc32(item.nodeid.encode()) % parts == part - 1]
+    if (number := config.getoption("round")) is None:
+        return
+    functions = collections.defaultdict(list)
+    for item in items:
+        functions[item.path, item.originalname].append(item)
+    only_slow = (it for it in functions.values() if all(case.get_closest_marker("slow") for case in it))
+    picked = {cases[number % len(cases)] for cases in only_slow}
+    items[:] = [
+        it for it in items if it in picked or (zlib.crc32(it.nodeid.encode()) + number) % SLOW_SHARDS == 0
+    ]
 
 
 @pytest.fixture(scope="session")

@@ -44,6 +44,10 @@ def twin(tensor, device):
     return copy._neg_view() if tensor.is_neg() else copy
 
 
+def flat(tensors):
+    return torch.cat([it.detach().cpu().flatten() for it in tensors])
+
+
 def whole(*shape, dtype=torch.float32, seed=0):
     """Small integers, whose products every order of summation gets exactly."""
     values = sample(*shape, dtype=torch.int64, seed=seed).remainder(7) - 3

@@ -73,6 +73,12 @@ def add_one(x):
     return x.cuda() + torch.ones(1, device="cuda" if torch.cuda.is_available() else "cpu")
 
 
+def through_torchscript(device):
+    saved = io.BytesIO()
+    torch.jit.save(torch.jit.trace(torch.nn.PReLU(), torch.ones(3)), saved)
+    return torch.jit.load(io.BytesIO(saved.getvalue()), map_location=device)(torch.ones(3, device=device))
+
+
 def device_in_child():
     return torch.ones(1).cuda().device.type
 
@@ -87,6 +93,7 @@ if __name__ == "__main__":
     train(device)
     found = {tensor.device.type for tensor in make_tensors(device)}
     if "--thorough" in sys.argv:
+        found.add(through_torchscript(device).device.type)
         found.add(torch.compile(add_one, fullgraph=True)(torch.ones(1)).device.type)
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             found.add(pool.apply(device_in_child))
