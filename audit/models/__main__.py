@@ -8,13 +8,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from audit.models import beside_ggml, report
+from audit.models import beside_ggml, chart, report
 from audit.models.estimate import Estimate, Total, add_up
 from audit.models.gpus import GPUS
 from audit.models.kernels import Key
 from audit.models.record import record
 from audit.models.traces import Trace, read_traces
-from audit.models.workloads import WORKLOADS
+from audit.models.workloads import MODELS, WORKLOADS
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -23,6 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--launches", action="store_true", help="list the time by operator, and by launch")
     parser.add_argument("--strict", action="store_true", help="fail on the known gaps too")
     parser.add_argument("--out", type=Path, default=Path("build/audit/models"), help="receives the kernels")
+    parser.add_argument("--chart", type=Path, help="receives a chart of the models in half precision")
     arguments = parser.parse_args()
     every = WORKLOADS + beside_ggml.OURS
     names = {
@@ -50,6 +51,7 @@ def main() -> int:
     compared = [name for name in chosen if name in beside_ggml.THEIRS]
     ggml = {trace.name: total.seconds for trace, total in estimates("ggml", "rdna3", arguments.out, compared)}
     report.print_header()
+    ratios = {}
     for gpu in GPUS:
         own = [it for it in chosen.values() if it.gpu == gpu]
         twins = [it.in_eager_mode().name for it in own if it.compiled]
@@ -59,6 +61,8 @@ def main() -> int:
             if trace.name in twins:
                 continue
             workload = chosen[trace.name]
+            if workload in MODELS and gpu == "rdna3" and workload.dtype.itemsize == 2:
+                ratios[trace.name] = total.seconds / trace.ideal
             if workload.target == math.inf:
                 workload = dataclasses.replace(workload, target=ggml.get(trace.name, 0) / trace.ideal)
             if workload.yardstick:
@@ -77,6 +81,8 @@ def main() -> int:
                 report.print_launches(total)
             if not fails:
                 failures.remove(trace.name)
+    if arguments.chart:
+        chart.draw(ratios, arguments.chart)
     print(f"\nFailed, or did not run: {len(failures)} of {len(chosen)}", *sorted(failures), sep="\n  ")
     return bool(failures)
 

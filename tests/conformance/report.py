@@ -28,16 +28,20 @@ def page(results):
     by_entry = collections.defaultdict(dict)
     for (name, dtype), (status, _) in results.items():
         by_entry[name][dtype] = status
-    rows = []
-    for name, statuses in sorted(by_entry.items()):
-        cells = [[dtype for dtype in NAMES if statuses.get(dtype) == status] for status in STATUSES]
-        rows.append([f"`{name}`", *("all" if cell == NAMES else " ".join(cell) for cell in cells)])
-    return "\n\n".join(
+    rows = [
         [
-            "# Operators",
-            "Written by `make conformance`; [testing.md](testing.md) gives the method and the run. "
-            "A dtype that a row does not name is one that the CPU refuses, or that the run left out.",
-            summary(results),
-            table(["Entry", "On the device", "Falls back to the CPU", "Differs or raises"], rows) + "\n",
+            f"`{name}`",
+            *(" ".join(it for it in NAMES if statuses.get(it) == status) for status in STATUSES[1:]),
         ]
-    )
+        for name, statuses in sorted(by_entry.items())
+        if set(statuses.values()) != {"device"}
+    ]
+    exceptions = table(["Entry", "Falls back to the CPU", "Differs or raises"], rows)
+    parts = [
+        "# Supported operators",
+        "Each entry of PyTorch's OpInfo database, in each dtype that the CPU takes for it, against the CPU. "
+        "`make conformance` writes this page; [Testing](testing.md#conformance) gives the method.",
+        summary(results),
+        exceptions if rows else "No entry falls back, differs or raises.",
+    ]
+    return "\n\n".join(parts) + "\n"

@@ -1,28 +1,22 @@
-"""The manual's Python snippets run, and its links lead somewhere."""
+"""The manual's Python snippets run, and each public name has a docstring. `make docs` checks the links."""
 
+import inspect
 import re
 
 import pytest
+import torch
 from launching import ROOT, snippets_of
 from support import run_python
-
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 pytestmark = pytest.mark.once
 
 
-def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings}
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda it: it.name)
-def test_links(page):
-    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
-    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+def test_every_public_name_has_a_docstring():
+    public = [getattr(torch.vk, name) for name in torch.vk.__all__]
+    methods = [
+        it for kind in public if inspect.isclass(kind) for name, it in vars(kind).items() if name[0] != "_"
+    ]
+    assert not [it for it in public + methods if callable(it) and not it.__doc__]
 
 
 def run_snippets(name, until=None):
@@ -42,6 +36,15 @@ def test_the_readme_trains_a_model():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["docs/compile.md", "docs/layouts.md"])
+@pytest.mark.parametrize("name", ["docs/tutorial.md", "docs/compile.md", "docs/layouts.md"])
 def test_the_snippets_of_a_page_run_in_order(name):
     run_snippets(name)
+
+
+def test_the_page_on_one_operator_shows_its_real_glsl(tmp_path):
+    result = run_python(snippets_of("docs/one-operator.md"), TORCH_VK_DUMP=str(tmp_path), TORCH_VK_PLAN="gpu")
+    assert result.returncode == 0, result.stderr
+    (dumped,) = (it.read_text() for it in tmp_path.glob("rsqrt-float32-*.glsl"))
+    shown = (ROOT / "docs/one-operator.md").read_text().split("```glsl")[1].split("```")[0]
+    calls = re.findall(r"\b\w+_\w+\(", shown)
+    assert calls and all(it in dumped.partition("void run()")[2] for it in calls)

@@ -157,4 +157,5 @@ def launch_count() -> int:
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:
+    """The dtypes that `torch.autocast` may cast to."""
     return [torch.float16, torch.bfloat16, torch.float32, torch.float64]

@@ -25,14 +25,17 @@ def index_of(device: DeviceLike) -> int:
 
 
 def device_count() -> int:
+    """How many devices there are. Software renderers count only if there is no GPU."""
     return _C.device_count()
 
 
 def is_available() -> bool:
+    """Whether there is a device. Asking starts Vulkan, after which a forked child cannot use one."""
     return device_count() > 0
 
 
 def is_initialized() -> bool:
+    """Whether this process has started a device."""
     return bool(_C.started_devices())
 
 
@@ -57,12 +60,14 @@ def init() -> None:
 
 
 def current_device() -> int:
+    """The index of the device that "vk" means in this thread."""
     if torch.compiler.is_dynamo_compiling():  # which knows only PyTorch's own
         return torch.accelerator.current_device_index()
     return _C.current_device()
 
 
 def set_device(device: DeviceLike) -> None:
+    """Makes a device the current one in this thread."""
     torch.accelerator.set_device_index(index_of(device))
 
 
@@ -86,6 +91,7 @@ def get_device_properties(device: DeviceLike = None) -> SimpleNamespace:
 
 
 def get_device_name(device: DeviceLike = None) -> str:
+    """The driver's name for the device."""
     return get_device_capability(device)["name"]
 
 

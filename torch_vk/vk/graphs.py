@@ -39,6 +39,7 @@ def graph_pool_handle() -> Pool:
 
 
 def is_current_stream_capturing() -> bool:
+    """Whether work is being captured in a graph, in place of running."""
     return _C.is_capturing()
 
 
@@ -49,19 +50,24 @@ class Graph:
         self._graph = _C.Graph()
 
     def capture_begin(self, pool: Pool | None = None, capture_error_mode: str = "global", **_: Any) -> None:
+        """From now on, work is recorded and does not run. `pool` is another graph's, to share its memory."""
         watch_optimizers()
         self._graph.begin_capture(None if pool is None else pool[1])
 
     def capture_end(self) -> None:
+        """Ends the capture."""
         self._graph.end_capture()
 
     def replay(self) -> None:
+        """Queues the captured work again, on the same tensors."""
         self._graph.replay()
 
     def reset(self) -> None:
+        """Drops the captured work, and the memory that it holds."""
         self._graph.reset()
 
     def pool(self) -> Pool:
+        """A handle with which another graph shares this one's memory."""
         return 0, self._graph.pool()
 
     def debug_dump(self, debug_path: str) -> None:

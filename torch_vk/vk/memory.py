@@ -15,31 +15,38 @@ def empty_cache() -> None:
 
 
 def memory_stats(device: DeviceLike = None) -> dict[str, Any]:
+    """The allocator's counters, under CUDA's keys, such as "allocated_bytes.all.peak"."""
     _C.memory_budget(index_of(device))  # starts the device, before which PyTorch has no statistics
     return torch.accelerator.memory_stats(index_of(device))
 
 
 def memory_allocated(device: DeviceLike = None) -> int:
+    """The bytes that tensors hold now."""
     return torch.accelerator.memory_allocated(index_of(device))
 
 
 def max_memory_allocated(device: DeviceLike = None) -> int:
+    """The most bytes that tensors have held since `reset_peak_memory_stats`."""
     return torch.accelerator.max_memory_allocated(index_of(device))
 
 
 def memory_reserved(device: DeviceLike = None) -> int:
+    """The bytes that the allocator has from the driver, whether or not tensors hold them."""
     return torch.accelerator.memory_reserved(index_of(device))
 
 
 def max_memory_reserved(device: DeviceLike = None) -> int:
+    """The most bytes that were reserved since `reset_peak_memory_stats`."""
     return torch.accelerator.max_memory_reserved(index_of(device))
 
 
 def reset_peak_memory_stats(device: DeviceLike = None) -> None:
+    """Sets each peak to the current value."""
     torch.accelerator.reset_peak_memory_stats(index_of(device))
 
 
 def reset_accumulated_memory_stats(device: DeviceLike = None) -> None:
+    """Sets the totals of all that was allocated and freed to zero."""
     torch.accelerator.reset_accumulated_memory_stats(index_of(device))
 
 
@@ -56,6 +63,7 @@ def set_per_process_memory_fraction(fraction: float, device: DeviceLike = None) 
 
 
 def get_per_process_memory_fraction(device: DeviceLike = None) -> float:
+    """The share of the device's memory that this process may reserve."""
     return _C.memory_budget(index_of(device)) / get_device_capability(device)["total_memory"]
 
 

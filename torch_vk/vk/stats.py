@@ -18,4 +18,5 @@ def set_sync_debug_mode(debug_mode: int | str) -> None:
 
 
 def get_sync_debug_mode() -> int:
+    """0, 1 or 2, for "default", "warn" or "error"."""
     return _C.sync_debug_mode()

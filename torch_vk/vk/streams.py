@@ -6,6 +6,8 @@ from torch_vk.vk.devices import DeviceLike, index_of
 
 
 class Stream(torch.Stream):
+    """A side stream. Its copies of pinned memory may run beside the kernels. `priority` has no effect."""
+
     def __new__(cls, device: DeviceLike = None, priority: int = 0) -> "Stream":
         return super().__new__(cls, torch.device("vk", index_of(device)), priority=priority)
 
@@ -32,15 +34,18 @@ class Event(torch.Event, metaclass=_AnyEventOnVk):
 
 
 def current_stream(device: DeviceLike = None) -> torch.Stream:
+    """The stream that this thread queues its work on."""
     return torch.accelerator.current_stream(index_of(device))
 
 
 def default_stream(device: DeviceLike = None) -> torch.Stream:
+    """The stream that a thread starts with."""
     current = current_stream(device)
     return torch.Stream(stream_id=0, device_index=current.device_index, device_type=current.device_type)
 
 
 def set_stream(stream: torch.Stream) -> None:
+    """Makes a stream the current one in this thread."""
     torch.accelerator.set_stream(stream)
 
 
@@ -59,4 +64,5 @@ class StreamContext:
 
 
 def stream(stream: torch.Stream | None) -> StreamContext:
+    """For a `with` block within which this stream is the current one."""
     return StreamContext(stream)
