@@ -80,7 +80,8 @@ $(LIBRARIES)/.requirements: requirements-libraries.txt | $(PYTHON)
 test-libraries: $(LIBRARIES)/.requirements
 	CMAKE_PREFIX_PATH=$(VENV) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(LIBRARIES)/bin/python -m pip install --quiet \
 	  --no-build-isolation --config-settings build-dir=$(LIBRARIES)/build .
-	$(WITH_LIBRARIES) -m pytest -n $(JOBS) --dist worksteal -m '' integrations integrations/libraries/test_*.py $(ARGS)
+	$(WITH_LIBRARIES) -m pytest -n $(JOBS) --dist worksteal -m '' integrations --override-ini norecursedirs= \
+	  --ignore integrations/test_workloads.py $(ARGS)
 	export $(FLOOR); $(WITH_LIBRARIES) -m pytest -n $(JOBS) --dist worksteal integrations/libraries/test_triton.py $(ARGS)
 	$(WITH_LIBRARIES) -m torch_vk run -m pytest integrations/libraries $(ARGS)
 

@@ -93,7 +93,8 @@ if __name__ == "__main__":
     train(device)
     found = {tensor.device.type for tensor in make_tensors(device)}
     if "--thorough" in sys.argv:
-        found.add(through_torchscript(device).device.type)
+        if hasattr(torch.jit, "save"):  # which PyTorch 2.16 has dropped
+            found.add(through_torchscript(device).device.type)
         found.add(torch.compile(add_one, fullgraph=True)(torch.ones(1)).device.type)
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             found.add(pool.apply(device_in_child))
