@@ -31,7 +31,7 @@ UNOPTIMISED ?= GALLIVM_PERF=nopt
 # Of so many shards, the one that follows ROUND's by so many.
 shard = $$((($(or $(ROUND),0) + $(2)) % $(1) + 1))/$(1)
 
-.PHONY: setup demo test test-conformance test-slow test-libraries test-upstream lint format docs conformance
+.PHONY: setup demo test test-floor test-conformance test-slow test-libraries test-upstream lint format docs conformance
 .PHONY: audit audit-models audit-replay audit-ggml bench bench-compiled scaling sanitize soak cross wheel check-install
 .NOTPARALLEL:
 
@@ -58,10 +58,12 @@ demo: setup
 test: setup $(SWIFTSHADER_ICD)
 	cmake --build $(BUILD) --target vulkan_tests --parallel $(JOBS)
 	$(BUILD)/vulkan_tests --gtest_brief=1
-	$(NATIVE) $(PYTEST)
-	$(UNOPTIMISED) $(FLOOR) $(PYTEST) -m 'not slow and not once'
+	$(UNOPTIMISED) $(NATIVE) $(PYTEST)
 	$(USUAL) $(PYTEST) -m 'core and not slow and not once'
 	$(if $(SWIFTSHADER),$(SWIFTSHADER) $(PYTEST) -m 'core and not slow and not once')
+
+test-floor: setup
+	$(UNOPTIMISED) $(FLOOR) $(PYTEST) tests -m 'not once and (core or not slow)' --round $(or $(ROUND),0) $(ARGS)
 
 test-conformance: setup
 	$(UNOPTIMISED) $(FLOOR) $(CONFORMANCE) --shard $(call shard,59,0) --samples 8

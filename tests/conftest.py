@@ -32,8 +32,8 @@ def pytest_collection_modifyitems(config, items):
     functions = collections.defaultdict(list)
     for item in items:
         functions[item.path, item.originalname].append(item)
-    only_slow = (it for it in functions.values() if all(case.get_closest_marker("slow") for case in it))
-    picked = {cases[number % len(cases)] for cases in only_slow}
+    picked = {it for it in items if not it.get_closest_marker("slow")}
+    picked |= {cases[number % len(cases)] for cases in functions.values() if picked.isdisjoint(cases)}
     items[:] = [
         it for it in items if it in picked or (zlib.crc32(it.nodeid.encode()) + number) % SLOW_SHARDS == 0
     ]

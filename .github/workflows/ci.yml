@@ -5,7 +5,7 @@ jobs:
     runs-on: ubuntu-latest
     strategy:
       matrix:
-        target: [test, test-conformance, test-libraries, lint, docs, sanitize, cross, check-install]
+        target: [test, test-floor, test-conformance, test-libraries, lint, docs, sanitize, cross, check-install]
     # Debian, because SwiftShader comes from its Chromium package.
     container: debian:12
     steps:

@@ -96,7 +96,9 @@ def test_forms_and_their_gradients(form):
 
 
 @pytest.mark.parametrize(
-    ("form", "dtype"), [("alibi", F16), ("learned bias", BF16), ("document", F32), ("soft cap", F16)]
+    ("form", "dtype"),
+    [("alibi", F16), ("document", F32)]
+    + [pytest.param(*it, marks=pytest.mark.slow) for it in [("learned bias", BF16), ("soft cap", F16)]],
 )
 def test_on_a_gpu(gpu_plan, form, dtype):
     on_units = dtype != F32 and bool(torch.vk.get_device_capability()["matrix_units"])

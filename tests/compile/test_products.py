@@ -7,6 +7,7 @@ from compiling import check_compiled
 from support import assert_same, kernels_of, sample, whole
 
 pytestmark = pytest.mark.once
+slow = pytest.mark.slow
 F16, BF16, F32, F64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
 I8, F8 = torch.int8, torch.float8_e4m3fn
 
@@ -25,8 +26,10 @@ def fused_kernels(function, *args):
     return [it for it in kernels_of(lambda: compiled(*moved)) if "::fused" in it]
 
 
-@pytest.mark.parametrize("dtype", [F16, BF16, F32])
-@pytest.mark.parametrize("shape", [(40, 48, 72), (37, 20, 35), (1, 512, 520), (9, 4200, 16)], ids=str)
+@pytest.mark.parametrize("dtype", [F16, pytest.param(BF16, marks=slow), F32])
+@pytest.mark.parametrize(
+    "shape", [(40, 48, 72), pytest.param((37, 20, 35), marks=slow), (1, 512, 520), (9, 4200, 16)], ids=str
+)
 def test_bias_activation_gate_residual_and_cast(both_plans, dtype, shape):
     arguments = gated_arguments(*shape, dtype)
     check_compiled(gated, *arguments, exact=True)
@@ -55,7 +58,7 @@ def test_an_epilogue_that_reads_across_or_elsewhere_runs_alone(gpu_plan):
     check_compiled(crossed, whole(48, 20), whole(20, 48, seed=1), whole(48, 48, seed=2), exact=True)
 
 
-@pytest.mark.parametrize("dtype", [F16, F32])
+@pytest.mark.parametrize("dtype", [pytest.param(F16, marks=slow), F32])
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_convolutions(both_plans, dtype, layout):
     def block(x, weight, bias):
@@ -83,7 +86,8 @@ def test_thin_groups_leave_the_epilogue_its_own_kernel(both_plans):
 
 @pytest.mark.parametrize(
     ("narrow", "dtype", "rows"),
-    [(I8, F16, 1), (F8, F16, 40), (I8, BF16, 40), (F8, F32, 3), (I8, F32, 20), (F8, F64, 2)],
+    [(I8, F16, 1), (F8, F32, 3), (I8, F32, 20), (F8, F64, 2)]
+    + [pytest.param(*it, 40, marks=slow) for it in [(F8, F16), (I8, BF16)]],
     ids=str,
 )
 @pytest.mark.parametrize("scales_first", [False, True])

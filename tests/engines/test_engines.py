@@ -142,7 +142,13 @@ def test_matmul_shapes_and_transposes(m, k, n, every_plan):
     check(lambda x, y: (x @ y, y.t() @ x.t(), torch.addmm(y.sum(0), x, y, beta=2, alpha=3)), a, b)
 
 
-@pytest.mark.parametrize("dtype", DTYPES[1:])
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        pytest.param(it, marks=pytest.mark.slow if it in (torch.int8, torch.bfloat16) else [])
+        for it in DTYPES[1:]
+    ],
+)
 def test_matmul_in_every_number_type(dtype):
     a, b = sample(2, 19, 21, dtype=dtype), sample(2, 21, 18, dtype=dtype, seed=1)
     check(lambda x, y: x @ y.conj(), a, b)

@@ -89,8 +89,10 @@ def test_infinities_and_nan_reach_the_results_that_they_do_on_the_cpu():
     assert_same(a.to("vk") @ b.to("vk"), expected, rtol=2**-7, atol=0.01)
 
 
+@slow
+@pytest.mark.core
 @HALVES
-@pytest.mark.parametrize("layout", [torch.contiguous_format, pytest.param(torch.channels_last, marks=slow)])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_convolutions(dtype, layout):
     image, filters = sample(2, 16, 9, 10, dtype=dtype), sample(24, 16, 3, 3, dtype=dtype, seed=1)
     tensors = [it.to(memory_format=layout) for it in (image, filters)]
@@ -107,8 +109,10 @@ def test_convolutions_keep_the_range_of_bfloat16():
     assert_each_is_accurate(convolve(image.to("vk"), filters.to("vk")), exact, magnitude, rounding=2**-10)
 
 
-@pytest.mark.parametrize("rows", [12, pytest.param(16, marks=slow), 27])
-@pytest.mark.parametrize("transposed", [pytest.param(False, marks=slow), True])
+@slow
+@pytest.mark.core
+@pytest.mark.parametrize("rows", [12, 16, 27])
+@pytest.mark.parametrize("transposed", [False, True])
 def test_up_to_32_rows_read_the_matrix_once_and_nothing_else(rows, transposed):
     left, right = whole(rows, 520, dtype=BF16), whole(520, 72, dtype=BF16, seed=1)
     right = right.T.contiguous().T if transposed else right
@@ -116,6 +120,8 @@ def test_up_to_32_rows_read_the_matrix_once_and_nothing_else(rows, transposed):
     assert ["thin_matmul" in name for name in kernels_of(torch.mm, left, right)] == [True]
 
 
+@slow
+@pytest.mark.core
 @HALVES
 @pytest.mark.parametrize("causal", [False, True])
 def test_attention(dtype, causal):
@@ -165,6 +171,8 @@ def test_attention_keeps_the_range_of_bfloat16(case):
     assert_each_is_accurate(actual, weights @ value.double(), weights @ value.double().abs())
 
 
+@slow
+@pytest.mark.core
 @pytest.mark.parametrize("along", [(-2,), (-1,)], ids=["by query", "by feature"])
 def test_attentions_gradients_keep_the_range_of_bfloat16(along):
     tensors = [sample(1, 2, 70, 32, dtype=BF16, seed=seed) for seed in range(3)]

@@ -1,7 +1,6 @@
 """Convolutions, by the matrix product and by the direct kernel."""
 
 from functools import partial
-from itertools import product
 
 import pytest
 import torch
@@ -80,22 +79,13 @@ LAYERS = {
     "depthwise": (8, 8, 3, {"padding": 1, "groups": 8}),
     "strided depthwise": (8, 8, 5, {"stride": (1, 2), "dilation": (2, 1), "padding": 3, "groups": 8}),
 }
-QUICK = [
-    ("3 x 3", torch.contiguous_format, torch.float32),
-    ("strided", LAST, torch.float32),
-    ("1 x 1", LAST, torch.float16),
-    ("strided depthwise", torch.contiguous_format, torch.float32),
-]
 
 
-@pytest.mark.parametrize(
-    ("name", "layout", "dtype"),
-    [
-        pytest.param(*case, marks=[] if case in QUICK else pytest.mark.slow)
-        for case in product(LAYERS, [torch.contiguous_format, LAST], [torch.float32, torch.float16])
-    ],
-    ids=str,
-)
+@pytest.mark.slow
+@pytest.mark.core
+@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize("layout", [torch.contiguous_format, LAST], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 def test_a_gpus_kernels(gpu_plan, name, layout, dtype):
     inputs, outputs, window, options = LAYERS[name]
     x = whole(2, inputs, 10, 12, dtype=dtype).to(memory_format=layout)

@@ -19,7 +19,7 @@ def product(left, right, ends):
 
 @pytest.mark.parametrize("sizes", SIZES.values(), ids=SIZES)
 @pytest.mark.parametrize(
-    "dtype", [F32, pytest.param(F16, marks=pytest.mark.once), pytest.param(BF16, marks=pytest.mark.once)]
+    "dtype", [F32, pytest.param(F16, marks=pytest.mark.once), pytest.param(BF16, marks=pytest.mark.slow)]
 )
 def test_groups_of_rows_and_their_gradients(both_plans, dtype, sizes):
     tokens, experts = whole(sum(sizes), 40, dtype=dtype), whole(len(sizes), 32, 40, dtype=dtype, seed=1)
@@ -33,7 +33,7 @@ def test_groups_of_rows_and_their_gradients(both_plans, dtype, sizes):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("dtype", [F32, BF16])
+@pytest.mark.parametrize("dtype", [F32, pytest.param(BF16, marks=pytest.mark.slow)])
 def test_groups_of_columns_and_of_terms(both_plans, dtype):
     ends = ends_of([5, 0, 34, 9])
     check(product, whole(4, 24, 16, dtype=dtype), whole(16, 48, dtype=dtype, seed=1), ends)

@@ -86,8 +86,10 @@ def test_a_gpu_reduces_in_two_launches_a_column(gpu_plan, dtype):
     assert max(launches_of(linalg.eigvalsh, a), launches_of(linalg.svdvals, a)) < 2.5 * 128
 
 
+@slow
+@pytest.mark.core
 @each_dtype
-@pytest.mark.parametrize("n", [16, 17, 18, 34, pytest.param(65, marks=slow)])
+@pytest.mark.parametrize("n", [16, 17, 18, 34, 65])
 def test_reductions_around_the_sizes_of_slices_and_panels(both_plans, dtype, n):
     a = sample(2, 2 * n + 1, n, dtype=dtype)
     check_eigh(a[:, :n] + a[:, :n].mH)
@@ -95,13 +97,17 @@ def test_reductions_around_the_sizes_of_slices_and_panels(both_plans, dtype, n):
         check_svd(a[:, :rows], full_matrices=True)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, pytest.param(torch.cfloat, marks=slow)])
+@slow
+@pytest.mark.core
+@pytest.mark.parametrize("dtype", [torch.float32, torch.cfloat])
 def test_more_columns_than_a_team_has_members(both_plans, dtype):
     a = sample(290, 290, dtype=dtype)
     check_eigh(a + a.mH)
     check_svd(a)
 
 
+@slow
+@pytest.mark.core
 @pytest.mark.parametrize("step", [1e-12, 1e12])
 def test_slices_of_very_different_sizes(both_plans, step):
     grades = (step ** torch.arange(-1.0, 3)).repeat_interleave(12)

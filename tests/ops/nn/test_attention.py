@@ -123,7 +123,9 @@ def test_one_query_over_a_long_cache(gpu_plan, group):
     assert_as_accurate(partial(attend, enable_gqa=True), *tensors)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, pytest.param(torch.float16, marks=slow)])
+@slow
+@pytest.mark.core
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 @pytest.mark.parametrize("hiding", ["causal", "mask"])
 def test_wide_heads_go_by_products(gpu_plan, hiding, dtype):
     tensors = operands(70, 75, 40, 264, heads=(4, 2), batch=(1,), dtype=dtype)
@@ -133,13 +135,17 @@ def test_wide_heads_go_by_products(gpu_plan, hiding, dtype):
     assert not any("attention_on_units" in name for name in kernels_of(function, *tensors))
 
 
+@slow
+@pytest.mark.core
 @pytest.mark.parametrize("causal", [False, True])
-@pytest.mark.parametrize(("queries", "keys"), [(200, 130), pytest.param(130, 200, marks=slow)])
+@pytest.mark.parametrize(("queries", "keys"), [(200, 130), (130, 200)])
 def test_gradients_add_up_over_blocks_of_queries(both_plans, queries, keys, causal):
     tensors = operands(queries, keys, 4, 6, heads=(4, 2))
     check(partial(attend, is_causal=causal, enable_gqa=True), *tensors, grad=True, rtol=1e-4, atol=1e-5)
 
 
+@slow
+@pytest.mark.core
 @pytest.mark.parametrize("width", [4, 264])
 def test_dropout_is_the_same_in_every_block_and_plan(configure, width):
     results = []
@@ -154,6 +160,8 @@ def test_dropout_is_the_same_in_every_block_and_plan(configure, width):
         assert_same(result, results[0], rtol=1e-3, atol=1e-3)
 
 
+@slow
+@pytest.mark.core
 def test_rows_that_the_lowest_float_masks_attend_evenly(both_plans):
     mask = torch.zeros(37, 45).masked_fill(sample(37, 45) > 0, torch.finfo(torch.float32).min)
     mask[:3] = torch.finfo(torch.float32).min

@@ -53,7 +53,11 @@ def test_windows(window):
 
 
 @takes_groups
-@pytest.mark.parametrize(("dtype", "window"), [(F16, (-1, 0)), (BF16, (10, 0)), (F32, (5, -1))])
+@pytest.mark.parametrize(
+    ("dtype", "window"),
+    [(F32, (5, -1))]
+    + [pytest.param(*it, marks=pytest.mark.slow) for it in [(F16, (-1, 0)), (BF16, (10, 0))]],
+)
 def test_grouped_heads_on_a_gpu(gpu_plan, dtype, window):
     compare(dtype, window, key_heads=2)
 

@@ -29,7 +29,13 @@ BLOCKS = {
     "fp4": (16, 8, []),
     "quanto_low": (16, 16, []),
 }
-QUICK = ("Q8_0", "Q4_K", "nf4")
+slow = pytest.mark.slow
+
+
+def formats(*quick):
+    return pytest.mark.parametrize(
+        "name", [pytest.param(it, marks=[] if it in quick else slow) for it in BLOCKS]
+    )
 
 
 def weights(name, lines, depth, batches=()):
@@ -73,16 +79,16 @@ def test_known_blocks():
 
 
 @pytest.mark.core
-@pytest.mark.parametrize("name", BLOCKS)
+@formats("Q8_0", "Q4_K", "nf4")
 def test_one_token_in_each_format(both_plans, name):
     compare(name, F32, 1)
 
 
 @pytest.mark.once
+@formats("Q4_K")
 @pytest.mark.parametrize(
-    "name", [pytest.param(it, marks=[] if it in QUICK else pytest.mark.slow) for it in BLOCKS]
+    ("dtype", "rows"), [(F16, 40), pytest.param(BF16, 40, marks=slow), (F32, 40), (BF16, 5)]
 )
-@pytest.mark.parametrize(("dtype", "rows"), [(F16, 40), (BF16, 40), (F32, 40), (BF16, 5)])
 def test_tiles_and_few_tokens(gpu_plan, name, dtype, rows):
     on_units = dtype != F32 and rows > 8 and bool(torch.vk.get_device_capability()["matrix_units"])
     assert any("on_units" in it for it in compare(name, dtype, rows)) == on_units
@@ -90,13 +96,14 @@ def test_tiles_and_few_tokens(gpu_plan, name, dtype, rows):
 
 @pytest.mark.once
 @pytest.mark.parametrize("name", ["Q6_K", "nf4"])
-@pytest.mark.parametrize("rows", [1, 40])
+@pytest.mark.parametrize("rows", [1, pytest.param(40, marks=slow)])
 def test_the_check_of_fast_paths_passes(configure, recwarn, name, rows):
     configure(PLAN="gpu", SELF_CHECK=1)
     assert not any(it.startswith("vk::packed_linear-float16") for it in compare(name, F16, rows))
     assert not [it for it in recwarn if "failed its check" in str(it.message)]
 
 
+@slow
 @pytest.mark.once
 @pytest.mark.parametrize("name", ["MXFP4", "nf4"])
 def test_odd_sizes_and_wide_indices(configure, name):
