@@ -42,7 +42,7 @@ def case(name, work, *marks):
     [
         case("tiles", partial(product, F32, 70, 300, 136)),
         case("tiles in runs", partial(product, F32, 36, 70000, 40), slow),
-        case("tiles of doubles", partial(product, torch.float64, 40, 100, 56), slow),
+        case("tiles of doubles", partial(product, torch.float64, 40, 100, 56)),
         case("matrix units", partial(product, F16, 70, 304, 136, transposed=False), slow),
         case("bfloat16 on matrix units", partial(product, BF16, 70, 304, 136, transposed=False), slow),
         case("thin, in two tiles", partial(product, F32, 21, 600, 100), slow),
@@ -57,6 +57,8 @@ def case(name, work, *marks):
 )
 def test_all_candidates_agree_exactly(configure, work):
     function, *tensors = work()
+    if tensors[0].dtype == torch.float64 and "float64" in torch.vk.get_device_capability()["emulated"]:
+        pytest.skip("emulated doubles are not multiplied in tiles")
     moved = [tensor.to("vk") for tensor in tensors]
     torch_vk._C.take_candidate_count()
     configure(PLAN="gpu", candidate=0)
