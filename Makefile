@@ -58,7 +58,7 @@ demo: setup
 test: setup $(SWIFTSHADER_ICD)
 	cmake --build $(BUILD) --target vulkan_tests --parallel $(JOBS)
 	$(BUILD)/vulkan_tests --gtest_brief=1
-	$(UNOPTIMISED) $(NATIVE) $(PYTEST)
+	$(NATIVE) $(PYTEST)
 	$(USUAL) $(PYTEST) -m 'core and not slow and not once'
 	$(if $(SWIFTSHADER),$(SWIFTSHADER) $(PYTEST) -m 'core and not slow and not once')
 
