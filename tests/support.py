@@ -108,6 +108,14 @@ def launches_of(function, *args):
     return torch.vk.launch_count() - before
 
 
+def submissions_of(function, *args):
+    torch.vk.synchronize()
+    before = torch.vk.stats()["submissions"]
+    function(*args)
+    torch.vk.synchronize()
+    return torch.vk.stats()["submissions"] - before
+
+
 def kernels_of(function, *args):
     """The names of the kernels that a second run launches. The first may also launch checks."""
     moved = tree_map_only(torch.Tensor, lambda tensor: twin(tensor, "vk"), args)

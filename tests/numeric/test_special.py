@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from support import check, sample
+from support import check, sample, submissions_of
 from torch import special
 
 # Each kernel takes up to a second to compile, so the quick run has one width of each.
@@ -128,8 +128,4 @@ def test_a_high_degree_is_cut_into_several_submissions(on_device):
     x = torch.linspace(-0.9, 0.9, 1 << 10).to("vk")
     # The host cannot know that a degree on the device is low.
     degree = torch.tensor(5, device="vk") if on_device else 1 << 15
-    torch.vk.synchronize()
-    before = torch.vk.stats()["submissions"]
-    torch.special.legendre_polynomial_p(x, degree)
-    torch.vk.synchronize()
-    assert torch.vk.stats()["submissions"] - before > 1
+    assert submissions_of(torch.special.legendre_polynomial_p, x, degree) > 1

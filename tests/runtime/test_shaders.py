@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import assert_same, kernels_of, launches_of, sample
+from support import assert_same, kernels_of, launches_of, sample, submissions_of
 
 pytestmark = pytest.mark.core
 
@@ -51,6 +51,19 @@ def test_a_graph_replays_it(scale):
     x.fill_(3)
     graph.replay()
     assert out.unique().tolist() == [25]
+
+
+@pytest.mark.parametrize("width, is_split", [("1 << 17", True), ("8 * gl_NumWorkGroups.x", False)])
+def test_a_long_launch_is_split_unless_the_shader_reads_its_size(width, is_split):
+    number = torch.vk.compile_shader(f"""{HEADER}
+layout(push_constant) uniform Arguments {{ Floats target; int rounds; }};
+void main() {{
+  uint at = gl_GlobalInvocationID.y * ({width}) + gl_GlobalInvocationID.x;
+  for (int round = 0; round < rounds; ++round) target.at[at] += at;
+}}""")
+    target = torch.zeros(8 << 17, device="vk")
+    assert (submissions_of(lambda: number(target, 2, threads=(1 << 17, 8))) > 1) == is_split
+    assert_same(target, 2.0 * torch.arange(8 << 17), exact=True)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 import triton_cases
 from launching import python, snippets_of
-from support import assert_same, kernels_of, launches_of, sample
+from support import assert_same, kernels_of, launches_of, sample, submissions_of
 from tiny import DEVICE, language_model, sentences
 from triton.language.extra import libdevice
 
@@ -93,6 +93,21 @@ def test_a_graph_replays_it():
     x.fill_(3)
     graph.replay()
     assert out.unique().tolist() == [7]
+
+
+def test_a_long_launch_is_split(both_plans):
+    @triton.jit
+    def count_up(out, rounds):
+        row = tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)
+        at = row * 64 + tl.arange(0, 64)
+        total = tl.load(out + at)
+        for number in range(rounds):
+            total += at ^ number
+        tl.store(out + at, total)
+
+    out, rounds = torch.zeros(1 << 14, dtype=torch.int32, device=DEVICE), 1 << 13
+    assert submissions_of(count_up[(32, 8)], out, rounds) > 1
+    assert_same(out, sum(torch.arange(1 << 14, dtype=torch.int32) ^ it for it in range(rounds)))
 
 
 @pytest.mark.parametrize("shift", [-1, 37, 1 << 40])
