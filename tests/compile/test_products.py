@@ -78,6 +78,35 @@ def test_convolutions(both_plans, dtype, layout):
     )
 
 
+def test_a_batch_norm_fuses_as_well_after_a_convolution_as_alone():
+    def norm(x):
+        return F.batch_norm(x, None, None, training=True).relu()
+
+    def block(x, weight):
+        return norm(F.conv2d(x, weight))
+
+    arguments = sample(3, 4, 9, 9), sample(6, 4, 3, 3, seed=1)
+    check_compiled(block, *arguments, rtol=1e-5, atol=1e-5)
+    trained = [it.requires_grad_() for it in arguments]
+    assert fused_kernels(block, *trained) == fused_kernels(norm, F.conv2d(*trained))
+
+
+@pytest.mark.parametrize("groups", [1, 8], ids=["joined", "alone"])
+def test_a_result_takes_no_memory_beside_that_of_its_epilogue(both_plans, groups):
+    def block(x, weight, residual):
+        result = F.conv2d(x, weight, padding=1, groups=groups)
+        return result.relu() + residual, result > 0
+
+    arguments = whole(2, 8, 16, 16), whole(8, 8 // groups, 3, 3, seed=1), whole(2, 8, 16, 16, seed=2).mT
+    check_compiled(block, *arguments, exact=True)
+    compiled, moved = torch.compile(block), [it.to("vk") for it in arguments]
+    compiled(*moved)
+    torch.vk.reset_peak_memory_stats()
+    held = torch.vk.memory_allocated()
+    compiled(*moved)
+    assert torch.vk.max_memory_allocated() - held < 2 * arguments[0].nbytes
+
+
 def test_thin_groups_leave_the_epilogue_its_own_kernel(both_plans):
     check_compiled(
         lambda x, w: F.conv1d(x, w, groups=4).relu(), whole(2, 4, 30), whole(4, 1, 3, seed=1), exact=True

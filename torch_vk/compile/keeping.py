@@ -1,6 +1,7 @@
 """Which results are kept in a buffer, where Inductor would compute them again in each loop that reads them. A
 buffer that only one fused kernel uses never reaches memory."""
 
+from itertools import takewhile
 from typing import Any
 
 from torch._inductor import ir
@@ -13,8 +14,22 @@ from torch_vk.compile.loops import are_equal
 _COSTLY = 500  # in simple operations
 
 
-def _sources(tensor: ir.TensorBox) -> list[Any]:
+def _sources(tensor: ir.IRNode) -> list[Any]:
     return [V.graph.try_get_buffer(it) for it in tensor.get_read_names()]
+
+
+def _awaits_a_fold(tensor: ir.TensorBox, product: Product) -> bool:
+    """One that comes after the product, such as a norm's mean. It then cannot join the product's kernel."""
+    later = {it.get_name() for it in takewhile(lambda it: it is not product, reversed(V.graph.buffers))}
+    waiting = _sources(tensor)
+    while waiting:
+        source = waiting.pop()
+        if isinstance(source, ir.ComputedBuffer) and source.get_name() in later:
+            if source.get_reduction_type():
+                return True
+            later.remove(source.get_name())
+            waiting += _sources(source)
+    return False
 
 
 def keep_shared(operands: list[ir.TensorBox], sizes: Any, over_lists: bool) -> None:
@@ -31,10 +46,11 @@ def keep_shared(operands: list[ir.TensorBox], sizes: Any, over_lists: bool) -> N
 def keep_if_it_pays(lowered: ir.TensorBox, cost: float) -> None:
     """What follows a product takes its place in memory, unless it is wider. A residual stream is such."""
     products = (it for it in _sources(lowered) if isinstance(it, Product))
-    follows = any(
+    follows = (
         are_equal(it.get_numel(), lowered.get_numel())
         and lowered.get_dtype().itemsize <= it.get_dtype().itemsize
+        and not _awaits_a_fold(lowered, it)
         for it in products
     )
-    if cost >= _COSTLY or (follows and len(V.graph.current_node.users) > 1):
+    if cost >= _COSTLY or (len(V.graph.current_node.users) > 1 and any(follows)):
         lowered.realize()

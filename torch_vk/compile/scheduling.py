@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import sympy
+from torch._inductor import ir
 from torch._inductor.codegen.common import BackendFeature
 from torch._inductor.scheduler import BaseScheduling
 from torch._inductor.utils import sympy_product
@@ -70,6 +71,24 @@ def _may_end(product: Any, other: Any) -> bool:
     return fits and sum(map(_cost, loops)) <= _MOST_EPILOGUE_COST
 
 
+def _room_for(result: ir.Buffer, epilogue: Sequence[Any], builder: Builder) -> ir.Buffer | None:
+    """A new output of the epilogue that lies just as a product's result. The product needs somewhere to put
+    that if it declines the epilogue, which then works in place."""
+    tensor = builder.tensor(result.get_name())
+    reads = [it for it in builder.instructions if it.step in ("input", "load") and it.tensor == tensor]
+    if [it.step for it in reads] != ["input"]:
+        return None
+    alike = {
+        builder.tensors[it.tensor] for it in builder.stores if it.offset is None and it.at == reads[0].at
+    }
+    outputs = (it.node for member in epilogue for it in member.get_outputs() if not it.get_mutations())
+    for it in outputs:
+        is_new = it.get_name() in alike and isinstance(it.get_layout(), ir.FixedLayout)
+        if is_new and it.get_dtype() == result.get_dtype() and are_equal(it.get_numel(), result.get_numel()):
+            return it
+    return None
+
+
 class Scheduling(BaseScheduling):
     def __init__(self, scheduler: Any) -> None:
         super().__init__(scheduler)
@@ -112,14 +131,19 @@ class Scheduling(BaseScheduling):
 
     def codegen_template(self, product: Any, epilogue: Sequence[Any], prologue: Sequence[Any]) -> None:
         self.flush()
-        product.mark_run()
-        line, result = product.node.code(), product.node.get_name()
+        line, result, room = product.node.code(), product.node.get_name(), None
         if epilogue and (builder := self._record(epilogue)).stores:
             names = OrderedSet(it.get_name() for it in (product, *epilogue))
             kept = not self.scheduler.can_buffer_be_removed_through_fusion(result, names)
+            room = None if kept else _room_for(product.node, epilogue, builder)
             place = builder.tensor(result)
             kernel, arguments = V.graph.wrapper_code.fused_kernel(_name_of(builder), builder)
             line = f"{kernel}.run_after(lambda: {line}, {place}, {kept}, {arguments})"
+        if room is None:
+            product.mark_run()
+        else:
+            view = ir.ReinterpretView(data=ir.StorageBox(room), layout=product.node.get_layout())
+            V.graph.wrapper_code.writeline(f"{result} = {view.codegen_reference()}")
         V.graph.wrapper_code.writeline(line)
         self.free_buffers_in_scheduler()
 
