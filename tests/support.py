@@ -19,6 +19,14 @@ needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has
 DOUBLE_TOLERANCE = {"rtol": 1e-12, "atol": 1e-13}
 
 
+def slow_but(cases, *quick):
+    """Parameters for a test, of which all but the quick ones are slow."""
+    return [
+        it if it in quick else pytest.param(*(it if isinstance(it, tuple) else [it]), marks=pytest.mark.slow)
+        for it in cases
+    ]
+
+
 def sample(*shape, dtype=torch.float32, seed=0):
     """Seeded values: normal for inexact dtypes, and within ±100 for integers."""
     generator = torch.Generator().manual_seed(seed)

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import assert_same, check, kernels_of, sample
+from support import assert_same, check, kernels_of, sample, slow_but
 from torch.nn.attention.flex_attention import AuxRequest, BlockMask, create_block_mask, flex_attention
 
 pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore:flex_attention called without")]
@@ -90,15 +90,18 @@ def compare(form, dtype, *, queries=QUERIES, key_heads=2, block=64, width=24):
     return kernels_of(lambda: attend(*arguments))
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", slow_but(FORMS, "document", "alibi", "learned bias"))
 def test_forms_and_their_gradients(form):
     assert not any("mm" in it for it in compare(form, F32))
 
 
 @pytest.mark.parametrize(
     ("form", "dtype"),
-    [("alibi", F16), ("document", F32)]
-    + [pytest.param(*it, marks=pytest.mark.slow) for it in [("learned bias", BF16), ("soft cap", F16)]],
+    [("document", F32)]
+    + [
+        pytest.param(*it, marks=pytest.mark.slow)
+        for it in [("alibi", F16), ("learned bias", BF16), ("soft cap", F16)]
+    ],
 )
 def test_on_a_gpu(gpu_plan, form, dtype):
     on_units = dtype != F32 and bool(torch.vk.get_device_capability()["matrix_units"])

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from compiling import check_compiled, run
-from support import assert_same, sample
+from support import assert_same, sample, slow_but
 from torch import nn
 from torch.nn.attention.flex_attention import flex_attention
 from torch.utils.checkpoint import checkpoint
@@ -161,7 +161,7 @@ UNTRACEABLE = {
 }
 
 
-@pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.parametrize("autocast", slow_but([False, True], True))
 @pytest.mark.parametrize("name", UNTRACEABLE)
 def test_what_pytorch_cannot_trace_runs_alone(name, autocast):
     def function(x, values):

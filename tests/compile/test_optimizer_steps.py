@@ -3,7 +3,7 @@
 import pytest
 import torch
 from compiling import check_compiled
-from support import assert_same, kernels_of, launches_of, sample
+from support import assert_same, kernels_of, launches_of, sample, slow_but
 
 pytestmark = pytest.mark.once
 OPTIONS = {
@@ -13,7 +13,6 @@ OPTIONS = {
     "RMSprop": {"centered": True, "momentum": 0.5},
     **{it: {} for it in ("Adadelta", "Adagrad", "Adamax", "ASGD", "NAdam", "RAdam", "Rprop")},
 }
-QUICK = ("AdamW", "SGD", "Adam", "Rprop")
 
 
 def optimizer_for(name, count):
@@ -23,9 +22,7 @@ def optimizer_for(name, count):
     return weights, getattr(torch.optim, name)(weights, lr=0.01, **OPTIONS[name])
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(it, marks=[] if it in QUICK else pytest.mark.slow) for it in OPTIONS]
-)
+@pytest.mark.parametrize("name", slow_but(OPTIONS, "AdamW", "SGD"))
 def test_launches_do_not_grow_with_the_count_of_tensors(name):
     def launches_for(count):
         (weights, optimizer), (expected, eager) = optimizer_for(name, count), optimizer_for(name, count)

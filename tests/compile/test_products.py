@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from compiling import check_compiled
-from support import assert_same, kernels_of, sample, whole
+from support import assert_same, kernels_of, sample, slow_but, whole
 
 pytestmark = pytest.mark.once
 slow = pytest.mark.slow
@@ -119,7 +119,7 @@ def test_thin_groups_leave_the_epilogue_its_own_kernel(both_plans):
     + [pytest.param(*it, 40, marks=slow) for it in [(F8, F16), (I8, BF16)]],
     ids=str,
 )
-@pytest.mark.parametrize("scales_first", [False, True])
+@pytest.mark.parametrize("scales_first", slow_but([False, True], True))
 def test_a_narrow_weight_is_never_widened(both_plans, narrow, dtype, rows, scales_first):
     def layer(x, weight, scales):
         if scales_first:

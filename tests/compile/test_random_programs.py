@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from compiling import check_compiled, run
-from support import assert_same, whole
+from support import assert_same, slow_but, whole
 
 # All are exact on small whole numbers, in any order of summation.
 STEPS = [
@@ -30,9 +30,7 @@ STEPS = [
 DTYPES = [torch.float32, torch.float64, torch.bfloat16, torch.int64, torch.int8, torch.float16]
 
 
-@pytest.mark.parametrize(
-    "seed", [pytest.param(it, marks=() if it < 4 else pytest.mark.slow) for it in range(60)]
-)
+@pytest.mark.parametrize("seed", slow_but(range(60), *range(4)))
 @pytest.mark.once
 def test_a_random_program(both_plans, seed):
     draw = random.Random(seed)
@@ -64,9 +62,7 @@ CHANGES = [
 ]
 
 
-@pytest.mark.parametrize(
-    "seed", [pytest.param(it, marks=() if it < 3 else pytest.mark.slow) for it in range(40)]
-)
+@pytest.mark.parametrize("seed", slow_but(range(40), *range(3)))
 @pytest.mark.once
 def test_a_random_program_of_views_and_mutations_over_changing_scalars(seed):
     draw = random.Random(seed)

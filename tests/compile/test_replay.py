@@ -5,7 +5,7 @@ import gc
 
 import pytest
 import torch
-from support import assert_same, sample
+from support import assert_same, sample, slow_but
 from torch import nn
 
 pytestmark = pytest.mark.once
@@ -83,7 +83,7 @@ def reserved_mebibytes():
     return torch.vk.memory_reserved() >> 20
 
 
-@pytest.mark.parametrize("order", [sorted, reversed])
+@pytest.mark.parametrize("order", slow_but([sorted, reversed], sorted))
 def test_memory_follows_the_largest_input(replays, order):
     before = reserved_mebibytes()
     compiled = torch.compile(lambda x: x * 2 + 1, mode="reduce-overhead", dynamic=True)

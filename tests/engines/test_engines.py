@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import DTYPES, check, sample
+from support import DTYPES, check, sample, slow_but
 
 pytestmark = pytest.mark.core
 
@@ -51,7 +51,9 @@ def test_reduce_over_any_dims(dims, every_plan):
     check(lambda a: (a.sum(dims), a.permute(2, 0, 1).sum(dims, keepdim=True)), x)
 
 
-@pytest.mark.parametrize("dtype", [torch.int8, torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    "dtype", slow_but([torch.int8, torch.bfloat16, torch.float32, torch.float64], torch.int8, torch.float32)
+)
 def test_rows_read_in_packs_ignore_their_neighbours(dtype, every_plan):
     x = sample(6, 4, 1024, dtype=torch.int8).to(dtype)
     for view in (lambda a: a[..., :1003], lambda a: a[..., 1:], lambda a: a[::2, :, :512]):

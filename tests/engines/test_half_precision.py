@@ -2,11 +2,12 @@
 
 import math
 from functools import partial
+from itertools import product
 
 import pytest
 import torch
 import torch.nn.functional as F
-from support import assert_as_accurate, assert_same, check, kernels_of, sample, whole
+from support import assert_as_accurate, assert_same, check, kernels_of, sample, slow_but, whole
 from torch.nn.functional import scaled_dot_product_attention as attend
 
 pytestmark = [pytest.mark.usefixtures("gpu_plan"), pytest.mark.filterwarnings("error:.*failed its check")]
@@ -36,8 +37,9 @@ def assert_each_is_accurate(actual, exact, magnitude, rounding=2**-8):
     assert (error <= 2**-8 * exact.abs() + rounding * magnitude)[in_range].all()
 
 
-@HALVES
-@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "transposed"), slow_but(product([F16, BF16], [False, True]), (F16, True), (BF16, False))
+)
 def test_products(dtype, transposed):
     left, right, bias = (
         sample(70, 200, dtype=dtype),
@@ -49,6 +51,7 @@ def test_products(dtype, transposed):
     assert_as_accurate(torch.addmm, bias, left, right)
 
 
+@slow
 def test_bfloat16_reaches_the_units(matrix_units):
     x = sample(1, 8, 40, 32, dtype=BF16)
     assert "bfloat16" in torch.vk.get_device_capability()["matrix_units"]

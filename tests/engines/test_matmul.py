@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 import torch
-from support import assert_as_accurate, assert_same, check, sample, whole
+from support import assert_as_accurate, assert_same, check, sample, slow_but, whole
 
 slow = pytest.mark.slow
 
@@ -38,9 +38,10 @@ def test_batches(dtype):
         for d in (torch.int8, torch.bfloat16, torch.float64, torch.complex128, torch.int64)
     ],
 )
-def test_tiles_and_matrix_units(gpu_plan, dtype):
-    check(torch.bmm, whole(2, 45, 70, dtype=dtype), whole(2, 70, 39, dtype=dtype, seed=1))
-    check(torch.bmm, whole(2, 70, 45, dtype=dtype).mT, whole(2, 39, 70, dtype=dtype, seed=1).mT)
+@pytest.mark.parametrize("transposed", slow_but([False, True], False))
+def test_tiles_and_matrix_units(gpu_plan, dtype, transposed):
+    factors = whole(2, 45, 70, dtype=dtype), whole(2, 70, 39, dtype=dtype, seed=1)
+    check(torch.bmm, *(it.mT.contiguous().mT if transposed else it for it in factors))
 
 
 @slow

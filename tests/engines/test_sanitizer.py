@@ -122,10 +122,7 @@ QUICK = {
     ),
     "tiled product": lambda: data(45, 51) @ data(51, 70),
     "product on units": lambda: data(45, 136, dtype=F16) @ data(136, 70, dtype=F16),
-    "attention": lambda: attend(F32, 37, is_causal=True),
-    "attention on units": lambda: attend(F16, 70),
     "fft": lambda: torch.fft.irfft(torch.fft.rfft(data(3, 360))),
-    "team scratch": lambda: (linalg.inv(data(5, 7, 7)), linalg.cholesky(definite(40))),
     "fused kernels": compiled_step,
 }
 SLOW = {
@@ -137,6 +134,8 @@ SLOW = {
     "convolution on units": lambda: convolve(F16, 8, padding=1),
     "depthwise convolution": lambda: convolve(F32, 20, groups=20, padding=1),
     "batch norm": lambda: both_ways(lambda x: F.batch_norm(x, None, None, training=True), data(4, 6, 9, 9)),
+    "attention": lambda: attend(F32, 37, is_causal=True),
+    "attention on units": lambda: attend(F16, 70),
     "scaled attention on units": lambda: attend(BF16, 70, dropout_p=0.2),
     "decoding": lambda: attend(F16, 1, keys=300),
     "flex attention": lambda: flex(F32),
@@ -148,6 +147,7 @@ SLOW = {
     "packed weights": lambda: (packed_product(1, F32), packed_product(40, F16)),
     "groups": lambda: (experts(F32), experts(BF16)),
     "suppression": lambda: torch.ops.torch_vk.unsuppressed(data(70, 4), 0.5),
+    "team scratch": lambda: (linalg.inv(data(5, 7, 7)), linalg.cholesky(definite(40))),
     "solve": lambda: (linalg.solve(data(70, 70), data(70, 3)), linalg.ldl_factor(definite(20))),
     "qr": lambda: linalg.qr(data(50, 40)),
     "eigh": lambda: linalg.eigh(definite(40)),
@@ -165,7 +165,8 @@ def test_no_kernel_has_a_hazard(name):
 
 # The barrier between storing a slice and multiplying it comes one earlier where the units do not prefetch.
 @pytest.mark.parametrize(
-    ("name", "barriers"), [("map", [0]), ("tiled product", [2]), ("product on units", [2, 1])]
+    ("name", "barriers"),
+    [("map", [0]), ("tiled product", [2]), pytest.param("product on units", [2, 1], marks=pytest.mark.slow)],
 )
 def test_a_removed_barrier_is_found(configure, name, barriers):
     with pytest.raises(RuntimeError, match="has a race on"):

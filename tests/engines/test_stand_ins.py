@@ -36,6 +36,7 @@ def on(settings):
     return run
 
 
+@slow
 def test_units_that_round_like_rdna3_pass_the_check(on):
     script = """
 left, right = whole(40, 64).half(), whole(64, 48, seed=1).half()
@@ -58,9 +59,8 @@ for dtype in (torch.float16, torch.bfloat16):
     assert on("rdna2", script) == ["True"] * 2
 
 
-@pytest.mark.parametrize(
-    ("stand_in", "by_residues"), [("rdna3", True), pytest.param("xe2", False, marks=slow)]
-)
+@slow
+@pytest.mark.parametrize(("stand_in", "by_residues"), [("rdna3", True), ("xe2", False)])
 def test_native_float64_goes_by_residues_only_where_it_is_known_to_be_slow(on, stand_in, by_residues):
     script = """
 torch_vk._C.set_test_settings(as_if_large=True)
@@ -86,6 +86,7 @@ print(any("on_units" in it for it in kernels_of(torch._int_mm, a, b)))
     assert on(stand_in, script) == ["True"]
 
 
+@slow
 def test_both_sizes_of_subgroup_give_the_same_bits(on):
     script = """
 x = sample(1, 2, 70, 32, dtype=torch.bfloat16).to("vk")

@@ -36,6 +36,7 @@ def on_a_gpus_plan(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_the_first_heavy_use_is_timed_and_later_processes_take_its_winner(on_a_gpus_plan):
     runs = [json.loads(on_a_gpus_plan(HEAVY_PRODUCT, TORCH_VK_TUNE=tunes)) for tunes in ("0", None, None)]
     assert [len(timings) for timings, _, _ in runs] == [0, 1, 0]

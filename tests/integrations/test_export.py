@@ -6,7 +6,7 @@ import re
 import pytest
 import torch
 import torch.nn.functional as F
-from support import assert_same, sample
+from support import assert_same, sample, slow_but
 from torch import nn
 from torch.export.passes import move_to_device_pass
 from torch.jit._trace import trace  # 2.16 has no public name for it
@@ -38,9 +38,7 @@ MODELS = {
     ),
 }
 QUICK = ("lstm_cell", "gru_cell")
-EVERY_MODEL = pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in MODELS]
-)
+EVERY_MODEL = pytest.mark.parametrize("name", slow_but(MODELS, *QUICK))
 
 
 def model_and_answer(name):

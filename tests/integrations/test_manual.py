@@ -25,6 +25,7 @@ def run_snippets(name, until=None):
     return result.stdout.splitlines()
 
 
+@pytest.mark.slow
 def test_a_shader_becomes_an_operator_with_a_gradient():
     run_snippets("docs/custom-kernels.md", until="## Triton")
 

@@ -128,6 +128,7 @@ def test_without_sharing_freed_memory_may_be_written_again(copying):
     assert [torch.ones(64, device="vk").sum().item() for _ in range(2)] == [64, 64]
 
 
+@pytest.mark.slow
 def test_workers_and_loaders_in_other_processes():
     done = python(PROGRAMS / "workers.py")
     assert "Validation" not in done.stdout + done.stderr

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from launching import PROGRAMS, REDIRECTED, python, two_ranks
+from support import slow_but
 
 pytestmark = pytest.mark.once
 
@@ -30,7 +31,7 @@ def test_run_puts_a_cuda_script_on_the_device():
     assert json.loads(done.stdout) == {"arguments": ["-m", "--json", "-h"], "devices": ["vk"]}
 
 
-@pytest.mark.parametrize("imports", ["torch", "torch_vk, torch"])
+@pytest.mark.parametrize("imports", slow_but(["torch", "torch_vk, torch"], "torch"))
 def test_redirection_reaches_commands(imports, tmp_path):
     child = f"import {imports}; print(torch.ones(1, device='cuda').device, torch.backends.mps.is_available())"
     (tmp_path / "launcher.py").write_text(

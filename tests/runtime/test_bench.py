@@ -23,6 +23,7 @@ def bench(monkeypatch, *arguments):
     return command_line.main()
 
 
+@pytest.mark.slow
 def test_a_row_has_its_time_and_its_share_of_the_peak(monkeypatch, capsys, tmp_path):
     assert bench(monkeypatch, "Llama token bfloat16", "--out", str(tmp_path)) == 0
     printed = capsys.readouterr().out

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import run_python
+from support import run_python, slow_but
 
 pytestmark = pytest.mark.once
 
@@ -84,7 +84,10 @@ def test_lost_work_is_an_error(misbehaving, way, cause):
     assert not printed.startswith(("True", "False"))
 
 
-@pytest.mark.parametrize(("way", "least", "most"), [("small_heap", 64, 96), ("split_heaps", 384, 480)])
+@pytest.mark.parametrize(
+    ("way", "least", "most"),
+    [("small_heap", 64, 96), pytest.param("split_heaps", 384, 480, marks=pytest.mark.slow)],
+)
 def test_memory_ends_with_the_budgets_of_the_heaps_that_serve(misbehaving, way, least, most):
     mebibytes, intact, message = misbehaving(FILL_MEMORY, way).split(maxsplit=2)
     assert least <= int(mebibytes) <= most
@@ -147,10 +150,14 @@ print(sum("failed its check" in str(it.message) for it in caught))
 
 @pytest.mark.parametrize(
     ("work", "width"),
-    [(PRODUCT, 50), ("lambda x: attend(x, x, x, scale=0.01)", 48)]
+    [(PRODUCT, 50)]
     + [
         pytest.param(*it, marks=pytest.mark.slow)
-        for it in [(PRODUCT, 48), ("lambda x: x[..., :2, :] @ x.mT", 50)]
+        for it in [
+            (PRODUCT, 48),
+            ("lambda x: x[..., :2, :] @ x.mT", 50),
+            ("lambda x: attend(x, x, x, scale=0.01)", 48),
+        ]
     ],
 )
 def test_the_check_runs_the_loads_that_the_operands_need(misbehaving, gpu_plan, work, width):
@@ -173,7 +180,7 @@ print(right, math.inf in seconds, min(seconds) < math.inf)
     assert "planted" in printed and "True True True" in printed
 
 
-@pytest.mark.parametrize("disabled", ["float64", "float64,int64"])
+@pytest.mark.parametrize("disabled", slow_but(["float64", "float64,int64"], "float64"))
 def test_metals_forms_give_the_same_bits_and_precise_comes_back(misbehaving, disabled, tmp_path):
     """lavapipe reorders what is not `precise`, and would lose the small terms."""
     script = """
@@ -217,6 +224,7 @@ print(torch.vk.get_device_capability()["sub_group_sizes"][0], torch.ones(4, 999,
     assert misbehaving(script, "hides_subgroup_sizes", TORCH_VK_PLAN="gpu") == f"4 {[999.0] * 4}"
 
 
+@pytest.mark.slow
 def test_the_forms_for_few_registers_give_the_cpus_answers(misbehaving):
     script = """
 from torch.nn.functional import scaled_dot_product_attention as attend
@@ -275,7 +283,7 @@ def test_copies_and_kernels_wait_only_for_what_they_conflict_with(misbehaving):
     assert misbehaving(OVERLAP, "held_queues") == "False False 2.0 False"
 
 
-@pytest.mark.parametrize("disabled", ["", "unified_memory", "copy_queue"])
+@pytest.mark.parametrize("disabled", slow_but(["", "unified_memory", "copy_queue"], "unified_memory"))
 def test_side_streams_keep_their_order_on_held_queues(misbehaving, disabled):
     here = Path(__file__).parent
     script = SIDE_STREAM_TESTS.format(tests=str(here.parent), file=str(here / "test_side_streams.py"))

@@ -26,6 +26,7 @@ except KeyboardInterrupt:
     assert finished.stdout == "interrupted 500.0\n", finished.stderr
 
 
+@pytest.mark.slow
 def test_a_handler_never_runs_inside_an_operator():
     script = """
 import signal
@@ -47,6 +48,7 @@ print(seen, count[0].item())
     assert finished.stdout == "[True, True, True, True] 4.0\n", finished.stderr
 
 
+@pytest.mark.slow
 def test_ctrl_c_lets_an_update_in_place_finish():
     script = """
 import signal, threading

@@ -4,7 +4,7 @@ format's own library as the reference."""
 import pytest
 import torch
 import torch.nn.functional as F
-from support import assert_same, check, kernels_of, sample
+from support import assert_same, check, kernels_of, sample, slow_but
 
 from torch_vk.integrations._packed import Packed, make_traceable
 
@@ -33,9 +33,7 @@ slow = pytest.mark.slow
 
 
 def formats(*quick):
-    return pytest.mark.parametrize(
-        "name", [pytest.param(it, marks=[] if it in quick else slow) for it in BLOCKS]
-    )
+    return pytest.mark.parametrize("name", slow_but(BLOCKS, *quick))
 
 
 def weights(name, lines, depth, batches=()):
