@@ -61,6 +61,11 @@ def test_run_a_module_that_compiles_and_spawns():
 
 
 @pytest.mark.slow
+def test_redirection_holds_in_compiled_functions():
+    python(*REDIRECTED, PROGRAMS / "compiled_for_cuda.py")
+
+
+@pytest.mark.slow
 def test_run_keeps_the_exit_status_and_lists_fallbacks(tmp_path):
     (tmp_path / "neighbour.py").write_text(
         "import torch\n"

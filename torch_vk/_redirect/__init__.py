@@ -11,7 +11,7 @@ import sys
 
 from torch_vk import vk
 from torch_vk._patches.names import aliases
-from torch_vk._redirect import arguments, device_modules, refusals, storages, tensors
+from torch_vk._redirect import arguments, compiled, device_modules, refusals, storages, tensors
 from torch_vk_plugins import REDIRECTS
 
 
@@ -26,7 +26,7 @@ def _list_fallbacks() -> None:
 def redirect() -> None:
     """From now on "cuda" and "mps" mean "vk", in child processes too. Call it before other imports."""
     aliases.update(("cuda", "mps"))
-    for part in (device_modules, refusals, arguments, storages, tensors):
+    for part in (device_modules, refusals, arguments, storages, tensors, compiled):
         part.install()
     os.environ[REDIRECTS] = "1"
     atexit.register(_list_fallbacks)

@@ -7,9 +7,15 @@ from typing import Any
 from torch_vk._patches.names import translate
 from torch_vk._patches.patching import Function
 
-_FOLDS_CONSTANTS = "torch._dynamo.variables.torch"  # makes calls on behalf of compiled code
 # By its own name. These would call into CUDA if told that there is one.
 _KNOW_VK = ("torch", "bitsandbytes", "triton")
+
+# For each function that `outside_torch` made, the original and its replacement.
+routes: dict[Function, tuple[Function, Function]] = {}
+
+
+def is_redirected(module: str) -> bool:
+    return module.partition(".")[0] not in _KNOW_VK
 
 
 def calling_module(depth: int) -> str:
@@ -31,10 +37,9 @@ def translate_arguments(owner: Any, name: str, change: Function = translate) -> 
 def outside_torch(original: Function, replacement: Function) -> Function:
     @functools.wraps(original, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
-        caller = calling_module(1)
-        inside_torch = caller.partition(".")[0] in _KNOW_VK and caller != _FOLDS_CONSTANTS
-        return (original if inside_torch else replacement)(*args, **kwargs)
+        return (replacement if is_redirected(calling_module(1)) else original)(*args, **kwargs)
 
+    routes[call] = original, replacement
     return call
 
 
