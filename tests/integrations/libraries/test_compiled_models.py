@@ -10,11 +10,9 @@ import torch
 import torchvision
 import transformers
 from support import sample
-from tiny import DEVICE, REDIRECTED
+from tiny import DEVICE
 from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
-
-pytestmark = pytest.mark.skipif(REDIRECTED, reason="the device's name makes no difference")
 
 TEXT = {"vocab_size": 32, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 DECODER = TEXT | {"intermediate_size": 32, "num_key_value_heads": 1, "pad_token_id": 0, "use_cache": False}
