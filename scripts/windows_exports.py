@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-OF_PYTORCH = re.compile(r"(at|c10d?|caffe2|libkineto|pybind11|torch)::|THP")
+OF_PYTORCH = re.compile(r"(at|c10d?|caffe2|fmt|libkineto|pybind11|torch)::|THP")
 # Microsoft's compiler reaches these through functions, or makes its own copy.
 ONLY_WITH_MINGW = re.compile(r"typeinfo|vtable|VTT for|UndefinedTensorImpl::_singleton")
 

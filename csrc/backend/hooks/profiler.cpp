@@ -1,4 +1,6 @@
 // Device time for PyTorch's profilers, from Vulkan timestamps.
+#define FMT_HEADER_ONLY  // before PyTorch 2.14, Kineto's headers call fmt, which no library exports
+
 #include <c10/util/Synchronized.h>
 #include <kineto/libkineto.h>
 #include <torch/csrc/profiler/stubs/base.h>
