@@ -3,3 +3,4 @@
 import torch
 
 INDUCTOR_WRAPS_EVERY_INDEX = torch.__version__ < "2.14"
+DYNAMO_FREEZES_DEFAULTS = torch.__version__ < "2.12"

@@ -155,9 +155,13 @@ def assign_by_mask(x, values):
     return y
 
 
+def without_functional_form(x):
+    return x.abs().detach().polygamma_(1) * x
+
+
 UNTRACEABLE = {
     "a gradient's shape depends on the data": assign_by_mask,
-    "an operator has no functional form": lambda x, values: x.abs().detach().polygamma_(1) * x * values.sum(),
+    "an operator has no functional form": lambda x, values: without_functional_form(x) * values.sum(),
 }
 
 
@@ -175,6 +179,32 @@ def test_what_pytorch_cannot_trace_runs_alone(name, autocast):
     )
     assert compiled < eager * 0.7
     assert not torch.is_autocast_enabled("vk")
+
+
+def test_autocast_sees_new_weights_after_a_trace_has_failed():
+    def function(x):
+        with torch.autocast("vk", torch.bfloat16):
+            return without_functional_form(x) + 1
+
+    torch.compile(function)(sample(9).to("vk"))
+    weight = torch.ones(1, 1, device="vk", requires_grad=True)
+    for value in (2, 3):
+        torch.nn.init.constant_(weight, value)
+        with torch.autocast("vk", torch.bfloat16):
+            assert (weight @ weight).item() == value**2
+
+
+@pytest.mark.parametrize(
+    "transformed",
+    [
+        lambda x: torch.vmap(without_functional_form)(x[None]),
+        torch.func.grad(lambda x: without_functional_form(x).sum()),
+        lambda x: torch.func.jvp(without_functional_form, (x,), (x,)),
+    ],
+    ids=["vmap", "grad", "jvp"],
+)
+def test_what_pytorch_cannot_trace_runs_within_a_transform(transformed):
+    check_compiled(transformed, sample(9), options={"fullgraph": False})
 
 
 SPARSE_LOOKUPS = {

@@ -14,7 +14,7 @@ from torch._inductor.graph import GraphLowering
 
 from torch_vk import _C, vk
 from torch_vk._patches.patching import Function, override, require
-from torch_vk.compile import batches, lists, lowering, triton_calls, untraceable
+from torch_vk.compile import batches, lists, lowering, modes, triton_calls, untraceable
 from torch_vk.compile.decompositions import decompositions as our_decompositions
 from torch_vk.compile.engines import flex_attention, products, scans
 from torch_vk.compile.scheduling import Scheduling
@@ -120,6 +120,7 @@ def compile_graph(
     before = current_options.set(options)
     try:
         with (
+            modes.left_on_failure(),
             torch.compiler.config.patch(cache_key_tag=tag),
             torch._functorch.config.patch(autograd_settings),
             mock.patch.dict(reinplace.inplaceable_foreach_ops, clear=True),  # `lists` decides that

@@ -59,6 +59,13 @@ def _full(size: Any, number: Any, *, dtype: torch.dtype | None = None, **options
     return torch.full(size, number, dtype=type_to_dtype(number_type(number)), **options)
 
 
+def _conj_of_number(x: Any) -> Any:
+    """A gradient conjugates a scalar factor, and PyTorch 2.11's Inductor takes that for a view."""
+    if not isinstance(x, complex):
+        return NotImplemented
+    return torch.scalar_tensor(x.conjugate(), dtype=torch.complex128, device="cpu")
+
+
 def _any(operator: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
     """Of bytes it gives bytes, which Inductor's own does not."""
     return operator(x != 0, *args, **kwargs).to(x.dtype) if x.dtype == torch.uint8 else NotImplemented
@@ -212,4 +219,5 @@ def decompositions() -> dict[Any, Function]:
         aten._foreach_copy.default: lambda olds, news, *_: list(map(aten.copy, olds, news)),
         aten.scalar_tensor.default: _scalar_tensor,
     }
-    return _Table({operator: _only_where_it_fuses(operator, it) for operator, it in table.items()})
+    table = {operator: _only_where_it_fuses(operator, it) for operator, it in table.items()}
+    return _Table(table | {aten._conj.default: _conj_of_number})

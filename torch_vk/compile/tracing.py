@@ -10,6 +10,7 @@ from torch._dynamo.variables import UserDefinedClassVariable, UserFunctionVariab
 
 from torch_vk import vk
 from torch_vk._patches.patching import Function, override, wrap
+from torch_vk._versions import DYNAMO_FREEZES_DEFAULTS
 from torch_vk.compile import attention, layouts, replay, upsampling
 from torch_vk.vk.devices import DeviceLike, index_of
 
@@ -79,6 +80,8 @@ def _reset(original: Function) -> None:
 
 def install() -> None:
     register_interface_for_device("vk", _Interface)
+    if DYNAMO_FREEZES_DEFAULTS:  # a function's default arguments would keep their first values
+        torch._dynamo.config.skip_guards_on_constant_func_defaults = False
     for function in (
         vk.device_count,
         vk.is_available,

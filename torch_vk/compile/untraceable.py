@@ -21,6 +21,8 @@ _OURS = {
     Path(__file__).with_name(f"{name}.py")
     for name in ("decompositions", "flex_attention", "scans", "upsampling")
 }
+# Those of torch.func and forward mode. Their tensors cannot pass from part to part.
+_TRANSFORMS = "_increment_nesting|_enter_dual_level"
 
 
 def is_pytorchs(error: Exception) -> bool:
@@ -68,7 +70,7 @@ def _extract(nodes: list[Node]) -> tuple[Graph, list[Node], list[Node]]:
 def compile_in_parts(module: GraphModule, error: Exception, settings: dict[str, Any]) -> Function:
     """Dynamo takes the parts at their first call, and those that fail come back here."""
     calls = [it for it in module.graph.nodes if _computes(it) and it.target is not operator.getitem]
-    if len(calls) <= 1:
+    if len(calls) <= 1 or any(re.search(_TRANSFORMS, str(it.target)) for it in module.graph.nodes):
         return module.forward
     named = re.search(r"While executing %(\w+)", str(error))
     place = next((n for n, it in enumerate(calls) if named and it.name == named[1]), len(calls) // 2)
