@@ -19,6 +19,7 @@ def chain(x):
 NEIGHBOURS = {
     "full": (lambda x: x + torch.full((8,), 1.5, device=x.device), 1),
     "full of integers": (lambda x: x + torch.full((8,), 2, device=x.device), 1),
+    "full_like": (lambda x: x + torch.full_like(x.t(), 2.5, dtype=torch.int8).t(), 1),
     "addcmul_": (lambda x: x.cos().addcmul_(x, x, value=0.5), 1),
     "a tensor alpha": (lambda x: x.cos().add_(x, alpha=x[0, 0]), 1),
     "round to decimals": (lambda x: x.round(decimals=1), 1),

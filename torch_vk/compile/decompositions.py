@@ -21,7 +21,7 @@ aten = torch.ops.aten
 _FROM_PYTORCH = """
     t transpose detach unbind split split_with_sizes unsafe_split _reshape_alias stack flip roll tril triu
     select_backward slice_backward _to_copy masked_fill fill zero arange
-    zeros ones new_zeros new_ones new_full new_empty zeros_like ones_like full_like empty_like
+    zeros ones new_zeros new_ones new_full new_empty zeros_like ones_like empty_like
     _softmax _log_softmax _safe_softmax _softmax_backward_data _log_softmax_backward_data logsumexp
     native_layer_norm native_layer_norm_backward _fused_rms_norm _fused_rms_norm_backward
     native_group_norm native_group_norm_backward _native_batch_norm_legit_functional
@@ -57,6 +57,12 @@ def _full(size: Any, number: Any, *, dtype: torch.dtype | None = None, **options
     if dtype is not None:
         return NotImplemented
     return torch.full(size, number, dtype=type_to_dtype(number_type(number)), **options)
+
+
+def _full_like(x: torch.Tensor, number: Any, *, dtype: Any = None, device: Any = None, **options: Any) -> Any:
+    if (options.get("layout") or x.layout) != torch.strided:
+        return NotImplemented
+    return torch.full(x.shape, number, dtype=dtype or x.dtype, device=device or x.device)
 
 
 def _conj_of_number(x: Any) -> Any:
@@ -210,6 +216,7 @@ def decompositions() -> dict[Any, Function]:
         aten.var.correction: _var,
         aten._unsafe_index_put.default: aten.index_put.default,  # Inductor has only a loop for it
         aten.full.default: _full,
+        aten.full_like.default: _full_like,
         aten.as_strided_copy.default: _as_strided_copy,
         inductor_prims.fma: lambda a, b, c: a * b + c,  # Dynamo writes addcmul_ and add_ with it
         aten.pow.Scalar: _power_of_number,
