@@ -39,7 +39,7 @@ $(PYTHON):
 	scripts/create_environment.sh $(VENV)
 
 $(VENV)/.requirements: requirements-dev.txt | $(PYTHON)
-	$(PYTHON) -m pip install --quiet --requirement $<
+	$(PYTHON) -m pip install --quiet --no-compile --requirement $<
 	touch $@
 
 $(VENV)/swiftshader/vk_swiftshader_icd.json: | $(PYTHON)
@@ -65,10 +65,13 @@ test: setup $(SWIFTSHADER_ICD)
 test-floor: setup
 	$(UNOPTIMISED) $(FLOOR) $(PYTEST) tests -m 'not once and (core or not slow)' --round $(or $(ROUND),0) $(ARGS)
 
+# A run keeps one core busy.
 test-conformance: setup
-	$(UNOPTIMISED) $(FLOOR) $(CONFORMANCE) --shard $(call shard,59,0) --samples 8
-	$(UNOPTIMISED) $(USUAL) $(CONFORMANCE) --shard $(call shard,59,1) --samples 4 --as-if-large
-	$(UNOPTIMISED) $(USUAL) $(CONFORMANCE) --shard $(call shard,293,2) --samples 2 --compiled
+	printf '%s\n' \
+	  "$(USUAL) $(CONFORMANCE) --shard $(call shard,59,1) --samples 4 --as-if-large" \
+	  "$(FLOOR) $(CONFORMANCE) --shard $(call shard,59,0) --samples 8" \
+	  "$(USUAL) $(CONFORMANCE) --shard $(call shard,293,2) --samples 2 --compiled" \
+	  | xargs -t -L 1 -P $(JOBS) env $(UNOPTIMISED)
 
 test-slow: setup $(SWIFTSHADER_ICD)
 	$(UNOPTIMISED) $(PYTEST) tests -m slow $(if $(ROUND),--round $(ROUND)) $(ARGS)
