@@ -116,6 +116,15 @@ def launches_of(function, *args):
     return torch.vk.launch_count() - before
 
 
+def extra_memory(function, *args):
+    """What a second call holds at most, beyond what is held already."""
+    function(*args)
+    torch.vk.reset_peak_memory_stats()
+    held = torch.vk.memory_allocated()
+    function(*args)
+    return torch.vk.max_memory_allocated() - held
+
+
 def submissions_of(function, *args):
     torch.vk.synchronize()
     before = torch.vk.stats()["submissions"]

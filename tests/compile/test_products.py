@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from compiling import check_compiled
-from support import assert_same, kernels_of, sample, slow_but, whole
+from support import assert_same, extra_memory, kernels_of, sample, slow_but, whole
 
 pytestmark = pytest.mark.once
 slow = pytest.mark.slow
@@ -99,12 +99,7 @@ def test_a_result_takes_no_memory_beside_that_of_its_epilogue(both_plans, groups
 
     arguments = whole(2, 8, 16, 16), whole(8, 8 // groups, 3, 3, seed=1), whole(2, 8, 16, 16, seed=2).mT
     check_compiled(block, *arguments, exact=True)
-    compiled, moved = torch.compile(block), [it.to("vk") for it in arguments]
-    compiled(*moved)
-    torch.vk.reset_peak_memory_stats()
-    held = torch.vk.memory_allocated()
-    compiled(*moved)
-    assert torch.vk.max_memory_allocated() - held < 2 * arguments[0].nbytes
+    assert extra_memory(torch.compile(block), *(it.to("vk") for it in arguments)) < 2 * arguments[0].nbytes
 
 
 def test_thin_groups_leave_the_epilogue_its_own_kernel(both_plans):
@@ -133,7 +128,4 @@ def test_a_narrow_weight_is_never_widened(both_plans, narrow, dtype, rows, scale
     assert_same(
         compiled(*arguments), expected, rtol=torch.finfo(dtype).eps, atol=1e-5 * expected.abs().max().item()
     )
-    torch.vk.reset_peak_memory_stats()
-    held = torch.vk.memory_allocated()
-    compiled(*arguments)
-    assert torch.vk.max_memory_allocated() - held < weight.nbytes
+    assert extra_memory(compiled, *arguments) < weight.nbytes

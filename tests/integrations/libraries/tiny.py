@@ -1,5 +1,6 @@
 """Tiny models that need no download, and the name that a program has for the device."""
 
+import support
 import torch
 from support import assert_same
 
@@ -67,11 +68,4 @@ def assert_changed(model, before):
     assert not all(map(torch.equal, after, before))
 
 
-@torch.no_grad()
-def extra_memory(layer, x):
-    """What a second call holds at most, beyond what is held already."""
-    layer(x)
-    torch.vk.reset_peak_memory_stats()
-    held = torch.vk.memory_allocated()
-    layer(x)
-    return torch.vk.max_memory_allocated() - held
+extra_memory = torch.no_grad()(support.extra_memory)
